@@ -1,0 +1,23 @@
+# The sandbox. glovebox builds it on first use; --image and the packages setting fill in the arguments.
+ARG BASE_IMAGE=debian:trixie-slim
+ARG BUN_IMAGE=oven/bun:1.5.0-slim
+FROM ${BUN_IMAGE} AS bun
+
+FROM ${BASE_IMAGE}
+USER root
+RUN command -v bash >/dev/null || { echo "it has no bash"; exit 1; }
+
+# Empty for a user's own image, which stays as it is but for the guest.
+ARG TOOLS
+RUN [ -z "$TOOLS" ] || { apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $TOOLS && apt-get clean; }
+ARG PACKAGES
+RUN [ -z "$PACKAGES" ] || { apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $PACKAGES && apt-get clean; }
+
+COPY --from=bun /usr/local/bin/bun /opt/glovebox/bin/bun
+COPY sandbox/guest /opt/glovebox
+RUN /opt/glovebox/bin/bun --version >/dev/null 2>&1 || { echo "Bun does not run in it: it needs glibc"; exit 1; }; \
+    ln -s bin/bun /opt/glovebox/guest; \
+    for tool in edit outline; do \
+      printf '#!/bin/sh\nexec /opt/glovebox/bin/bun --no-env-file --config=/dev/null /opt/glovebox/%s.ts "$@"\n' $tool >/opt/glovebox/bin/$tool; \
+      chmod +x /opt/glovebox/bin/$tool; \
+    done

@@ -1,0 +1,43 @@
+// The loop: ask the model, run each call, repeat. It knows no terminal, Docker or HTTP.
+import type { Message } from "./conversation/message.ts";
+import type { Ask, Ending } from "./events.ts";
+import type { Budget, Rut } from "./limits.ts";
+import type { Reply } from "./model/reply.ts";
+import { type Command, parseCall } from "./tools.ts";
+
+export interface Parts {
+  conversation: { next(signal: AbortSignal): Promise<Reply>; add(message: Message): void };
+  bash(command: Command, signal: AbortSignal): Promise<string>;
+  ask: Ask;
+  budget: Budget;
+  rut: Rut;
+}
+
+export async function runTask({ conversation, bash, ask, budget, rut }: Parts, signal: AbortSignal): Promise<Ending> {
+  let answer = "";
+  while (!signal.aborted && !rut.stuck) {
+    const reason = budget.exceeded();
+    if (reason && (await ask({ kind: "continue", reason }, signal))?.choice !== "yes")
+      return { status: "limit", reason };
+    if (reason) budget.renew();
+
+    budget.steps++;
+    const { message, finish, refusal } = await conversation.next(signal);
+    if (refusal || finish === "content_filter")
+      return { status: "failed", reason: `The model refused: ${refusal || "its content filter stopped the reply"}` };
+    const commands = (message.tool_calls ?? []).map((call) => parseCall(call, finish === "length"));
+    const spoke = !!message.content?.trim();
+    if (spoke || commands.length) conversation.add(message);
+
+    answer = commands.length ? "" : answer + (message.content ?? "");
+    if (!commands.length && spoke && finish !== "length") return { status: "done", answer };
+    if (!commands.length) conversation.add({ role: "user", content: rut.unfinished(finish === "length") });
+
+    for (const command of commands) {
+      const result =
+        "error" in command ? rut.badCall(command.error) : rut.ran(command.command, await bash(command, signal));
+      conversation.add({ role: "tool", tool_call_id: command.id, content: result });
+    }
+  }
+  return rut.stuck ? { status: "failed", reason: rut.stuck } : { status: "interrupted" };
+}

@@ -1,0 +1,78 @@
+// Applies a set of changes: all or none. A journal lets the next start finish or reverse a set that was cut short.
+import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../errors.ts";
+import { toText } from "../sandbox/guest/paths.ts";
+import { load, privateFolder, save, tryLock } from "../state.ts";
+import type { Change } from "./change.ts";
+import { moveFolder } from "./copy.ts";
+import type { Project } from "./project.ts";
+import { Stage, type Step } from "./stage.ts";
+import { STAGING } from "./survey.ts";
+import { keepForUndo, type Origin } from "./undo-log.ts";
+
+interface Journal {
+  stage: string;
+  /** Without one, the set is itself an undo and is not kept. */
+  origin?: Origin;
+  /** Present once everything is staged. */
+  steps?: Step[];
+  committed?: boolean;
+}
+
+const journalFile = (project: Project): string => join(project.state, "journal.json");
+
+/** Runs `work` as the only glovebox writing to this project. */
+export async function exclusively<T>(project: Project, tell: (text: string) => void, work: () => T): Promise<T> {
+  for (;;) {
+    using lock = tryLock(project.state);
+    if (lock) {
+      const journal = load<Journal>(journalFile(project));
+      const fate = journal?.committed ? "finished" : "reversed";
+      if (journal) tell(`An apply was cut short, and has now been ${fate}.${conclude(project, journal)}`);
+      return work();
+    }
+    await Bun.sleep(20);
+  }
+}
+
+export async function recover(project: Project, tell: (text: string) => void): Promise<void> {
+  if (existsSync(journalFile(project))) await exclusively(project, tell, () => {});
+}
+
+/** Takes a plan's ready changes, and returns them with `after` as it now is on disk. */
+export function apply(project: Project, ready: Change[], origin?: Origin): Change[] {
+  let journal: Journal = { stage: STAGING + crypto.randomUUID().slice(0, 8), origin };
+  const advance = (progress: Partial<Journal>) => {
+    save(journalFile(project), { ...journal, ...progress });
+    journal = { ...journal, ...progress };
+  };
+  const stage = new Stage(project, journal.stage);
+  advance({});
+  try {
+    mkdirSync(join(project.root, journal.stage), 0o700);
+    const steps = stage.prepare(ready);
+    advance({ steps });
+    advance({ steps: stage.commit(steps), committed: true });
+  } catch (error) {
+    const [path, cause] = [toText(stage.current) || project.root, messageOf(error).replace(/, \w+( '.*)?$/s, "")];
+    throw new Error(`Nothing was applied: ${path}: ${cause}.${conclude(project, journal)}`);
+  }
+  conclude(project, journal);
+  return journal.steps ?? [];
+}
+
+/** Keeps a committed set for undo, or reverses any other. Returns a remark if files had to be set aside. */
+function conclude(project: Project, { stage, origin, steps = [], committed }: Journal): string {
+  const folder = join(project.root, stage);
+  let remark = "";
+  if (committed && origin) keepForUndo(project, steps, origin, folder);
+  if (!committed && !new Stage(project, stage).reverse(steps)) {
+    const rescued = join(privateFolder(join(project.state, "rescued")), stage.slice(1));
+    moveFolder(folder, rescued);
+    remark = ` Files that you edited since were left alone; their earlier versions are in ${rescued}.`;
+  }
+  rmSync(folder, { recursive: true, force: true });
+  rmSync(journalFile(project));
+  return remark;
+}

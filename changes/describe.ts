@@ -1,0 +1,143 @@
+// Changes as people read them: a moved file is one line, and so is everything that happened inside .git.
+import { isUtf8 } from "node:buffer";
+import type { FileChange } from "../events.ts";
+import { parentOf, raw, toText } from "../sandbox/guest/paths.ts";
+import { count, size, some } from "../text.ts";
+import { byPath, type Change, isFolder, isLeaf, isMove } from "./change.ts";
+import { gitFolderOf, isGitIndex } from "./git.ts";
+import { bytesOf, type Project } from "./project.ts";
+
+const TEXT_LIMIT = 2 ** 24;
+
+/** A path for showing. Bytes that are not UTF-8 are spelled out. */
+export const readable = (path: string): string =>
+  isUtf8(raw(path)) ? toText(path) : path.replace(/[\x80-\xff]/g, (byte) => `\\x${byte.charCodeAt(0).toString(16)}`);
+
+/** What a path holds on each side of a change: a file's bytes, a link's target, or nothing. */
+export function sides(project: Project, change: Change): [Buffer, Buffer] {
+  const { path, after } = change;
+  const now = change.before && project.looker()(path);
+  const before = now?.kind === "file" && now.size > 0 ? bytesOf(project.source(path, now)) : raw(now?.target ?? "");
+  return [before, after?.kind === "file" ? bytesOf(project.sourceOf(change)) : raw(after?.target ?? "")];
+}
+
+type Remarks = (change: Change) => Pick<FileChange, "flag" | "held">;
+
+/** Drops what needs no line of its own: the old end of a move, and a folder that comes or goes with its contents. */
+function notable(changes: Change[]): Change[] {
+  const sources = new Set(changes.filter(isMove).map(({ from }) => from?.path));
+  const parents = new Set(changes.map(({ path }) => parentOf(path)));
+  const implied = ({ path, before, after }: Change) => {
+    const [old, fresh] = [sources.has(path) ? undefined : before, after];
+    return !(old && fresh) && (!(old ?? fresh) || (isFolder(old ?? fresh) && parents.has(path)));
+  };
+  return changes.filter((change) => !implied(change));
+}
+
+/** How many changes a person would count. */
+export const countOf = (changes: Change[]): number =>
+  new Set(notable(changes).map(({ path }) => gitFolderOf(path) ?? path)).size;
+
+/** For the model: names alone. */
+export const namesOf = (changes: Change[]): string =>
+  some([...new Set(notable(changes).map(({ path }) => readable(gitFolderOf(path) ?? path)))].sort());
+
+export function describe(project: Project, changes: Change[], remarks: Remarks): FileChange[] {
+  const sources = new Set(changes.filter(isMove).map(({ from }) => from?.path));
+  const groups = Map.groupBy(
+    changes.toSorted(byPath),
+    (change) => (!remarks(change).flag && gitFolderOf(change.path)) || "",
+  );
+  const files = notable(groups.get("") ?? []).map((change) => {
+    const own = sources.has(change.path) ? { ...change, before: undefined } : change;
+    return { ...describeOne(project, own), ...remarks(change) };
+  });
+  groups.delete("");
+  for (const [git, inside] of groups) {
+    const own = inside.find(({ path }) => path === git);
+    const status = own && !own.after ? "deleted" : own && !own.before ? "added" : "modified";
+    const held = inside.map((change) => remarks(change).held).find((reason) => reason);
+    files.push({
+      status,
+      kind: "git",
+      path: readable(git),
+      detail: status === "deleted" ? "the whole repository" : describeGit(project, git, inside),
+      held,
+    });
+  }
+  return files;
+}
+
+function describeOne(project: Project, change: Change): FileChange {
+  const { path, before, after, from } = change;
+  const entry = after ?? before;
+  const was = from?.entry ?? before;
+  const kind = isLeaf(entry) ? (entry?.kind as "file" | "link") : "folder";
+  const status = isMove(change) ? "moved" : !after ? "deleted" : before ? "modified" : "added";
+  const details = [
+    isMove(change) && before && "replaces what was there",
+    !isMove(change) &&
+      before &&
+      after &&
+      before.kind !== after.kind &&
+      `was a ${before.kind === "tree" ? "folder" : before.kind}`,
+    after?.kind === "link" && `→ ${readable(after.target ?? "")}`,
+    !after && before?.kind === "tree" && "and all in it",
+    was &&
+      after &&
+      was.kind === after.kind &&
+      was.mode !== after.mode &&
+      `mode ${was.mode.toString(8)} → ${after.mode.toString(8)}`,
+    status === "modified" && (from || isFolder(after)) && was?.mode === after?.mode && "time only",
+    kind === "file" && !from && (entry?.size ?? 0) > 2 ** 20 && size(entry?.size ?? 0),
+  ];
+  const file: FileChange = {
+    status,
+    kind,
+    path: readable(path),
+    detail: details.filter((detail) => detail).join(", ") || undefined,
+  };
+  if (from && status === "moved") file.from = readable(from.path);
+  if (kind !== "file" || from) return file;
+  file.texts = () => {
+    if (Math.max(before?.size ?? 0, after?.size ?? 0) > TEXT_LIMIT) return;
+    const [old, fresh] = sides(project, change);
+    if (!old.includes(0) && !fresh.includes(0)) return { before: old.toString(), after: fresh.toString() };
+  };
+  return file;
+}
+
+function describeGit(project: Project, git: string, changes: Change[]): string {
+  const facts = changes.flatMap((change): string[] => {
+    const { before, after } = change;
+    const name = change.path.slice(git.length + 1);
+    const ref = /^refs\/(heads|tags|stash)\/?(.*)/s.exec(name);
+    if (!isLeaf(after ?? before)) return [];
+    if (ref) {
+      const what = `${{ heads: "branch ", tags: "tag " }[ref[1] ?? ""] ?? "stash"}${ref[2]}`;
+      return [`${what} ${!after ? "deleted" : before ? "moved" : "created"}`];
+    }
+    if (isGitIndex(change.path)) return ["staging area"];
+    if (name === "config") return ["settings"];
+    if (!/^(HEAD|logs\/HEAD|packed-refs)$/.test(name) || Math.max(before?.size ?? 0, after?.size ?? 0) > TEXT_LIMIT)
+      return [];
+    const [old, fresh] = sides(project, change).map((bytes) => new Set(bytes.toString("latin1").split("\n"))) as [
+      Set<string>,
+      Set<string>,
+    ];
+    if (name === "HEAD") return [`now on ${[...fresh][0]?.replace("ref: refs/heads/", "")}`];
+    if (name === "packed-refs")
+      return [...old.difference(fresh)].flatMap((line) =>
+        line.includes(" refs/") ? `${line.split(" ")[1]} dropped` : [],
+      );
+    return [...fresh.difference(old)].flatMap(
+      (line) => line.match(/\tcommit[^:]*: (.*)/)?.map((subject) => `commit "${subject}"`)[1] ?? [],
+    );
+  });
+  const lost = changes.filter(
+    ({ path, before, after }) => isLeaf(before) && !after && path.startsWith(`${git}/objects/`),
+  ).length;
+  const losses = (fact: string) => Number(/ (deleted|dropped)$/.test(fact));
+  if (lost) facts.push(`${count(lost, "object file")} deleted`);
+  return some(facts.sort((a, b) => losses(b) - losses(a)).map(readable), 6) || count(changes.length, "internal file");
+}

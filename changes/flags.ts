@@ -1,0 +1,98 @@
+// Changes that would make the host run a program unasked, or reach outside the project. They need an explicit yes.
+import { existsSync, realpathSync } from "node:fs";
+import { join as joinText, posix, relative } from "node:path";
+import { fromText, join, list, nameOf, parentOf, within } from "../sandbox/guest/paths.ts";
+import { type Change, isFolder } from "./change.ts";
+import { gitFolderOf, isGitConfig, isGitIndex, readGitIndex } from "./git.ts";
+import { bytesOf, type Project } from "./project.ts";
+import { hasSecretName } from "./secrets.ts";
+
+const BY_NAME: [RegExp, string][] = [
+  [/(^|\/)\.git\/((modules|worktrees)\/.+\/)?hooks(\/(?!.*\.sample$).*)?$/is, "git runs this hook"],
+  [/(^|\/)(\.(husky|githooks)(\/.*)?|\.pre-commit-config\.ya?ml|\.?lefthook(-local)?\.\w+)$/is, "git runs this hook"],
+  [/(^|\/)\.git(\/(.*\/)?(commondir|gitdir|git-rebase-todo))?$/is, "it tells git where to look or what to run"],
+  [/(^|\/)(\.envrc|\.?mise(\.local)?\.toml)$/i, "your shell runs this on entering the folder"],
+  [
+    /(^|\/)(\.(vscode|zed)(\/(tasks|settings|launch|mcp|debug)\.json)?|[^/]*\.code-workspace)$/i,
+    "your editor can run this",
+  ],
+  [
+    /(^|\/)(\.idea(\/(workspace|watcherTasks)\.xml)?|\.exrc|\.nvim\.lua|\.dir-locals\.el)$/i,
+    "your editor can run this",
+  ],
+  [/(^|\/)(\.devcontainer(\/(.*\/)?devcontainer\.json|\.json)?)$/is, "your editor can run this"],
+  [
+    /(^|\/)(\.mcp\.json|\.(claude|cursor|codex|gemini)(\/(settings|mcp|hooks|config)\b.*)?)$/is,
+    "other agents can run this",
+  ],
+];
+
+/** Git has too many settings that name a program to list them. These are the ones known not to. */
+const HARMLESS =
+  /^(user\.(name|email)|branch\..*\.(merge|rebase|description)|remote\..*\.fetch|submodule\..*\.active|(pull|push|init)\.(rebase|ff|default|defaultbranch|autosetupremote)|core\.(repositoryformatversion|filemode|logallrefupdates|ignorecase|autocrlf|eol|symlinks|precomposeunicode|sparsecheckout))\n|^core\.bare\nfalse$|^(branch\..*\.remote|(remote|submodule)\..*\.url)\n(?!-)(?!.*::)/s;
+
+function gitSettings(project: Project, text: string): string[] | undefined {
+  const listed = project
+    .git(["config", "--file", "-", "--null", "--list"], fromText(`${text}\n[end]\nend`))
+    .split("\0");
+  return listed.includes("end.end") ? listed : undefined;
+}
+
+function leavesProject(path: string, target: string): boolean {
+  // ".." after a name may climb out of wherever that name, if it is a link, leads.
+  return (
+    target.startsWith("/") ||
+    /(^|\/)(?!\.\.?\/)[^/]+\/(.*\/)?\.\.(\/|$)/s.test(target) ||
+    within(posix.join(parentOf(path), target), "..")
+  );
+}
+
+/** Returns a function that says why a change needs an explicit yes, if it does. */
+export function flagger(project: Project, changes: Change[]): (change: Change) => string | undefined {
+  const paths = new Set(changes.map(({ path }) => path));
+  const hookFolder = project.read(".git/config").match(/^\s*hookspath\s*=\s*"?(.*?)"?\s*$/im)?.[1];
+  const hooks = [
+    hookFolder ?? [],
+    list(project.at(".git/hooks"))
+      .filter((name) => !name.endsWith(".sample"))
+      .map((name) => `.git/hooks/${name}`),
+  ]
+    .flat()
+    .map((hook) => (posix.isAbsolute(hook) ? hook : joinText(project.root, hook)))
+    .map((hook) => fromText(relative(project.root, existsSync(hook) ? realpathSync(hook) : hook)));
+  const has = (path: string) => paths.has(path) || !!project.looker()(path);
+
+  return (change) => {
+    const { path, after } = change;
+    if (!after || isFolder(after) || after.kind === "tree") return;
+    if (project.empty && /^(\.|bin\/|Library\/)/i.test(path))
+      return "programs read their settings from your home folder";
+    if (after.kind === "link" && leavesProject(path, after.target ?? "")) return "this link leaves the project";
+    if (after.kind === "link" && gitFolderOf(path)) return "it tells git where to look or what to run";
+    if (hooks.some((hook) => hook && within(path, hook))) return "git runs this hook";
+    const named = BY_NAME.find(([pattern]) => pattern.test(path));
+    if (named) return named[1];
+
+    const text = () => (after.size < 2 ** 28 ? bytesOf(project.sourceOf(change)) : Buffer.from("["));
+    // Git takes any folder with a HEAD for a repository.
+    const name = nameOf(path).toLowerCase();
+    const beside = (other: string) => has(join(parentOf(path), other));
+    if (name === "head" && !gitFolderOf(path) && beside("objects")) return "git takes this folder for a repository";
+    if (isGitConfig(path) || (name === "config" && beside("HEAD"))) {
+      const old = gitSettings(project, project.read(path)) ?? [];
+      const added = gitSettings(project, text().toString())?.filter(
+        (line) => !old.includes(line) && !HARMLESS.test(line),
+      );
+      if (added?.length !== 0)
+        return `git can run what this names${added ? `: ${added.map((line) => line.split("\n")[0]).join(", ")}` : ""}`;
+    }
+    if (isGitIndex(path)) {
+      const top = parentOf(gitFolderOf(path) ?? "");
+      const secrets =
+        readGitIndex(text())?.names.filter((name) => hasSecretName(name) && project.looker()(join(top, name))) ?? [];
+      const tracked = secrets.length ? project.git(["-C", top || ".", "ls-files", "-z"]).split("\0") : [];
+      const exposed = secrets.find((name) => !tracked.includes(name));
+      if (exposed) return `it makes git track ${exposed}, which would then no longer be hidden`;
+    }
+  };
+}

@@ -1,0 +1,41 @@
+// What glovebox knows of git's own files.
+
+/** The ".git" folder that a path is in, if any. Case is ignored, as some disks ignore it. */
+export const gitFolderOf = (path: string): string | undefined => /^(.*?\/)??\.git(?=\/|$)/is.exec(path)?.[0];
+
+export const isGitIndex = (path: string): boolean => /(^|\/)\.git\/((modules|worktrees)\/.+\/)?index$/.test(path);
+export const isGitConfig = (path: string): boolean =>
+  /(^|\/)\.git\/((modules|worktrees)\/.+\/)?config(\.worktree)?$/i.test(path);
+
+/** Git settings without the passwords and tokens that clones and CI checkouts leave in them. */
+export const withoutCredentials = (config: string): string =>
+  config.replace(/(https?:\/\/)[^\s/@]+@/gi, "$1").replace(/^[ \t]*(extraheader|password|token)[ \t]*=.*$/gim, "");
+
+/**
+ * The staged names, and the bytes that say what is staged. Follows gitformat-index(5), versions 2 to 4.
+ * Gives nothing for other layouts (SHA-256, a split index), which are then compared as plain files.
+ */
+export function readGitIndex(index: Buffer): { names: string[]; parts: Buffer[] } | undefined {
+  if (index.length < 32 || index.toString("latin1", 0, 4) !== "DIRC") return;
+  const compressed = index.readUInt32BE(4) === 4;
+  const [names, parts]: [string[], Buffer[]] = [[], []];
+  let at = 12;
+  for (let left = index.readUInt32BE(8); left > 0; left--) {
+    if (at + 64 > index.length) return;
+    const flags = index.readUInt16BE(at + 60);
+    let start = at + (flags & 0x4000 ? 64 : 62);
+    let prefix = "";
+    if (compressed) {
+      let dropped = -1;
+      for (let byte = 0x80; byte & 0x80; dropped = (dropped + 1) * 128 + (byte & 0x7f)) byte = index[start++] ?? 0;
+      prefix = (names.at(-1) ?? "").slice(0, -dropped || undefined);
+    }
+    const end = index.indexOf(0, start);
+    const name = prefix + index.toString("latin1", start, end);
+    if (end < 0 || name.length > 4096 || Math.min(name.length, 0xfff) !== (flags & 0xfff)) return;
+    names.push(name);
+    parts.push(index.subarray(at + 24, at + 28), index.subarray(at + 40, end + 1));
+    at = compressed ? end + 1 : at + ((end - at + 8) & ~7);
+  }
+  return index.toString("latin1", at, at + 4) === "link" ? undefined : { names, parts };
+}

@@ -1,0 +1,141 @@
+// Decides which changes can be applied to the project as it is now.
+import { join, list, nameOf, parentOf, toText } from "../sandbox/guest/paths.ts";
+import {
+  byPath,
+  type Change,
+  EDITED,
+  type Entry,
+  isFolder,
+  isMove,
+  makesFolder,
+  type PathMap,
+  removesFolder,
+} from "./change.ts";
+import { gitFolderOf, isGitConfig } from "./git.ts";
+import type { Project } from "./project.ts";
+
+export interface Plan {
+  /** In order, and each with `before` as it was just found. */
+  ready: Change[];
+  /** With the reason. */
+  held: Map<Change, string>;
+  /** The project already has these. */
+  done: Change[];
+  /** Removed folders that stay, since they hold something that the sandbox never saw. */
+  spared: Change[];
+}
+
+/** What must be applied with each change: a new file needs its folder, and a move has two ends. */
+function needsOf(all: PathMap<Change>): (change: Change) => Change[] {
+  const moves = Map.groupBy(
+    all
+      .entries()
+      .map(([, change]) => change)
+      .filter(isMove),
+    ({ from }) => from?.path,
+  );
+  return (change) => {
+    const parent = all.get(parentOf(change.path));
+    const paths = [
+      ...(removesFolder(change) ? all.children(change.path) : []),
+      ...(change.from ? [change.from.path] : []),
+    ];
+    return [
+      ...(parent && change.after && makesFolder(parent) ? [parent] : []),
+      ...paths.flatMap((path) => all.get(path) ?? []),
+      ...(moves.get(change.path) ?? []),
+    ];
+  };
+}
+
+const folded = (path: string): string => toText(path).normalize().toLowerCase();
+
+function ignoresCase(project: Project): boolean {
+  const name = list(project.at("")).find((name) => /[a-z]/.test(name));
+  const other =
+    name?.replace(/[a-z]/g, (letter) => letter.toUpperCase()) ??
+    `../${nameOf(project.at("").slice(0, -1)).toUpperCase()}`;
+  return !!project.entry(other) && !list(project.at(parentOf(other))).includes(nameOf(other));
+}
+
+/** Takes the `chosen` changes and all that they need. `hold` may give a reason to keep one back. */
+export function plan(
+  project: Project,
+  all: PathMap<Change>,
+  chosen: Change[],
+  hold?: (change: Change) => string | undefined,
+): Plan {
+  const needs = needsOf(all);
+  const set = new Set(chosen);
+  const neededBy = new Map<Change, Change[]>();
+  for (const change of set) {
+    for (const needed of needs(change)) {
+      set.add(needed);
+      neededBy.getOrInsert(needed, []).push(change);
+    }
+  }
+  const changes = [...set].sort(byPath);
+  const look = project.looker();
+  const found = new Map<string, Entry | undefined>();
+  const { held, done, spared }: Omit<Plan, "ready"> = { held: new Map(), done: [], spared: [] };
+
+  const alike = Map.groupBy(changes, ({ path }) => folded(path));
+  const caseless = alike.size < changes.length && ignoresCase(project);
+  const conflict = (change: Change): string | undefined => {
+    const { path, before, after, from } = change;
+    const others = caseless ? (alike.get(folded(path)) ?? []).filter((other) => other !== change) : [];
+    if (after && others.some((other) => other.after)) return "another name differs only in case";
+    // After a rename that changes only the case, the new name still finds the old file.
+    const now = !before && others.length ? undefined : look(path);
+    found.set(path, now);
+    if (change.blocked || !project.matches(path, before, now)) {
+      if (!project.matches(path, after, now)) return change.blocked ?? EDITED;
+      if (change.blocked && change.blocked !== EDITED) return change.blocked;
+      done.push(change);
+      return;
+    }
+    const parent = parentOf(path);
+    if (after && parent && !isFolder(all.get(parent)?.after) && !isFolder(look(parent)))
+      return "its folder has gone from the host";
+    if (from && !project.matches(from.path, from.entry, look(from.path))) return `${toText(from.path)} ${EDITED}`;
+  };
+  for (const change of changes) {
+    const reason = conflict(change) ?? hold?.(change);
+    if (reason) held.set(change, reason);
+  }
+
+  const staying = new Set<string>();
+  for (const change of changes.toReversed()) {
+    if (!removesFolder(change) || held.has(change) || !found.get(change.path)) continue;
+    const stays = (name: string) => !all.get(join(change.path, name)) || staying.has(join(change.path, name));
+    if (!list(project.at(change.path)).some(stays)) continue;
+    staying.add(change.path);
+    if (change.after) held.set(change, "on the host it holds files that the sandbox did not see");
+    else spared.push(change);
+  }
+
+  // Half of a commit would leave a repository broken.
+  const torn = new Set(
+    [...held].flatMap(([{ path }, reason]) => (reason === EDITED && !isGitConfig(path) && gitFolderOf(path)) || []),
+  );
+  for (const change of changes)
+    if (torn.has(gitFolderOf(change.path) ?? "")) held.getOrInsert(change, `the repository ${EDITED}`);
+  for (const { path } of held.keys()) {
+    for (const other of neededBy.get(all.get(path) as Change) ?? [])
+      held.getOrInsert(other, `it goes with ${toText(path)}`);
+  }
+
+  const asFound = (path: string, entry: Entry) => ({ ...entry, ...(found.get(path) ?? look(path)), kind: entry.kind });
+  const settled = new Set([...done, ...spared]);
+  const ready = changes.filter((change) => !held.has(change) && !settled.has(change));
+  return {
+    ready: ready.map(({ before, from, ...change }) => ({
+      ...change,
+      before: before && asFound(change.path, before),
+      from: from && { path: from.path, entry: asFound(from.path, from.entry) },
+    })),
+    held,
+    done: done.filter((change) => !held.has(change)),
+    spared: spared.filter((change) => !held.has(change)),
+  };
+}

@@ -1,0 +1,192 @@
+// Turns the guest's reports into waiting changes. Nothing that it says is trusted: a path counts only inside a
+// folder that glovebox knows, and contents are hashed here, as they are stored.
+import { closeSync, openSync, writeFileSync } from "node:fs";
+import { join, relative } from "node:path";
+import { nameOf, parentOf } from "../sandbox/guest/paths.ts";
+import type { Report } from "../sandbox/guest/protocol.ts";
+import { splitter } from "../sandbox/guest/transfer.ts";
+import type { Guest } from "../sandbox/link.ts";
+import { privateFolder } from "../state.ts";
+import { size } from "../text.ts";
+import { byPath, type Change, EDITED, type Entry, isFolder, isMove, sameInode, sameTime } from "./change.ts";
+import { gitFolderOf, isGitIndex } from "./git.ts";
+import { hashOf, modeOf } from "./project.ts";
+import type { Earlier } from "./waiting.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** A file that is only removed or moved is hashed up to this size. Above it, its inode, size and time identify it. */
+const WORTH_HASHING = 2 ** 23;
+
+type Draft = Change & { report?: Report };
+
+export async function record(workspace: Workspace, reports: Report[], guest: Guest, limit: number): Promise<Earlier> {
+  const { waiting } = workspace;
+  const drafts = draft(workspace, reports);
+  // Everything that leaves a path, in this command or an earlier one, may have been moved.
+  const sources = [...drafts.values(), ...waiting.all().filter(({ path }) => !drafts.has(path))].filter(
+    ({ before, blocked }) => before && !blocked,
+  );
+  const byInode = new Map(sources.map((source) => [source.before?.ino, source]));
+  for (const change of drafts.values()) {
+    const { after, report } = change;
+    const source = report?.lower ? byInode.get(report.ino) : undefined;
+    if (after?.kind !== "file" || source?.before?.kind !== "file") continue;
+    if (!sameInode(source.before, { ...after, ino: report?.ino })) continue;
+    change.from = { path: source.path, entry: source.before };
+    change.after = { ...after, ino: source.before.ino, hash: source.before.hash };
+  }
+
+  const unread = [...drafts.values()].filter(({ after, from }) => after?.kind === "file" && !from);
+  for (const path of await pull(workspace, unread, guest, limit)) drafts.delete(path);
+
+  const earlier: Earlier = new Map();
+  const fresh: Change[] = [];
+  for (const { report, ...change } of drafts.values()) {
+    const old = waiting.get(change.path);
+    const changed = differs(change, !!report?.dated || (!!old && old.after?.mtime === change.after?.mtime));
+    if (changed ? old && isRepeat(old, change) : !old) continue;
+    earlier.set(change.path, old);
+    waiting.set(change.path, changed ? change : undefined);
+    if (changed) fresh.push(change);
+  }
+  findMoves(workspace, fresh);
+  if (earlier.size) waiting.save();
+  return earlier;
+}
+
+/** One draft for each reported path and for all that went with it. */
+function draft(workspace: Workspace, reports: Report[]): Map<string, Draft> {
+  const { project, survey, waiting, trees } = workspace;
+  const drafts = new Map<string, Draft>();
+  const shown = (path: string) => (drafts.has(path) ? drafts.get(path)?.after : workspace.shown(path));
+  const look = project.looker();
+  const add = (path: string, after: Entry | undefined, report?: Report) => {
+    if (!isFolder(after)) for (const child of workspace.children(path)) add(child, undefined);
+    const old = waiting.get(path);
+    const change: Draft = {
+      path,
+      before: old ? old.before : survey.entries.get(path),
+      after,
+      report,
+      blocked: old?.blocked,
+    };
+    const { before } = change;
+    if (!old && before?.kind === "file" && (before.size <= WORTH_HASHING || after?.kind === "file")) {
+      const now = look(path);
+      if (now && now.ctime === before.ctime && sameInode(before, now)) project.hash(path, before);
+      else if (!before.hash) change.blocked = EDITED;
+    }
+    const hidden = survey.whyHidden(path);
+    if (hidden) change.blocked = `it is ${hidden} on the host`;
+    else if (workspace.contested.has(path)) change.blocked = EDITED;
+    if (report?.open) change.open = true;
+    if (report?.twin && after?.kind === "file") change.twin = report.twin;
+    drafts.set(path, change);
+  };
+
+  for (const report of reports.sort(byPath)) {
+    const { path, shape } = report;
+    if (parentOf(path) && !isFolder(shown(parentOf(path)))) continue;
+    trees.delete(path);
+    if (shape?.kind !== "tree") {
+      add(path, shape && { ...shape, mode: modeOf(shape.mode, isFolder(shape)) }, report);
+      continue;
+    }
+    const known = survey.entries.get(path);
+    if (!report.lower) trees.add(path);
+    if (!isFolder(known)) add(path, known?.kind === "tree" ? known : report.lower ? shape : undefined);
+  }
+  return drafts;
+}
+
+/** Stores the drafts' contents in one pack. Returns the paths that were still being written. */
+async function pull({ project, waiting }: Workspace, drafts: Draft[], guest: Guest, limit: number): Promise<string[]> {
+  if (!drafts.length) return [];
+  const total = drafts.reduce((sum, { after }) => sum + (after?.size ?? 0), 0);
+  if (total > limit) throw new Error(`they are ${size(total)}, over the limit of ${size(limit)}`);
+  const pack = join(privateFolder(waiting.folder), `${crypto.randomUUID()}.pack`);
+  const file = relative(project.state, pack);
+  const fd = openSync(pack, "wx", 0o600);
+  const { line, answer } = guest.open("read", { paths: drafts.map(({ path }) => path) });
+  const store = async () => {
+    const take = splitter(line);
+    let offset = 0;
+    for (const change of drafts) {
+      const after = change.after as Entry;
+      const hasher = new Bun.SHA256();
+      await take(after.size, (bytes) => {
+        hasher.update(bytes);
+        writeFileSync(fd, bytes);
+      });
+      change.data = { file, offset };
+      after.hash = isGitIndex(change.path) ? hashOf(change.path, project.sourceOf(change)) : hasher.digest("base64");
+      offset += after.size;
+    }
+    return answer;
+  };
+  return guest.watch(line, store()).finally(() => closeSync(fd));
+}
+
+/** Whether a draft differs from the project. If only its mode or time does, the file itself can stay. */
+function differs(change: Change, dated: boolean): boolean {
+  const { path, before, after } = change;
+  if (!before || !after || before.kind !== after.kind) return before !== after;
+  if (after.kind === "tree") return false;
+  // Git touches objects that it already has, to keep them from being pruned.
+  const timed = dated && !gitFolderOf(path) && !sameTime(before, after);
+  if (after.kind === "link") return before.target !== after.target || timed;
+  if (after.kind === "file") {
+    if (change.from?.path !== path && (!after.hash || before.hash !== after.hash)) return true;
+    change.from = { path, entry: before };
+  }
+  return before.mode !== after.mode || timed;
+}
+
+/** The same change again. A folder's time moves with everything done in it. */
+function isRepeat(old: Change, change: Change): boolean {
+  const gist = ({ after, open, twin }: Change) => ({
+    ...after,
+    open,
+    twin,
+    ...(isFolder(after) && !old.before && { size: 0, mtime: 0 }),
+  });
+  if (!Bun.deepEquals(gist(old), gist(change))) return false;
+  old.after = change.after;
+  return true;
+}
+
+/** Pairs new files with files of the same contents that left their paths, best match first. */
+function findMoves({ project, waiting }: Workspace, fresh: Change[]): void {
+  const arrivals = fresh.filter(({ after, from }) => !from && (after?.kind === "file" || after?.kind === "tree"));
+  if (!arrivals.length) return;
+  const all = waiting.all();
+  const taken = new Set(all.map(({ from }) => from?.path));
+  const sizes = new Set(arrivals.map(({ after }) => after?.size));
+  const left = all.filter(({ path, before, blocked }) => before && !blocked && !taken.has(path) && !gitFolderOf(path));
+  for (const { path, before } of left) {
+    if (before?.kind === "file" && !before.hash && sizes.has(before.size) && sameInode(before, project.looker()(path)))
+      project.hash(path, before);
+  }
+  const identity = (path: string, entry?: Entry) => (entry?.kind === "tree" ? nameOf(path) : entry?.hash);
+  const keys = [
+    (path: string, entry?: Entry) => `${identity(path, entry)} ${entry?.mtime} ${nameOf(path)}`,
+    (path: string, entry?: Entry) => `${identity(path, entry)} ${entry?.mtime}`,
+    (path: string, entry?: Entry) => entry?.size && identity(path, entry),
+  ];
+  for (const key of keys) {
+    const sources = Map.groupBy(left.filter(({ path }) => !taken.has(path)).reverse(), ({ path, before }) =>
+      key(path, before),
+    );
+    for (const change of arrivals) {
+      const wanted = !change.from && !gitFolderOf(change.path) && key(change.path, change.after);
+      const source = wanted ? sources.get(wanted)?.pop() : undefined;
+      if (!source?.before) continue;
+      change.from = { path: source.path, entry: source.before };
+      taken.add(source.path);
+    }
+  }
+  // A tree can reach the project only by being moved there.
+  for (const change of arrivals)
+    if (change.after?.kind === "tree" && !isMove(change))
+      waiting.set(change.path, change.before && { ...change, after: undefined });
+}

@@ -1,0 +1,199 @@
+// The only code that writes to the project. Step n has its new file in the staging folder as "n.new", and leaves
+// what it displaces there as "n.old". Every file lands by one rename, so each is always whole.
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { list, parentOf, raw, stat } from "../sandbox/guest/paths.ts";
+import { contents } from "../sandbox/guest/transfer.ts";
+import {
+  type Change,
+  type Entry,
+  isFolder,
+  isLeaf,
+  isMove,
+  makesFolder,
+  removesFolder,
+  sameInode,
+  sameTime,
+} from "./change.ts";
+import { copyFolder, linkOrCopy } from "./copy.ts";
+import type { Project } from "./project.ts";
+
+/** `staged` is the file that will land, by which a reversal knows it from anything that the user put there since. */
+export type Step = Change & { staged?: Entry };
+
+/** Only a mode or a time changes. */
+const inPlace = (step: Step): boolean =>
+  (!!step.from && !isMove(step)) || (isFolder(step.before) && isFolder(step.after));
+/** A file replaces a file in one rename. Anything else is taken away first. */
+const displaces = (step: Step): boolean =>
+  !!step.before && !inPlace(step) && !(isLeaf(step.before) && isLeaf(step.after));
+const movedTree = (step: Step): string | undefined => (step.after?.kind === "tree" ? step.from?.path : undefined);
+
+export class Stage {
+  /** The path being worked on, for an error to name. */
+  current = "";
+  /** When root applies changes, new files go to whoever owns the project. */
+  readonly #owner?: fs.Stats;
+
+  constructor(
+    private readonly project: Project,
+    private readonly folder: string,
+  ) {
+    if (process.getuid?.() === 0) this.#owner = fs.statSync(project.root);
+  }
+
+  prepare(changes: Change[]): Step[] {
+    const leaving = new Set(changes.filter((change) => !inPlace(change)).map(({ path }) => path));
+    const replaced = new Set(leaving);
+    const written = new Map<string, [Change, string]>();
+    // A hard link is made only to a file that is the same in every way as the one that was approved.
+    const twinOf = ({ twin, after }: Change): string | undefined => {
+      if (!twin || !after) return;
+      const [other, staged] = written.get(twin) ?? [];
+      if (other) return other.after?.hash === after.hash && other.after?.mode === after.mode ? staged : undefined;
+      return !replaced.has(twin) && this.project.matches(twin, after, this.project.looker()(twin)) ? twin : undefined;
+    };
+    return changes.map((change, n) => {
+      const { path, before, after, data, from } = change;
+      if (!after || isFolder(after) || inPlace(change) || movedTree(change)) return change;
+      const staged = this.#slot(n, "new");
+      const original = from && leaving.delete(from.path) ? from.path : twinOf(change);
+      const kept = data && data.offset === undefined && join(this.project.state, data.file);
+      this.current = path;
+      if (original) linkOrCopy(this.#at(original), this.#at(staged));
+      else if (kept && after.kind === "tree") copyFolder(kept, join(this.project.root, staged));
+      else if (kept) linkOrCopy(Buffer.from(kept), this.#at(staged));
+      else this.#write(change, after, this.#at(staged), before && path);
+      if (change.twin) written.set(path, [change, staged]);
+      return { ...change, staged: this.project.entry(staged) };
+    });
+  }
+
+  /** Returns the changes with `after` as it landed. */
+  commit(steps: Step[]): Change[] {
+    this.#unlockFolders(steps);
+    for (const [n, step] of [...steps.entries()].reverse()) {
+      if (!displaces(step)) continue;
+      this.#expect(step.path, step.before);
+      if (removesFolder(step)) fs.rmdirSync(this.#at(step.path));
+      else this.#rename(step.path, this.#slot(n, "old"));
+    }
+    for (const [n, step] of steps.entries()) {
+      const { path, before, after, staged } = step;
+      if (!after) continue;
+      this.#expect(path, displaces(step) ? undefined : before);
+      if (makesFolder(step)) {
+        fs.mkdirSync(this.#at(path), 0o700);
+        this.#own(this.#at(path));
+      }
+      if (movedTree(step)) this.#rename(this.#sourceSlot(steps, step), path);
+      if (staged && before && !displaces(step)) linkOrCopy(this.#at(path), this.#at(this.#slot(n, "old")));
+      if (staged) this.#rename(this.#slot(n, "new"), path);
+    }
+    for (const { path, after, from } of steps.toReversed()) {
+      if (after && (isFolder(after) || (from && after.kind === "file"))) this.#stamp(path, after);
+    }
+    return steps.map(({ path, before, after, from }) => {
+      return { path, before, from, after: after && { ...after, ...this.project.entry(path), kind: after.kind } };
+    });
+  }
+
+  /** Works on a set stopped anywhere, and can be run again. Returns false if a later edit stood in the way. */
+  reverse(steps: Step[]): boolean {
+    const look = (path: string) => this.project.looker()(path);
+    this.#unlockFolders(steps);
+    for (const [n, step] of [...steps.entries()].reverse()) {
+      const { path, after, staged, from } = step;
+      const now = look(path);
+      if (!now) continue;
+      const old = this.#slot(n, "old");
+      if (makesFolder(step) && isFolder(now) && !list(this.project.at(path)).length) fs.rmdirSync(this.#at(path));
+      else if (movedTree(step) && now.ino === from?.entry.ino) this.#rename(path, this.#sourceSlot(steps, step));
+      else if (!staged || !(sameInode(staged, now) || (now.ino === staged.ino && sameTime(now, after)))) continue;
+      else if (!displaces(step) && look(old)) this.#rename(old, path);
+      else this.#rename(path, this.#slot(n, "new"));
+    }
+    let whole = true;
+    for (const [n, step] of steps.entries()) {
+      const { path, before } = step;
+      const [old, now] = [this.#slot(n, "old"), look(path)];
+      const room = !now && (!parentOf(path) || isFolder(look(parentOf(path))));
+      if (room && removesFolder(step)) fs.mkdirSync(this.#at(path));
+      else if (room && look(old)) this.#rename(old, path);
+      else if (look(old) && now?.ino !== before?.ino) whole = false;
+    }
+    for (const { path, before, after, from } of steps.toReversed()) {
+      const [now, source] = [look(path), from && look(from.path)];
+      if (before && isFolder(before) && isFolder(now)) this.#stamp(path, before);
+      if (from?.entry.kind === "file" && source?.ino === from.entry.ino && sameTime(source, after))
+        this.#stamp(from.path, from.entry);
+    }
+    return whole;
+  }
+
+  #at(path: string): Buffer {
+    return raw(this.project.at(path));
+  }
+
+  #slot(n: number, suffix: "new" | "old"): string {
+    return `${this.folder}/${n}.${suffix}`;
+  }
+
+  #sourceSlot(steps: Step[], step: Step): string {
+    return this.#slot(
+      steps.findIndex(({ path }) => path === step.from?.path),
+      "old",
+    );
+  }
+
+  #rename(from: string, to: string): void {
+    fs.renameSync(this.#at(from), this.#at(to));
+  }
+
+  /** Staging can take long, so each path is looked at once more just before it is touched. */
+  #expect(path: string, expected: Entry | undefined): void {
+    this.current = path;
+    const now = this.project.entry(path);
+    const same = expected && !isLeaf(expected) ? now?.ino === expected.ino : sameInode(expected, now);
+    if (!same) throw new Error("it changed on the host meanwhile");
+  }
+
+  #write(change: Change, after: Entry, to: Buffer, replaces?: string): void {
+    if (after.kind === "link") fs.symlinkSync(raw(after.target ?? ""), to);
+    else {
+      const fd = fs.openSync(to, "wx", 0o600);
+      try {
+        for (const chunk of contents([this.project.sourceOf(change)])) fs.writeFileSync(fd, chunk);
+        fs.fchmodSync(fd, after.mode);
+      } finally {
+        fs.closeSync(fd);
+      }
+    }
+    this.#own(to, replaces);
+    fs.lutimesSync(to, Date.now() / 1000, after.mtime / 1000);
+  }
+
+  #own(path: Buffer, replaces?: string): void {
+    const owner = this.#owner && (replaces ? stat(this.project.at(replaces)) : this.#owner);
+    if (owner && (owner.uid || owner.gid)) fs.lchownSync(path, owner.uid, owner.gid);
+  }
+
+  #stamp(path: string, wanted: Entry): void {
+    this.current = path;
+    const now = this.project.entry(path);
+    if (!now || now.kind === "link") return;
+    // A shared folder keeps the setgid bit that it has or inherits.
+    const shared = isFolder(now) ? fs.lstatSync(this.#at(path)).mode & 0o2000 : 0;
+    if (now.mode !== wanted.mode) fs.chmodSync(this.#at(path), wanted.mode | shared);
+    if (!sameTime(now, wanted)) fs.utimesSync(this.#at(path), Date.now() / 1000, wanted.mtime / 1000);
+  }
+
+  /** Read-only folders of the set get their modes last. */
+  #unlockFolders(steps: Step[]): void {
+    const look = this.project.looker();
+    for (const { path, before, after } of steps) {
+      const now = isFolder(before) || isFolder(after) ? look(path) : undefined;
+      if (now && isFolder(now)) this.#stamp(path, { ...now, mode: now.mode | 0o700 });
+    }
+  }
+}

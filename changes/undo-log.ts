@@ -1,0 +1,118 @@
+// What undo needs: for each applied set, its inverse and the files that it displaced.
+import { readdirSync, rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { list, stat, unlessAbsent } from "../sandbox/guest/paths.ts";
+import { load, privateFolder, save } from "../state.ts";
+import { type Change, isFolder, PathMap } from "./change.ts";
+import { moveFolder } from "./copy.ts";
+import type { Project } from "./project.ts";
+
+/** For each project. */
+export const UNDO_LIMIT = { bytes: 4 * 2 ** 30, days: 30 };
+
+export interface Origin {
+  conversation: string;
+  /** Sets with the same task are undone together. */
+  task: string;
+  /** When the set was applied, in milliseconds. */
+  time: number;
+  /** What it displaces. */
+  bytes: number;
+}
+
+// A set's folder is named for its origin, so that pruning and finding a task read no files.
+const nameFor = ({ time, conversation, task, bytes }: Origin): string => [time, conversation, task, bytes].join("_");
+
+function sets(project: Project): (Origin & { folder: string })[] {
+  const undo = join(project.state, "undo");
+  return (unlessAbsent(() => readdirSync(undo)) ?? [])
+    .sort()
+    .reverse()
+    .map((name) => {
+      const [time, conversation = "", task = "", bytes] = name.split("_");
+      return { time: Number(time), conversation, task, bytes: Number(bytes), folder: join(undo, name) };
+    });
+}
+
+/** Later than every set so far, whatever the clock has done. */
+export const nextTime = (project: Project): number => Math.max(Date.now(), (sets(project)[0]?.time ?? 0) + 1);
+
+function sizeOf(path: string): number {
+  const stats = stat(path);
+  return stats?.isDirectory()
+    ? list(path).reduce((sum, name) => sum + sizeOf(`${path}/${name}`), 0)
+    : (stats?.size ?? 0);
+}
+
+export function displacedBytes(project: Project, changes: Change[]): number {
+  const moved = new Set(changes.map(({ from }) => from?.path));
+  const displaced = changes.filter(({ path, before }) => before && !isFolder(before) && !moved.has(path));
+  return displaced.reduce(
+    (sum, { path, before }) => sum + (before?.kind === "tree" ? sizeOf(project.at(path)) : (before?.size ?? 0)),
+    0,
+  );
+}
+
+/** Takes over a committed set's staging folder. Can be run again after a crash. */
+export function keepForUndo(project: Project, applied: Change[], origin: Origin, stage: string): void {
+  const name = nameFor(origin);
+  const folder = join(privateFolder(join(project.state, "undo")), name);
+  const movedTo = new Map(
+    applied.flatMap(({ path, from, after }) => (from && after ? [[from.path, { path, entry: after }]] : [])),
+  );
+  const inverse = applied.map(({ path, before, after }, n): Change => {
+    const from = movedTo.get(path);
+    if (from) rmSync(join(stage, `${n}.old`), { force: true });
+    const data = before && !from && !isFolder(before) ? { file: join("undo", name, `${n}.old`) } : undefined;
+    return { path, before: after, after: before, from, data };
+  });
+  if (origin.bytes <= UNDO_LIMIT.bytes) {
+    moveFolder(stage, folder);
+    save(join(folder, "inverse.json"), { changes: inverse });
+  }
+  let total = 0;
+  for (const set of sets(project)) {
+    total += set.bytes;
+    if (total > UNDO_LIMIT.bytes || Date.now() - set.time > UNDO_LIMIT.days * 86_400_000)
+      rmSync(set.folder, { recursive: true });
+  }
+}
+
+/** The changes that take back the last task, and a function that forgets that task. */
+export function lastTask(
+  project: Project,
+  conversation?: string,
+): { changes: PathMap<Change>; forget(left: Change[]): { path: string; file: string }[] } | undefined {
+  const inverseFile = (folder: string) => join(folder, "inverse.json");
+  const usable = sets(project).filter(
+    (set) =>
+      (conversation ?? set.conversation) === set.conversation &&
+      statSync(inverseFile(set.folder), { throwIfNoEntry: false }),
+  );
+  const folders = usable.filter(({ task }) => task === usable[0]?.task).map(({ folder }) => folder);
+  if (!folders.length) return;
+
+  const changes = new PathMap<Change>();
+  for (const folder of folders) {
+    const combined = (load<{ changes: Change[] }>(inverseFile(folder))?.changes ?? []).map((older): Change => {
+      const [newer, source] = [changes.get(older.path), older.from && changes.get(older.from.path)];
+      // Contents that this set expects to find in the project are wherever the later sets put them.
+      const { from, data } = source ?? older;
+      return { path: older.path, before: newer ? newer.before : older.before, after: older.after, from, data };
+    });
+    for (const change of combined) changes.set(change.path, change);
+  }
+  for (const [path, { before, after }] of changes.entries()) if (!before && !after) changes.set(path, undefined);
+
+  const forget = (left: Change[]) => {
+    const versions = left.flatMap(({ path, data }) => (data ? { path, file: join(project.state, data.file) } : []));
+    const kept = new Set(versions.map(({ file }) => file));
+    for (const folder of folders) {
+      for (const file of readdirSync(folder).map((name) => join(folder, name)))
+        if (!kept.has(file)) rmSync(file, { recursive: true });
+      if (!readdirSync(folder).length) rmSync(folder, { recursive: true });
+    }
+    return versions;
+  };
+  return { changes, forget };
+}

@@ -1,0 +1,90 @@
+// What the view should show: the project as surveyed, plus the waiting changes.
+import type { Source } from "../sandbox/guest/transfer.ts";
+import { type Change, type Entry, isFolder } from "./change.ts";
+import { gitFolderOf } from "./git.ts";
+import type { Project } from "./project.ts";
+import { Survey } from "./survey.ts";
+import { type Earlier, Waiting } from "./waiting.ts";
+
+export class Workspace {
+  readonly survey: Survey;
+  readonly waiting: Waiting;
+  /** Paths where the view no longer shows what it should. `true` where even a folder must be made anew. */
+  readonly stale = new Map<string, boolean>();
+  /** Paths that have changed in the project since a snapshot of it was uploaded. */
+  readonly drifted = new Set<string>();
+  /** What the user edited during this task. The model may have read the old version, so it may not overwrite them. */
+  readonly contested = new Set<string>();
+  /** Caches and dependency folders that the sandbox wrote in. */
+  readonly trees = new Set<string>();
+  /** Only mounting the view again can make it right. "soft": not worth stopping background jobs for. */
+  remount?: "soft" | "hard";
+  /** The view leans on lower paths that an apply would take away. */
+  borrows = false;
+
+  constructor(
+    readonly project: Project,
+    folder: string,
+    unhide: string[] = [],
+  ) {
+    this.survey = new Survey(project, unhide);
+    this.waiting = new Waiting(folder);
+  }
+
+  shown(path: string): Entry | undefined {
+    const change = this.waiting.get(path);
+    return change ? change.after : this.survey.entries.get(path);
+  }
+
+  children(folder: string): string[] {
+    return [...new Set([...this.survey.entries.children(folder), ...this.waiting.children(folder)])];
+  }
+
+  source(path: string): Source {
+    const change = this.waiting.get(path);
+    return change ? this.project.sourceOf(change) : this.project.source(path, this.survey.entries.get(path) as Entry);
+  }
+
+  /** Takes in the user's edits. */
+  async catchUp(midTask: boolean): Promise<void> {
+    const hidden = this.survey.hidden;
+    for (const [path, old] of await this.survey.update()) {
+      const now = this.survey.entries.get(path);
+      this.drifted.add(path);
+      if (this.borrows) this.remount = "hard";
+      // Git reads its own files afresh each time.
+      if (midTask && !gitFolderOf(path) && !(isFolder(old) && isFolder(now))) this.contested.add(path);
+      if (now?.kind === "tree" || old?.kind === "tree") this.remount ??= "soft";
+      // The overlay holds on to a folder that was replaced under it, and lists it as empty.
+      else if (isFolder(old) && old?.ino !== now?.ino) this.stale.set(path, true);
+      else if (!this.waiting.get(path)) this.stale.getOrInsert(path, false);
+    }
+    if (this.survey.hidden.keys().some((path) => !hidden.has(path))) this.remount = "hard";
+    else if (this.survey.hidden.size < hidden.size) this.remount ??= "soft";
+  }
+
+  /** Takes changes out of the view, back to what waited earlier. */
+  restore(earlier: Earlier): void {
+    for (const [path, change] of earlier) {
+      const was = this.shown(path);
+      this.waiting.set(path, change);
+      this.stale.getOrInsert(path, false);
+      if (!was && this.shown(path)?.kind === "tree") this.remount = "hard";
+    }
+    if (this.borrows) this.remount ??= "soft";
+    this.waiting.save();
+  }
+
+  /** Notes that changes have reached the project, where they now are as `after` says. */
+  applied(changes: Change[]): void {
+    for (const { path, after } of changes) {
+      this.survey.entries.set(path, after);
+      this.waiting.set(path, undefined);
+      this.drifted.add(path);
+    }
+    if (this.borrows) this.remount = "hard";
+    // Each scan looks at the whole upper layer, so a large one is worth emptying.
+    else if (this.drifted.size > 2000) this.remount ??= "soft";
+    this.waiting.save();
+  }
+}

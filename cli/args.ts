@@ -1,0 +1,79 @@
+// The command line, taken apart.
+import { parseArgs } from "node:util";
+import { ID } from "../conversation/history.ts";
+import { UsageError } from "../errors.ts";
+import { OPTIONS, type Options } from "./options.ts";
+import { NAMES, suggestion, take } from "./settings.ts";
+
+/** With the most arguments that each takes. */
+const COMMANDS = { diff: 1, apply: 1, discard: 1, undo: 1, list: 0, login: 0, doctor: 0, acp: 0 };
+
+export interface Args {
+  command?: keyof typeof COMMANDS | "help" | "version";
+  /** A conversation, or `true` for the user to pick one. */
+  id?: string | true;
+  continue?: boolean;
+  task?: string;
+  paths: string[];
+  folder: string;
+  flags: Partial<Options>;
+}
+
+export function parse(argv: string[]): Args {
+  const options = {
+    ...Object.fromEntries(
+      NAMES.entries().map(([key, name]) => [key, { type: OPTIONS[name].kind.flag ? "boolean" : "string" }] as const),
+    ),
+    yes: { type: "boolean", short: "y" },
+    help: { type: "boolean", short: "h" },
+    continue: { type: "boolean", short: "c" },
+    directory: { type: "string", short: "C" },
+  } as const;
+  const { tokens } = parseArgs({ args: argv, options, strict: false, tokens: true });
+  const args: Args = { paths: [], folder: ".", flags: {} };
+  const words: string[] = [];
+  let into = words;
+  for (const [n, token] of tokens.entries()) {
+    const previous = tokens[n - 1];
+    if (token.kind === "option-terminator") into = args.paths;
+    else if (token.kind === "positional") {
+      const followsResume = previous?.kind === "option" && previous.name === "resume" && args.id === true;
+      if (
+        followsResume &&
+        (ID.test(token.value) ||
+          (/^[\w-]+$/.test(token.value) && tokens.slice(n + 1).some(({ kind }) => kind === "positional")))
+      )
+        args.id = token.value;
+      else into.push(token.value);
+    } else if (token.name === "help" || token.name === "version") return { ...args, command: token.name };
+    else if (token.name === "continue") args.continue = true;
+    else if (token.name === "resume") args.id = token.value ?? true;
+    else {
+      const name = NAMES.get(token.name);
+      const meant = name ? undefined : suggestion(token.name);
+      if (!name && token.name !== "directory")
+        throw new UsageError(
+          `There is no flag ${token.rawName}: ${meant ? `did you mean --${meant}?` : "see `glovebox --help`."}`,
+        );
+      const value = token.value ?? (name && OPTIONS[name].kind.flag ? "true" : undefined);
+      if (value === undefined || (!token.inlineValue && value.startsWith("--")))
+        throw new UsageError(`${token.rawName} needs a value.`);
+      if (name) take(args.flags, name, value, token.rawName);
+      else args.folder = value;
+    }
+  }
+  const [first = "", ...rest] = words;
+  if (!Object.hasOwn(COMMANDS, first)) {
+    const given = [...words, ...args.paths];
+    if (given.length && !given.join("").trim())
+      throw new UsageError("The task is empty: say what to do, or give no argument to be asked.");
+    return { ...args, task: given.join(" ") || undefined, paths: [] };
+  }
+  const command = first as keyof typeof COMMANDS;
+  if (rest.length > COMMANDS[command] || (args.paths.length && !/diff|apply|discard/.test(command))) {
+    throw new UsageError(
+      `\`glovebox ${command}\` does not take these arguments: put a task in quotes, and paths after --.`,
+    );
+  }
+  return { ...args, command, id: rest[0] };
+}

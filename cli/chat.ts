@@ -1,0 +1,75 @@
+// Task after task in one conversation.
+import { messageOf } from "../errors.ts";
+import type { Session } from "../session.ts";
+import type { Terminal } from "../ui/terminal.ts";
+import type { Interrupts } from "./interrupts.ts";
+import { showDiff } from "./saved.ts";
+import { runSlash, SLASH, type Slash, waitingAt } from "./slash.ts";
+
+const ALSO = `!COMMAND          run your own command in the sandbox
+@PATH[:10-40]     attach a file to a task
+Ctrl-C stops the step; twice, it exits. End a line with \\ to add another.`;
+
+export async function chat(
+  open: (id?: string) => Session,
+  id: string | undefined,
+  terminal: Terminal,
+  interrupts: Interrupts,
+): Promise<number> {
+  let session = open(id);
+  let leaving = false;
+  const close = async () => {
+    await session.stopJobs().finally(() => session.close());
+    if (session.waiting) terminal.sayWaiting(session.waiting, session.history.id);
+  };
+  const commands: Record<string, Slash> = {
+    diff: {
+      hint: "[PATH…]",
+      description: "show the changes that wait",
+      run: (session, paths) => showDiff(session.workspace, waitingAt(session, paths), terminal),
+    },
+    ...SLASH,
+    clear: {
+      description: "start a new conversation",
+      async run() {
+        await close();
+        session = open();
+        session.prepare();
+        return "This is a new conversation, in a new sandbox.";
+      },
+    },
+    help: {
+      description: "this list",
+      run: () =>
+        [
+          ...Object.entries(commands).map(
+            ([name, { hint = "", description }]) => `/${name} ${hint}`.padEnd(18) + description,
+          ),
+          ALSO,
+        ].join("\n"),
+    },
+    exit: {
+      description: "leave; Ctrl-D does too",
+      run() {
+        leaving = true;
+      },
+    },
+  };
+
+  terminal.greet(
+    `${session.conversation.model.endpoint.model} in ${session.project.root}`,
+    [...session.history.tasks.values()].at(-1),
+  );
+  session.prepare();
+  while (!leaving && interrupts.exitCode === undefined) {
+    const line = await terminal.readTask();
+    if (line === undefined) break;
+    const work = async (signal: AbortSignal) => {
+      if (line.startsWith("!")) await session.shell(line.slice(1), signal);
+      else if (!(await runSlash(commands, session, line, signal))) await session.task({ text: line }, signal);
+    };
+    await interrupts.during(work).catch((error) => terminal.emit({ type: "notice", text: messageOf(error) }));
+  }
+  await close();
+  return interrupts.exitCode ?? (terminal.interrupted ? 130 : session.doneCode);
+}

@@ -1,0 +1,110 @@
+// Every setting, once. A name serves as the flag, the GLOVEBOX_ variable and the key in config.toml.
+import { PROVIDERS, type ProviderName } from "../model/providers.ts";
+import { parseGrant } from "../sandbox/hosts.ts";
+
+export interface Kind<T> {
+  /** Nothing, if the text is not a valid value. */
+  parse(text: string): T | undefined;
+  expected: string;
+  flag?: boolean;
+}
+
+const kind = <T>(expected: string, parse: Kind<T>["parse"]): Kind<T> => ({ expected, parse });
+const matching = (expected: string, pattern: RegExp) =>
+  kind(expected, (text) => (pattern.test(text) ? text : undefined));
+const oneOf = <T extends string>(...values: T[]) =>
+  kind(`one of ${values.join(", ")}`, (text) => values.find((value) => value === text));
+const atLeast = (least: number, whole = false, most = 2e6) =>
+  kind(`a ${whole ? "whole " : ""}number from ${least} to ${most}`, (text) => {
+    const value = /^[\d.]+$/.test(text) ? Number(text) : Number.NaN;
+    return value >= least && value <= most && (!whole || Number.isInteger(value)) ? value : undefined;
+  });
+
+const name = matching("a name", /^\S+$/);
+const flag = {
+  ...kind("true or false", (text) =>
+    /^(1|true|yes|on)$/i.test(text) ? true : /^(0|false|no|off)$/i.test(text) ? false : undefined,
+  ),
+  flag: true,
+};
+const url = kind("an http:// or https:// address without a password", (text) => {
+  const parsed = URL.parse(text);
+  return parsed && /^https?:$/.test(parsed.protocol) && !parsed.username && !parsed.password
+    ? parsed.href.replace(/(\/chat\/completions)?\/*$/, "")
+    : undefined;
+});
+const bytes = kind("a size of 64m or more, such as 512m or 4g", (text) => {
+  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?([mgt])i?b?$/i.exec(text) ?? [];
+  const value = Math.floor(Number(amount) * 1024 ** (2 + "mgt".indexOf(unit.toLowerCase())));
+  return value >= 2 ** 26 ? value : undefined;
+});
+const host = kind("HOST or HOST:PORT, where HOST may start with *.", (text) => parseGrant(text) && text);
+
+export interface Option<T> {
+  kind: Kind<unknown>;
+  otherwise: T;
+  many?: boolean;
+}
+
+const one = <T>(kind: Kind<T>): Option<T | undefined> => ({ kind, otherwise: undefined });
+const many = <T>(kind: Kind<T>): Option<T[]> => ({ kind, otherwise: [], many: true });
+const withDefault = <T>(kind: Kind<T>, otherwise: NoInfer<T>): Option<T> => ({ kind, otherwise });
+const off = withDefault(flag, false);
+
+export const OPTIONS = {
+  model: one(name),
+  baseUrl: one(url),
+  provider: one(oneOf(...(Object.keys(PROVIDERS) as ProviderName[]))),
+  effort: one(oneOf("none", "minimal", "low", "medium", "high", "xhigh", "max")),
+  showReasoning: off,
+  summaryModel: one(name),
+  contextWindow: one(atLeast(2048, true, 1e8)),
+  idleTimeout: withDefault(atLeast(0.1), 120),
+  yes: off,
+  review: off,
+  scratch: off,
+  confirm: off,
+  noInput: off,
+  json: off,
+  allowHost: many(host),
+  allowNetwork: off,
+  publish: many(atLeast(1, true, 65_535)),
+  maxSteps: withDefault(atLeast(1, true), 30),
+  maxCost: withDefault(atLeast(0.0001), 5),
+  timeout: withDefault(atLeast(0.1), 120),
+  maxOutput: withDefault(atLeast(100, true, 1e7), 16_000),
+  image: one(matching("an image name", /^\w[\w./:@-]*$/)),
+  packages: many(matching("a Debian package name", /^[a-z\d][a-z\d.+:=~-]+$/)),
+  memory: withDefault(bytes, 4 * 2 ** 30),
+  cpus: one(atLeast(0.01, false, 1024)),
+  disk: withDefault(bytes, 10 * 2 ** 30),
+  env: many(matching("NAME or NAME=VALUE", /^[a-z_]\w*(=|$)/i)),
+  unhide: many(matching("a glob", /./)),
+};
+
+export type Options = { [Name in keyof typeof OPTIONS]: (typeof OPTIONS)[Name]["otherwise"] };
+
+export const HELP = `glovebox: a terminal agent that asks before anything leaves its sandbox
+
+  glovebox                           task after task; /help lists commands
+  glovebox "fix the failing test"    one task
+  make 2>&1 | glovebox "why?"        piped input is context
+  glovebox --scratch "try v2" && glovebox diff
+
+  diff, apply, discard [ID] [-- PATH…]   the changes that wait
+  undo [ID]    list    login    doctor    acp
+  --continue, --resume [ID]    go on with a conversation      -C DIR
+
+Changes   --review (ask at the end)  --yes (apply)  --scratch (never apply)
+          --confirm (ask before each command too)  --no-input (never ask)
+Network   --allow-host HOST[:PORT]  --allow-network  --publish PORT
+Limits    --max-steps 30  --max-cost 5  --timeout 120  --max-output 16000
+Model     --model NAME  --base-url URL  --provider NAME  --effort LEVEL
+          --show-reasoning  --summary-model NAME  --context-window TOKENS
+          --idle-timeout 120
+Sandbox   --image NAME  --packages NAME  --env NAME  --unhide GLOB
+          --memory 4g  --cpus N  --disk 10g
+Output    --json  --version
+
+Exit: 0 done, 1 failed, 2 usage, 3 limit, 4 changes wait, 130 interrupted
+`;

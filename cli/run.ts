@@ -1,0 +1,85 @@
+// Runs one task, or hands over to the interactive prompt.
+import type { Project } from "../changes/project.ts";
+import { conversations, findConversation } from "../conversation/history.ts";
+import { UsageError } from "../errors.ts";
+import type { Frontend } from "../events.ts";
+import { Session } from "../session.ts";
+import { size } from "../text.ts";
+import type { Terminal } from "../ui/terminal.ts";
+import type { Args } from "./args.ts";
+import { Interrupts } from "./interrupts.ts";
+import { findEndpoint, lacksKey, requireUsable } from "./keys.ts";
+import type { Settings } from "./settings.ts";
+
+const INPUT_LIMIT = 2 ** 28;
+
+async function readPiped(frontend: Frontend): Promise<Buffer> {
+  const text = "Waiting for piped input to end. If none is meant, add </dev/null.";
+  const timer = setTimeout(() => frontend.emit({ type: "notice", text }), 500);
+  const chunks: Uint8Array[] = [];
+  let total = 0;
+  for await (const chunk of Bun.stdin.stream()) {
+    total += chunk.length;
+    if (total > INPUT_LIMIT)
+      throw new UsageError(
+        `The piped input is over ${size(INPUT_LIMIT)}: save it in the project and name the file instead.`,
+      );
+    chunks.push(chunk);
+  }
+  clearTimeout(timer);
+  return Buffer.concat(chunks);
+}
+
+async function conversationToResume(args: Args, project: Project, terminal: Terminal): Promise<string | undefined> {
+  if (typeof args.id === "string") return findConversation(project, args.id).id;
+  if (!args.id && !args.continue) return;
+  const recent = conversations(project).slice(0, 9);
+  if (!recent.length)
+    throw new UsageError("There is no conversation here to go on with: start one without --continue or --resume.");
+  if (args.continue || recent.length === 1) return recent[0]?.id;
+  if (!terminal.canAsk) throw new UsageError("--resume needs an id here: see `glovebox list`.");
+  const { row } = await import("./saved.ts");
+  const picked =
+    recent[
+      (await terminal.pick(
+        "Resume which?",
+        recent.map((saved) => row(project, saved)),
+      )) ?? -1
+    ];
+  if (!picked) throw new UsageError("No conversation was picked.");
+  return picked.id;
+}
+
+export async function run(
+  args: Args,
+  project: Project,
+  settings: Settings,
+  terminal: Terminal,
+  frontend: Frontend,
+): Promise<number> {
+  if (settings.confirm && !terminal.canAsk)
+    throw new UsageError("--confirm needs a terminal to ask on: drop it, or run without --no-input.");
+  const interactive = !args.task && process.stdin.isTTY;
+  if (interactive && !terminal.canAsk)
+    throw new UsageError('There is no task, and none can be asked for: glovebox "the task".');
+  let endpoint = await findEndpoint(settings);
+  if (lacksKey(endpoint) && terminal.canAsk && process.stdin.isTTY)
+    endpoint = await (await import("./setup.ts")).login(settings, terminal);
+  requireUsable(endpoint);
+  const id = await conversationToResume(args, project, terminal);
+  const input = process.stdin.isTTY ? undefined : await readPiped(frontend);
+  const text = args.task ?? new TextDecoder().decode(input).trim();
+  if (!text && !interactive) throw new UsageError('There is no task: glovebox "the task".');
+
+  const interrupts = new Interrupts(terminal);
+  const open = (id?: string) => new Session(project, settings, endpoint, frontend, id);
+  if (interactive) return (await import("./chat.ts")).chat(open, id, terminal, interrupts);
+  const session = open(id);
+  try {
+    const task = { text, input: args.task ? input : undefined, last: true };
+    const { exitCode } = await interrupts.during((signal) => session.task(task, signal));
+    return interrupts.exitCode ?? exitCode;
+  } finally {
+    await session.close();
+  }
+}

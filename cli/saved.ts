@@ -1,0 +1,134 @@
+// The commands that work on what is saved. They need no engine and no key.
+import { existsSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { recover } from "../changes/apply.ts";
+import type { Change } from "../changes/change.ts";
+import { countOf, describe, namesOf } from "../changes/describe.ts";
+import { undo } from "../changes/offer.ts";
+import { PATCH_LIMIT, patch } from "../changes/patch.ts";
+import { plan } from "../changes/plan.ts";
+import type { Project } from "../changes/project.ts";
+import { Review } from "../changes/review.ts";
+import { Waiting } from "../changes/waiting.ts";
+import { Workspace } from "../changes/workspace.ts";
+import { conversations, findConversation, History, own, type Saved } from "../conversation/history.ts";
+import { messageOf, UsageError } from "../errors.ts";
+import type { Frontend } from "../events.ts";
+import { fromText, within } from "../sandbox/guest/paths.ts";
+import { count, end, oneLine, size } from "../text.ts";
+import type { Terminal } from "../ui/terminal.ts";
+import type { Args } from "./args.ts";
+import type { Settings } from "./settings.ts";
+
+export function summary(
+  project: Project,
+  { id, folder, time }: Saved,
+): { id: string; time: string; waiting: number; task: string } {
+  const when = new Date(time.getTime() - time.getTimezoneOffset() * 60_000)
+    .toISOString()
+    .slice(0, 16)
+    .replace("T", " ");
+  try {
+    return {
+      id,
+      time: when,
+      waiting: countOf(new Waiting(folder).all()),
+      task: new History(project, id).tasks.values().next().value ?? "",
+    };
+  } catch (error) {
+    return { id, time: when, waiting: 0, task: messageOf(error) };
+  }
+}
+
+export function row(project: Project, saved: Saved): string {
+  const { id, time, waiting, task } = summary(project, saved);
+  return `${id}  ${time}  ${waiting ? `[${waiting} waiting] ` : ""}${oneLine(end("head", task.replace(/\s+/g, " "), 100))}`;
+}
+
+/** The waiting changes under some paths, which are relative to the caller's folder. */
+export function choose({ project, waiting }: Workspace, paths: string[]): Change[] {
+  if (!paths.length) return waiting.all();
+  const chosen = paths.flatMap((path) => {
+    const wanted = fromText(relative(project.root, resolve(project.root, project.start, path)));
+    const found = waiting.all().filter((change) => within(change.path, wanted));
+    if (!found.length) throw new UsageError(`No change waits at ${path}: see \`glovebox diff\`.`);
+    return found;
+  });
+  const { ready, held, done, spared } = plan(project, waiting, chosen);
+  return [...ready, ...held.keys(), ...done, ...spared].flatMap(({ path }) => waiting.get(path) ?? []);
+}
+
+export async function showDiff({ project, waiting }: Workspace, changes: Change[], terminal: Terminal): Promise<void> {
+  const { held, done } = plan(project, waiting, changes);
+  const already = new Set(done);
+  const shown = changes.filter((change) => !already.has(change));
+  if (process.stdout.isTTY) return terminal.page(describe(project, shown, (change) => ({ held: held.get(change) })));
+  const omitted: Change[] = [];
+  await pipeline(Readable.from(patch(project, shown, (change) => omitted.push(change))), process.stdout, {
+    end: false,
+  });
+  const notice = (text: string) => terminal.emit({ type: "notice", text });
+  if (omitted.length)
+    notice(
+      `Left out, as a patch holds no .git, dependency folder or file over ${size(PATCH_LIMIT)}: ${namesOf(omitted)}.`,
+    );
+  if (held.size)
+    notice(
+      `These conflict with the project as it is now, so the patch would overwrite your version: ${namesOf([...held.keys()])}.`,
+    );
+}
+
+export async function runSaved(
+  { command, id, paths }: Args,
+  project: Project,
+  settings: Settings,
+  terminal: Terminal,
+  frontend: Frontend,
+): Promise<number> {
+  const notice = (text: string) => frontend.emit({ type: "notice", text });
+  await recover(project, notice);
+  const named = typeof id === "string" ? findConversation(project, id) : undefined;
+  const unasked = () => notice(`Nobody can be asked here: pass --yes to ${command} these.`);
+
+  if (command === "list") {
+    const all = conversations(project);
+    for (const saved of all)
+      terminal.print(
+        settings.json ? JSON.stringify({ type: "conversation", ...summary(project, saved) }) : row(project, saved),
+      );
+    if (!all.length) notice("There are no saved conversations here.");
+    return 0;
+  }
+  if (command === "undo") {
+    const outcome = await undo(project, frontend, settings.yes, named?.id);
+    if (!outcome) notice("There is nothing to undo.");
+    else if (!outcome.answer) unasked();
+    return outcome && !outcome.answer ? 1 : 0;
+  }
+
+  const candidates = named
+    ? [named]
+    : conversations(project).filter(({ folder }) => existsSync(join(folder, "waiting.json")));
+  const [saved, ...others] = candidates;
+  using _lock = saved && command !== "diff" ? own(saved) : undefined;
+  const workspace = saved && new Workspace(project, saved.folder);
+  if (!workspace?.waiting.size) {
+    notice("No changes are waiting.");
+    return 0;
+  }
+  if (others.length)
+    notice(
+      `This is conversation ${saved?.id}. ${count(others.length, "older one")} also waiting: see \`glovebox list\`.`,
+    );
+  const changes = choose(workspace, paths);
+  if (command === "diff") return showDiff(workspace, changes, terminal).then(() => 0);
+  const review = new Review(workspace, saved?.id ?? "", settings, frontend, () => {});
+  if (command === "discard") await review.discard(changes, settings.yes);
+  else if (!(await review.apply(changes, settings.yes))) return 1;
+  const left = changes.filter(({ path }) => workspace.waiting.get(path));
+  if (left.length && !settings.yes && !terminal.canAsk) unasked();
+  if (left.length) frontend.emit({ type: "outcome", outcome: "waiting", count: countOf(left) });
+  return left.length ? 4 : 0;
+}

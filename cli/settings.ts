@@ -1,0 +1,113 @@
+// Settings come from flags, then GLOVEBOX_ variables, then config.toml. A project never supplies any.
+import { appendFileSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf, UsageError } from "../errors.ts";
+import { configFolder, privateFolder, readText } from "../state.ts";
+import { OPTIONS, type Option, type Options } from "./options.ts";
+
+export type Settings = Options & { variables: Record<string, string> };
+export type Name = keyof Options;
+
+export const NAMES = new Map(
+  Object.keys(OPTIONS).map((name) => [name.replace(/[A-Z]/g, "-$&").toLowerCase(), name as Name]),
+);
+const MODES = ["yes", "review", "scratch"] as const;
+const KEYS = /^(GLOVEBOX|OPENROUTER|OPENAI)_API_KEY$/;
+
+const allowedHostsFile = (): string => join(configFolder(), "allowed-hosts");
+
+export function alwaysAllow(grant: string): void {
+  privateFolder(configFolder());
+  const old = readText(allowedHostsFile()) ?? "";
+  appendFileSync(allowedHostsFile(), `${/[^\n]$/.test(old) ? "\n" : ""}${grant}\n`);
+}
+
+/** Adds one value to `into`. `where` names its source in an error. */
+export function take(into: Partial<Options>, name: Name, value: unknown, where: string): void {
+  const { kind, many }: Option<unknown> = OPTIONS[name];
+  const parsed = (many ? [value].flat() : [value]).map((item) => {
+    const result = typeof item === "object" ? undefined : kind.parse(String(item).trim());
+    // An address may hold a password.
+    if (result === undefined)
+      throw new UsageError(
+        `${where} must be ${kind.expected}${String(item).includes("@") ? "" : `, not ${JSON.stringify(item)}`}.`,
+      );
+    return result;
+  });
+  Object.assign(into, { [name]: many ? [into[name] ?? [], parsed].flat() : parsed[0] });
+}
+
+export function suggestion(unknown: string): string | undefined {
+  const distance = (name: string) =>
+    Bun.diff.chars(unknown, name).reduce((sum, part) => sum + (part.added || part.removed ? part.count : 0), 0);
+  return [...NAMES.keys()].filter((name) => distance(name) <= 2).sort((a, b) => distance(a) - distance(b))[0];
+}
+
+function fromFiles(): Partial<Options> {
+  const file = join(configFolder(), "config.toml");
+  const options: Partial<Options> = {};
+  let table: object;
+  try {
+    const text = readText(file) ?? "";
+    if (text.includes("\0")) throw new Error("it is not UTF-8");
+    table = Bun.TOML.parse(text);
+  } catch (error) {
+    const line = (error as { position?: { line?: number } }).position?.line;
+    throw new UsageError(`${file} cannot be read${line ? ` at line ${line}` : ""} (${messageOf(error)}): repair it.`);
+  }
+  for (const [key, value] of Object.entries(table)) {
+    const name = NAMES.get(key.replaceAll("_", "-"));
+    const meant = name ? undefined : suggestion(key.toLowerCase());
+    if (!name)
+      throw new UsageError(
+        `${file} has the unknown key "${key}": ${meant ? `did you mean "${meant}"?` : "the keys are the flags in `glovebox --help`."}`,
+      );
+    take(options, name, value, `"${key}" in ${file}`);
+  }
+  const hosts = (readText(allowedHostsFile()) ?? "").replace(/#.*/g, "").match(/\S+/g) ?? [];
+  take(options, "allowHost", hosts, `Each line of ${allowedHostsFile()}`);
+  return options;
+}
+
+function fromEnvironment(): Partial<Options> {
+  const options: Partial<Options> = {};
+  for (const [key, name] of NAMES) {
+    const variable = `GLOVEBOX_${key.toUpperCase().replaceAll("-", "_")}`;
+    const value = process.env[variable];
+    if (value) take(options, name, OPTIONS[name].many ? value.split(",") : value, variable);
+  }
+  return options;
+}
+
+function variables(names: string[]): Record<string, string> {
+  const keys = Object.entries(process.env).flatMap(([name, value]) =>
+    KEYS.test(name) && value && value.length >= 12 ? value : [],
+  );
+  return Object.fromEntries(
+    names.map((given) => {
+      const [, name = "", value = process.env[name]] = /^(\w+)(?:=(.*))?$/s.exec(given) ?? [];
+      if ((KEYS.test(name) && value === process.env[name]) || keys.some((key) => value?.includes(key)))
+        throw new UsageError(
+          `--env ${name} would put glovebox's API key in the sandbox: pass another key, under another name.`,
+        );
+      if (value === undefined) throw new UsageError(`--env ${name}: that variable is not set.`);
+      return [name, value];
+    }),
+  );
+}
+
+export function loadSettings(flags: Partial<Options>): Settings {
+  const settings = Object.fromEntries(
+    Object.entries(OPTIONS).map(([name, { otherwise }]) => [name, otherwise]),
+  ) as Options;
+  for (const layer of [fromFiles(), fromEnvironment(), flags]) {
+    const modes = MODES.filter((mode) => layer[mode]);
+    if (modes.length > 1) throw new UsageError(`--${modes.join(" and --")} contradict each other: pick one.`);
+    if (modes.length) for (const mode of MODES) settings[mode] = false;
+    // Lists add up, so that a flag does not undo the hosts that are always allowed.
+    for (const [name, value] of Object.entries(layer) as [Name, unknown][]) {
+      Object.assign(settings, { [name]: OPTIONS[name].many ? [settings[name], value].flat() : value });
+    }
+  }
+  return { ...settings, variables: variables(settings.env) };
+}

@@ -1,0 +1,95 @@
+// `glovebox login` and `glovebox doctor`.
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Project } from "../changes/project.ts";
+import { Workspace } from "../changes/workspace.ts";
+import { messageOf } from "../errors.ts";
+import type { Frontend } from "../events.ts";
+import { type Endpoint, Model } from "../model.ts";
+import { connect, findEngine } from "../sandbox/engine.ts";
+import { ensureImage } from "../sandbox/image.ts";
+import { Sandbox } from "../sandbox/sandbox.ts";
+import type { Terminal } from "../ui/terminal.ts";
+import { checked, findEndpoint, requireUsable, storeKey } from "./keys.ts";
+import type { Settings } from "./settings.ts";
+
+export async function login(settings: Settings, terminal: Terminal): Promise<Endpoint> {
+  const endpoint = await findEndpoint(settings);
+  const { host } = new URL(endpoint.baseUrl);
+  const where = endpoint.provider === "openrouter" ? " (from https://openrouter.ai/keys)" : "";
+  const typed = process.stdin.isTTY
+    ? await terminal.readSecret(`Paste an API key for ${host}${where}: `)
+    : await Bun.stdin.text();
+  if (typed === undefined) throw new Error("No key was given, so nothing was stored.");
+  const key = checked(typed);
+  await new Model({ ...endpoint, key }, () => {}).check().catch((error) => {
+    throw new Error(`Nothing was stored. ${messageOf(error).replaceAll(key, "[API key]")}`);
+  });
+  terminal.emit({
+    type: "notice",
+    text: `The key for ${host} works, and is stored in ${await storeKey(endpoint.baseUrl, key)}.`,
+  });
+  return { ...endpoint, key };
+}
+
+export async function doctor(project: Project, settings: Settings, terminal: Terminal): Promise<number> {
+  let failed = false;
+  const check = async <T>(name: string, work: () => Promise<[T, string]>): Promise<T | undefined> => {
+    try {
+      const [value, detail] = await work();
+      terminal.print(`ok    ${name.padEnd(9)}${detail}`);
+      return value;
+    } catch (error) {
+      failed = true;
+      terminal.print(`FAIL  ${name.padEnd(9)}${messageOf(error)}`);
+    }
+  };
+  const progress = (text: string) => terminal.emit({ type: "progress", text });
+  const quiet: Frontend = {
+    emit: (event) => event.type === "progress" && progress(event.text),
+    ask: async () => undefined,
+  };
+
+  const docker = await check("engine", async () => {
+    const docker = await connect(findEngine());
+    return [docker, `version ${(await docker.version()).Version} at ${findEngine().address}`];
+  });
+  const image = docker && (await check("image", async () => [true, await ensureImage(docker, settings, progress)]));
+  if (image) {
+    await check("overlay", async () => {
+      const folder = mkdtempSync(join(tmpdir(), "glovebox-"));
+      const grants = { network: false, hosts: [], remember: () => {} };
+      const sandbox = new Sandbox(
+        findEngine(),
+        new Workspace(project, folder),
+        { ...settings, publish: [] },
+        grants,
+        quiet,
+        () => {},
+      );
+      await sandbox
+        .ready()
+        .finally(() => sandbox.close())
+        .finally(() => rmSync(folder, { recursive: true }));
+      const { project: direct, rootless } = sandbox.view.mounting ?? {};
+      return [
+        true,
+        `over ${direct ?? "an uploaded snapshot"}${rootless ? "; rootless, so `git mv` of a folder fails" : ""}`,
+      ];
+    });
+  }
+  const endpoint = await check("key", async () => {
+    const found = requireUsable(await findEndpoint(settings));
+    return [found, found.key ? "found" : "none, which suits a local server"];
+  });
+  if (endpoint) {
+    await check("endpoint", async () => {
+      await new Model(endpoint, () => {}).check().catch((error) => {
+        throw new Error(messageOf(error).replaceAll(endpoint.key ?? "\0", "[API key]"));
+      });
+      return [true, `${endpoint.baseUrl} answers`];
+    });
+  }
+  return failed ? 1 : 0;
+}

@@ -1,0 +1,83 @@
+// The slash commands that work in every front end.
+import type { Change } from "../changes/change.ts";
+import { Model } from "../model.ts";
+import type { Session } from "../session.ts";
+import { end, oneLine } from "../text.ts";
+import { usageText } from "../ui/format.ts";
+import { choose } from "./saved.ts";
+
+export interface Slash {
+  hint?: string;
+  description: string;
+  /** Returns what to tell the user, if anything. */
+  run(session: Session, words: string[], signal: AbortSignal): unknown;
+}
+
+export function waitingAt({ workspace }: Session, paths: string[]): Change[] {
+  if (!workspace.waiting.size) throw new Error("No changes are waiting.");
+  return choose(workspace, paths);
+}
+
+export const SLASH: Record<string, Slash> = {
+  apply: {
+    hint: "[PATH…]",
+    description: "apply the changes that wait",
+    run: (session, paths) => session.review.apply(waitingAt(session, paths), false),
+  },
+  discard: {
+    hint: "[PATH…]",
+    description: "drop the changes that wait",
+    run: (session, paths) => session.review.discard(waitingAt(session, paths), false),
+  },
+  undo: {
+    description: "take back the last task's applied changes",
+    run: async (session) => (await session.undo()) || "There is nothing to undo.",
+  },
+  jobs: {
+    hint: "[stop]",
+    description: "background jobs and their ports",
+    async run({ sandbox }, [word], signal) {
+      const { jobs, ports } = await sandbox.jobs(word === "stop");
+      await sandbox.ports.offer(ports, signal, true);
+      const lines = [
+        ...jobs.map(({ pids, command, log }) => `pid ${pids[0]}  ${oneLine(end("head", command, 60))}  (log: ${log})`),
+        ...ports.map((port) => `port ${port}  ${sandbox.ports.address(port) ?? "in the sandbox only"}`),
+      ];
+      return lines.join("\n") || "Nothing runs in the background.";
+    },
+  },
+  model: {
+    hint: "[NAME]",
+    description: "show or change the model",
+    run({ conversation, frontend }, [model]) {
+      if (model) conversation.useModel(new Model({ ...conversation.model.endpoint, model }, frontend.emit));
+      return `The model is ${conversation.model.endpoint.model}.`;
+    },
+  },
+  cost: {
+    description: "tokens and dollars so far",
+    run: ({ history }) => `This conversation: ${usageText(history.usage)}`,
+  },
+  compact: {
+    description: "shorten the conversation now",
+    run: async ({ conversation }, _, signal) =>
+      (await conversation.compact(signal)) || "The conversation is as short as it gets.",
+  },
+};
+
+/** Runs a line that is a slash command. Returns false for any other, such as a task that starts with a path. */
+export async function runSlash(
+  commands: Record<string, Slash>,
+  session: Session,
+  line: string,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const [, name, rest = ""] = /^\/([a-z]+)(?:\s+(.*))?$/s.exec(line) ?? [];
+  if (!name) return false;
+  const command = Object.hasOwn(commands, name) ? commands[name] : undefined;
+  const said = command
+    ? await command.run(session, rest.match(/\S+/g) ?? [], signal)
+    : `There is no command /${name}. There are: /${Object.keys(commands).join(", /")}.`;
+  if (typeof said === "string") session.frontend.emit({ type: "notice", text: said });
+  return true;
+}

@@ -1,0 +1,83 @@
+// Shortens a conversation: old output goes first, then the middle is summarised. A call never parts from its result.
+import { clip } from "../text.ts";
+import { bytesOf, type Message, withoutReasoning } from "./message.ts";
+
+const DROPPED = "[old output dropped]";
+const SUMMARY = "[Summary of the earlier steps]\n";
+const INSTRUCTION =
+  "Summarise this transcript of an agent's work, for the agent to go on from. Keep the user's requests and refusals, facts learned, files changed, what failed, and what is left to do. Be brief.";
+
+export interface Plan {
+  /** Bytes of messages to come down to. */
+  target: number;
+  /** The most that the summariser can be sent. */
+  room: number;
+  /** The message with the current task, which stays. */
+  task?: Message;
+  summarise(messages: Message[]): Promise<string | undefined>;
+}
+
+/** Splits before each message that is not a result. */
+function steps(messages: Message[]): Message[][] {
+  const groups: Message[][] = [];
+  for (const message of messages) {
+    if (message.role === "tool") groups.at(-1)?.push(message);
+    else groups.push([message]);
+  }
+  return groups;
+}
+
+/** Cuts a step's outputs and commands to `cap` bytes each. */
+function shrink(step: Message[], cap: number): Message[] {
+  return step.map((message) => {
+    if (message.role === "tool") return { ...message, content: clip(message.content, cap) };
+    if (message.role !== "assistant" || !message.tool_calls) return message;
+    const calls = message.tool_calls.map((call) => {
+      const { name, arguments: json } = call.function;
+      const command = json.length > cap ? clip(String(JSON.parse(json).command), cap) : undefined;
+      return command ? { ...call, function: { name, arguments: JSON.stringify({ command }) } } : call;
+    });
+    return { ...message, content: message.content && clip(message.content, cap), tool_calls: calls };
+  });
+}
+
+function transcript(messages: Message[]): string {
+  const line = (message: Message) => {
+    const calls =
+      message.role === "assistant" ? (message.tool_calls ?? []).map((call) => clip(call.function.arguments, 600)) : [];
+    return `${message.role}: ${[message.role === "tool" ? clip(message.content, 400) : (message.content ?? []), calls].flat().join("\n")}`;
+  };
+  return messages.map(line).join("\n");
+}
+
+export async function compact(messages: Message[], { target, room, task, summarise }: Plan): Promise<Message[]> {
+  const [system = [], ...all] = steps(messages.map(withoutReasoning));
+  const free = Math.max(target - bytesOf([...system, ...(task ? [task] : [])]), 1500);
+  const sizeOf = (step: Message[]) => (step[0] === task ? 0 : bytesOf(step));
+
+  let split = all.length - 1;
+  let recentSize = sizeOf(all[split] ?? []);
+  while (split > 0 && recentSize + sizeOf(all[split - 1] ?? []) <= free / 2) recentSize += sizeOf(all[--split] ?? []);
+  const old = all.slice(0, split).flat();
+  let recent = all.slice(split).flat();
+  for (let cap = free / 2; sizeOf(recent) > free * 0.7 && cap > 100; cap *= 0.7)
+    recent = shrink(all.slice(split).flat(), Math.floor(cap));
+
+  const bare = old.map((message) =>
+    message.role === "tool" && message.content.length > 200 ? { ...message, content: DROPPED } : message,
+  );
+  if (bytesOf([...system, ...bare, ...recent]) <= target) return [...system, ...bare, ...recent];
+
+  const middle = transcript(old.filter((message) => message !== task));
+  const request: Message[] = [
+    { role: "system", content: INSTRUCTION },
+    { role: "user", content: clip(`${task ? `The task: ${clip(task.content ?? "", 2000)}\n` : ""}${middle}`, room) },
+  ];
+  // Without a summary, the two ends of the transcript are better than nothing.
+  const summary = middle && clip((await summarise(request)) || middle, Math.floor(free / 4));
+  const kept: Message[] = [
+    ...(task && old.includes(task) ? [task] : []),
+    ...(summary ? [{ role: "user" as const, content: SUMMARY + summary }] : []),
+  ];
+  return [...system, ...kept, ...recent];
+}

@@ -1,0 +1,157 @@
+// What the model is told of the project: its shape, instructions, skills, and files that a task names.
+import { readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import type { Project } from "../changes/project.ts";
+import type { Survey } from "../changes/survey.ts";
+import { fromText } from "../sandbox/guest/paths.ts";
+import { VIEW } from "../sandbox/guest/protocol.ts";
+import { configFolder, readText } from "../state.ts";
+import { clip, end, oneLine, size, some } from "../text.ts";
+
+const INSTRUCTIONS_LIMIT = 2 ** 15;
+const MENTION_LIMIT = 2 ** 16;
+const READ_LIMIT = 2 ** 26;
+
+export class Context {
+  constructor(
+    private readonly project: Project,
+    private readonly survey: Survey,
+    private readonly notice: (text: string) => void,
+  ) {}
+
+  shape(): string {
+    const { project } = this;
+    if (project.empty) return "The workspace starts empty.";
+    const top = readdirSync(project.root, { withFileTypes: true }).filter(({ name }) => !name.startsWith("."));
+    const names = top.map((entry) => end("head", oneLine(entry.name), 28) + (entry.isDirectory() ? "/" : "")).sort();
+    const branch = /refs\/heads\/(.*)/.exec(project.read(".git/HEAD"))?.[1];
+    const facts = [
+      `Top level: ${some(names, 24) || "empty"}`,
+      branch && `Git branch: ${branch}`,
+      project.start && `You start in ${join(VIEW, project.start)}`,
+    ];
+    return facts.filter((fact) => fact).join("\n");
+  }
+
+  /** The user's own, then the project's from its root down to the current folder. */
+  instructions(): string[] {
+    const parts = this.project.start.split("/").filter((part) => part);
+    const folders = this.project.empty
+      ? []
+      : Array.from({ length: parts.length + 1 }, (_, depth) => parts.slice(0, depth).join("/"));
+    const first = (read: (name: string) => string | undefined, where: (name: string) => string) => {
+      for (const name of ["AGENTS.md", "CLAUDE.md"]) {
+        const text = read(name)?.replaceAll("\r\n", "\n").trim();
+        if (text === undefined) continue;
+        if (Buffer.byteLength(text) > INSTRUCTIONS_LIMIT)
+          this.notice(`${where(name)} is over ${size(INSTRUCTIONS_LIMIT)}, so the model sees only its start and end.`);
+        return `Instructions from ${where(name)}:\n${clip(text, INSTRUCTIONS_LIMIT)}`;
+      }
+      return [];
+    };
+    return [
+      first(
+        (name) => readText(join(configFolder(), name)),
+        (name) => `the user's ${name}`,
+      ),
+      ...folders.map((folder) =>
+        first(
+          (name) => this.#read(join(folder, name)),
+          (name) => join(folder, name),
+        ),
+      ),
+    ].flat();
+  }
+
+  skills(): string[] {
+    const paths = this.project.empty
+      ? []
+      : [
+          ...new Bun.Glob(".agents/skills/*/SKILL.md").scanSync({
+            cwd: this.project.root,
+            dot: true,
+            followSymlinks: true,
+          }),
+        ];
+    const lines = paths.sort().flatMap((path) => {
+      const text = this.#read(path);
+      if (text === undefined) return [];
+      let description: unknown;
+      try {
+        description = (Bun.YAML.parse(/^---\r?\n(.*?)\n---/s.exec(text)?.[1] ?? "") as { description?: unknown } | null)
+          ?.description;
+      } catch {
+        // People write a bare colon in a description, which YAML forbids.
+        description = /^description:(.*)/m.exec(text)?.[1];
+      }
+      return `- ${path.split("/")[2]}: ${end(
+        "head",
+        String(description ?? "")
+          .replace(/\s+/g, " ")
+          .trim(),
+        300,
+      )}`;
+    });
+    return lines.length
+      ? [`Skills. When one fits, first read ${VIEW}/.agents/skills/NAME/SKILL.md:\n${lines.join("\n")}`]
+      : [];
+  }
+
+  /** The files that a task names as @path, @"a path" or @path:10-40. Anything else with an @ is left as text. */
+  mentions(task: string): string[] {
+    const found = task.matchAll(/(?<=^|[\s(])@(?:"(.+?)"|([^\s"]+?))(?::(\d+)(?:-(\d+))?)?(?=[.,;:!?)]*(?:\s|$))/g);
+    return [...new Map(found.map((match) => [match[0], match])).values()].flatMap(
+      ([mention, quoted, bare, from, to = from]) => {
+        const path = relative(this.project.root, resolve(this.project.root, this.project.start, quoted ?? bare ?? ""));
+        const text = this.#read(path, (why) => this.notice(`${mention} is not attached: ${why}.`));
+        if (text === undefined) return [];
+        const part = from
+          ? text
+              .split("\n")
+              .slice(Math.max(Number(from) - 1, 0), Number(to))
+              .join("\n")
+          : text;
+        if (from && !part) this.notice(`${mention} names lines that the file does not have.`);
+        return this.#attachment(join(VIEW, path), from && `${from}-${to}`, part);
+      },
+    );
+  }
+
+  /** An editor's open file or selection. Editors send these unasked, so a secret is still left out. */
+  fromEditor(file: string | undefined, lines: string | undefined, text: string): string[] {
+    const path = file && relative(this.project.root, file);
+    if (!path || !this.survey.isSecret(fromText(path)))
+      return [
+        this.#attachment(path && !path.startsWith("../") ? join(VIEW, path) : "(not in the project)", lines, text),
+      ];
+    this.notice(`${path} is not attached: it is hidden as a secret (see --unhide).`);
+    return [];
+  }
+
+  #attachment(path: string, lines: string | undefined, text: string): string {
+    if (Buffer.byteLength(text) > MENTION_LIMIT)
+      this.notice(`${path} is over ${size(MENTION_LIMIT)}, so only its start and end are attached.`);
+    return `<file path="${path}"${lines ? ` lines="${lines}"` : ""}>\n${clip(text, MENTION_LIMIT).trimEnd()}\n</file>`;
+  }
+
+  /** Only text that the sandbox could read too. */
+  #read(path: string, refuse: (why: string) => void = () => {}): string | undefined {
+    let real: string;
+    try {
+      real = realpathSync(join(this.project.root, path));
+    } catch {
+      return;
+    }
+    const inside = fromText(relative(this.project.root, real));
+    const stats = statSync(real);
+    if (this.project.empty || /^\.\.(\/|$)/.test(inside)) refuse("it is outside the project");
+    else if (this.survey.isSecret(inside) || this.survey.whyHidden(inside))
+      refuse("it is hidden as a secret (see --unhide)");
+    else if (stats.size > READ_LIMIT) refuse(`it is over ${size(READ_LIMIT)}`);
+    else if (stats.isFile()) {
+      const text = new TextDecoder().decode(readFileSync(real));
+      if (!text.includes("\0")) return text;
+      refuse("it is not UTF-8 text");
+    }
+  }
+}

@@ -1,0 +1,145 @@
+// The history and the model together: keeps each request inside the model's window, and counts what it costs.
+import { messageOf } from "../errors.ts";
+import type { Emit } from "../events.ts";
+import { Fault } from "../model/faults.ts";
+import type { Reply } from "../model/reply.ts";
+import type { Model, Request } from "../model.ts";
+import { count } from "../text.ts";
+import { BASH } from "../tools.ts";
+import { compact } from "./compact.ts";
+import { addUsage, type History, noUsage } from "./history.ts";
+import { bytesOf, type Message, withoutReasoning } from "./message.ts";
+
+const USUAL_WINDOW = 128_000;
+/** No model in use has less, so a shorter conversation need not ask. */
+const SMALLEST_WINDOW = 4096;
+const FULL = 0.8;
+
+export interface Options {
+  contextWindow?: number;
+  summariser?: Model;
+  onSent(): void;
+}
+
+export class Conversation {
+  /** Of the current task. */
+  usage = noUsage();
+  #bytesPerToken = 3.5;
+  #window?: number;
+  #measured = { messages: [] as Message[], count: 0, bytes: 0 };
+  #warned = false;
+
+  constructor(
+    readonly history: History,
+    public model: Model,
+    private readonly options: Options,
+    private readonly emit: Emit,
+  ) {}
+
+  add(message: Message): void {
+    this.history.add({ message });
+  }
+
+  useModel(model: Model): void {
+    [this.model, this.#window] = [model, undefined];
+  }
+
+  /** The model's next reply, not yet added. */
+  async next(signal: AbortSignal): Promise<Reply> {
+    const { history } = this;
+    history.useModel(this.model.endpoint.model);
+    if (this.#tokens() > SMALLEST_WINDOW * 0.6 && this.#tokens() > (await this.#knownWindow()) * FULL)
+      await this.compact(signal);
+    for (let tries = 0; ; tries++) {
+      try {
+        const reply = await this.#ask(
+          this.model,
+          { messages: history.messages, tools: [BASH], onSent: this.options.onSent },
+          signal,
+        );
+        // A count that is far too low comes from an endpoint that has dropped messages, or does not count.
+        if (reply.usage?.input) this.#bytesPerToken = Math.min(Math.max(this.#bytes() / reply.usage.input, 1), 5);
+        await this.#warnOfSilentCuts();
+        return reply;
+      } catch (error) {
+        if (!(error instanceof Fault) || tries === 3) throw error;
+        if (/bound to a different conversation|invalid.*signature/i.test(error.detail) && !tries)
+          history.add({ messages: history.messages.map(withoutReasoning) });
+        else if (error.action !== "shorten") throw error;
+        else {
+          this.#window = Math.min(error.window ?? Number.POSITIVE_INFINITY, Math.max(this.#tokens(), SMALLEST_WINDOW));
+          if (!(await this.compact(signal))) throw error;
+        }
+      }
+    }
+  }
+
+  /** Returns whether it got shorter. */
+  async compact(signal: AbortSignal): Promise<boolean> {
+    const { history, options } = this;
+    const [bytes, tokens] = [this.#bytes(), this.#tokens()];
+    const window = (await this.#knownWindow()) * this.#bytesPerToken;
+    const summarise = async (messages: Message[]) => {
+      this.emit({ type: "progress", text: "Summarising the conversation" });
+      const reply = await this.#ask(options.summariser ?? this.model, { messages }, signal, () => {}).catch((error) => {
+        signal.throwIfAborted();
+        this.emit({
+          type: "notice",
+          text: `No summary could be had, so older steps are cut instead. ${messageOf(error)}`,
+        });
+      });
+      return reply?.message.content ?? undefined;
+    };
+    const task = history.messages.findLast(({ role, content }) => role === "user" && history.tasks.has(content));
+    const target = Math.min(bytes * 0.45, window * 0.4);
+    const messages = await compact(history.messages, {
+      target,
+      room: Math.floor(Math.min(window / 2, 200_000)),
+      task,
+      summarise,
+    });
+    if (bytesOf(messages) > bytes * 0.9) return false;
+    history.add({ messages });
+    this.emit({
+      type: "notice",
+      text: `Shortened the conversation from about ${count(tokens, "token")} to ${this.#tokens().toLocaleString("en")}.`,
+    });
+    return true;
+  }
+
+  async #ask(model: Model, request: Omit<Request, "conversation">, signal: AbortSignal, emit?: Emit): Promise<Reply> {
+    const reply = await model.reply({ ...request, conversation: this.history.id }, signal, emit);
+    if (reply.usage) {
+      addUsage(this.usage, reply.usage);
+      this.history.add({ usage: reply.usage });
+    }
+    return reply;
+  }
+
+  async #knownWindow(): Promise<number> {
+    return this.#window ?? this.options.contextWindow ?? (await this.model.window()) ?? USUAL_WINDOW;
+  }
+
+  async #warnOfSilentCuts(): Promise<void> {
+    if (this.#warned || this.model.endpoint.provider !== "ollama") return;
+    this.#warned = true;
+    const window = await this.model.window();
+    if (window && window >= 32_000) return;
+    const text = `Ollama silently drops what does not fit its window (${window ? count(window, "token") : "size unknown"}), so the conversation is kept short. Start Ollama with OLLAMA_CONTEXT_LENGTH=64000.`;
+    this.#window = window ?? this.options.contextWindow ?? SMALLEST_WINDOW;
+    this.emit({ type: "notice", text });
+  }
+
+  /** Measures only what was appended since last time. */
+  #bytes(): number {
+    const { messages } = this.history;
+    const known = this.#measured.messages === messages ? this.#measured : { count: 0, bytes: 0 };
+    const added = messages.slice(known.count);
+    this.#measured = { messages, count: messages.length, bytes: known.bytes + (added.length && bytesOf(added)) };
+    return this.#measured.bytes;
+  }
+
+  #tokens(): number {
+    return Math.round(this.#bytes() / this.#bytesPerToken);
+  }
+}

@@ -1,0 +1,129 @@
+// A saved conversation: one JSON record a line, appended as things happen.
+import { appendFileSync, existsSync, readdirSync, readFileSync, statSync, truncateSync } from "node:fs";
+import { join } from "node:path";
+import type { Project } from "../changes/project.ts";
+import { UsageError } from "../errors.ts";
+import type { Usage } from "../events.ts";
+import { unlessAbsent } from "../sandbox/guest/paths.ts";
+import { checkFormat, FORMAT, tryLock, writeWhole } from "../state.ts";
+import { type Message, withoutReasoning } from "./message.ts";
+
+type Entry =
+  | { format: number }
+  /** `task` is what the user typed, without the context that the message adds. */
+  | { message: Message; task?: string }
+  /** Replaces all messages so far. */
+  | { messages: Message[] }
+  | { model: string }
+  | { usage: Usage }
+  | { host: string };
+
+export const ID = /^[\da-f]{8}$/;
+export const newId = (): string => crypto.randomUUID().slice(0, 8);
+export const noUsage = (): Usage => ({ input: 0, cached: 0, output: 0, cost: null });
+
+export function addUsage(total: Usage, { input, cached, output, cost }: Usage): void {
+  total.input += input;
+  total.cached += cached;
+  total.output += output;
+  if (cost !== null) total.cost = (total.cost ?? 0) + cost;
+}
+
+const folderOf = (project: Project, id = ""): string => join(project.state, "conversations", id);
+
+export interface Saved {
+  id: string;
+  folder: string;
+  time: Date;
+}
+
+/** This project's conversations, newest first. */
+export function conversations(project: Project): Saved[] {
+  const found = (unlessAbsent(() => readdirSync(folderOf(project))) ?? []).flatMap((id) => {
+    const folder = folderOf(project, id);
+    const time = unlessAbsent(() => statSync(join(folder, "history.jsonl")))?.mtime;
+    return time ? { id, folder, time } : [];
+  });
+  return found.sort((a, b) => b.time.getTime() - a.time.getTime());
+}
+
+export function findConversation(project: Project, id: string): Saved {
+  const [found, ...others] = conversations(project).filter((saved) => saved.id.startsWith(id));
+  if (!found || others.length)
+    throw new UsageError(
+      `${found ? "Several conversations here start with" : "There is no conversation here with the id"} ${id}: see \`glovebox list\`.`,
+    );
+  return found;
+}
+
+export function own({ id, folder }: Pick<Saved, "id" | "folder">): Disposable {
+  const lock = tryLock(folder);
+  if (!lock) throw new Error(`Conversation ${id} is open in another glovebox: use that one, or end it first.`);
+  return lock;
+}
+
+export class History {
+  readonly folder: string;
+  messages: Message[] = [];
+  /** What the user typed for each task, by the contents of the message that carried it. */
+  readonly tasks = new Map<string, string>();
+  readonly hosts: string[] = [];
+  readonly usage = noUsage();
+  model?: string;
+  readonly #file: string;
+  /** The length of the file without a line that a crash tore. */
+  #whole = 0;
+  #writing = false;
+
+  constructor(
+    project: Project,
+    readonly id: string = newId(),
+  ) {
+    this.folder = folderOf(project, id);
+    this.#file = join(this.folder, "history.jsonl");
+    if (!existsSync(this.#file)) return;
+    const bytes = readFileSync(this.#file);
+    this.#whole = bytes.lastIndexOf("\n") + 1;
+    for (const [n, line] of bytes.toString("utf8", 0, this.#whole).split("\n").slice(0, -1).entries()) {
+      let entry: Entry;
+      try {
+        entry = JSON.parse(line);
+      } catch {
+        throw new Error(`${this.#file} is damaged at line ${n + 1}: repair or remove that line.`);
+      }
+      this.#take(entry);
+    }
+  }
+
+  add(entry: Exclude<Entry, { format: number }>): void {
+    if (!this.#writing && this.#whole) truncateSync(this.#file, this.#whole);
+    else if (!this.#writing) writeWhole(this.#file, `{"format":${FORMAT}}\n`);
+    this.#writing = true;
+    appendFileSync(this.#file, `${JSON.stringify(entry)}\n`);
+    this.#take(entry);
+  }
+
+  useModel(model: string): void {
+    if (model !== this.model) this.add({ model });
+  }
+
+  /** Every call needs a result, or the next request is invalid. */
+  closeCalls(content: string): void {
+    const at = this.messages.findLastIndex(({ role }) => role !== "tool");
+    const last = this.messages[at];
+    const open = last?.role === "assistant" ? (last.tool_calls ?? []).slice(this.messages.length - at - 1) : [];
+    for (const { id } of open) this.add({ message: { role: "tool", tool_call_id: id, content } });
+  }
+
+  #take(entry: Entry): void {
+    if ("format" in entry) checkFormat(this.#file, entry.format);
+    else if ("messages" in entry) this.messages = entry.messages;
+    else if ("usage" in entry) addUsage(this.usage, entry.usage);
+    else if ("host" in entry) this.hosts.push(entry.host);
+    else if ("model" in entry) [this.model, this.messages] = [entry.model, this.messages.map(withoutReasoning)];
+    else {
+      this.messages.push(entry.message);
+      if (entry.task !== undefined) this.tasks.set(entry.message.content ?? "", entry.task);
+    }
+  }
+}

@@ -1,0 +1,73 @@
+// Everything that a front end sees or is asked. docs/scripting.md describes the events as --json prints them.
+
+export interface FileChange {
+  status: "added" | "modified" | "deleted" | "moved";
+  kind: "file" | "link" | "folder" | "git";
+  path: string;
+  from?: string;
+  /** A new mode, a link's target, or what happened in a repository. */
+  detail?: string;
+  /** Why it needs an explicit yes. */
+  flag?: string;
+  /** Why it cannot be applied now. */
+  held?: string;
+  /** Both versions, unless one is binary or huge. Valid until the change is applied. */
+  texts?(): { before: string; after: string } | undefined;
+}
+
+export interface Usage {
+  input: number;
+  cached: number;
+  output: number;
+  /** Dollars, or null where the endpoint reports no price. */
+  cost: number | null;
+}
+
+export type Ending =
+  { status: "done"; answer: string } | { status: "failed" | "limit"; reason: string } | { status: "interrupted" };
+
+export type Stop = "timeout" | "memory" | "disk" | "interrupted" | "lost" | "declined";
+
+export type Result = Ending & {
+  type: "result";
+  conversation: string | null;
+  steps: number;
+  applied: number;
+  waiting: number;
+  usage: Usage;
+  exitCode: number;
+};
+
+export type Event =
+  | { type: "task"; conversation: string; text: string }
+  | { type: "progress"; text: string }
+  | { type: "text" | "reasoning"; text: string }
+  | { type: "retry"; reason: string; seconds: number }
+  | { type: "command"; id: string; command: string }
+  | { type: "output"; id: string; text: string }
+  | { type: "exit"; id: string; status: number | null; stopped?: Stop; output: string; ms: number }
+  | { type: "changes"; files: FileChange[] }
+  | { type: "outcome"; outcome: "applied" | "waiting" | "discarded" | "undone"; count: number }
+  | { type: "notice"; text: string }
+  | Result;
+
+export type Question =
+  | { kind: "apply" | "undo" | "discard"; files: FileChange[]; midTask?: boolean }
+  | { kind: "host"; host: string; port: number; private: boolean; command?: string }
+  | { kind: "publish"; port: number }
+  | { kind: "run"; command: string }
+  | { kind: "continue"; reason: string };
+
+export interface Answer {
+  choice: "yes" | "no" | "always" | "later";
+  reason?: string;
+}
+
+export type Emit = (event: Event) => void;
+/** Resolves to nothing when nobody can be asked, or the signal ends the wait. */
+export type Ask = (question: Question, signal?: AbortSignal) => Promise<Answer | undefined>;
+
+export interface Frontend {
+  emit: Emit;
+  ask: Ask;
+}

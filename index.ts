@@ -1,0 +1,49 @@
+#!/usr/bin/env -S bun --no-env-file --config=/dev/null
+// The flags above keep Bun from loading the current folder's .env, and from running its bunfig.toml.
+import { Project } from "./changes/project.ts";
+import { parse } from "./cli/args.ts";
+import { HELP } from "./cli/options.ts";
+import { loadSettings } from "./cli/settings.ts";
+import { messageOf, UsageError } from "./errors.ts";
+import { version } from "./package.json";
+import { printFailure, withJson } from "./ui/json.ts";
+import { Terminal } from "./ui/terminal.ts";
+
+const argv = Bun.argv.slice(2);
+let json = argv.includes("--json");
+let terminal: Terminal | undefined;
+
+async function main(): Promise<number> {
+  const args = parse(argv);
+  if (args.command === "help" || args.command === "version") {
+    process.stdout.write(args.command === "help" ? HELP : `${version}\n`);
+    return 0;
+  }
+  const settings = loadSettings(args.flags);
+  if (args.command === "acp") return (await import("./ui/acp.ts")).serve(settings);
+  json = settings.json;
+  terminal = new Terminal(settings);
+  const frontend = json ? withJson(terminal) : terminal;
+  const project = new Project(args.folder);
+  if (!args.command) return (await import("./cli/run.ts")).run(args, project, settings, terminal, frontend);
+  if (args.command === "doctor") return (await import("./cli/setup.ts")).doctor(project, settings, terminal);
+  if (args.command === "login") return (await import("./cli/setup.ts")).login(settings, terminal).then(() => 0);
+  return (await import("./cli/saved.ts")).runSaved(args, project, settings, terminal, frontend);
+}
+
+function fail(error: unknown): number {
+  const exitCode = error instanceof UsageError ? 2 : 1;
+  terminal?.close();
+  printFailure(messageOf(error), exitCode, json);
+  return exitCode;
+}
+
+process.on("uncaughtException", (error) => process.exit(fail(error)));
+main()
+  .catch(fail)
+  .then(async (exitCode) => {
+    terminal?.close();
+    // A pipe takes its bytes slowly, and exiting would cut them off.
+    await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done))));
+    process.exit(exitCode);
+  });

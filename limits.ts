@@ -1,0 +1,63 @@
+// What stops a task that would not stop by itself.
+import type { Usage } from "./events.ts";
+import { count } from "./text.ts";
+
+export class Budget {
+  steps = 0;
+  #from = { steps: 0, cost: 0 };
+
+  constructor(
+    private readonly limits: { maxSteps: number; maxCost: number },
+    private readonly usage: Usage,
+  ) {}
+
+  exceeded(): string | undefined {
+    const { maxSteps, maxCost } = this.limits;
+    const cost = this.usage.cost ?? 0;
+    if (this.steps - this.#from.steps >= maxSteps)
+      return `The task has reached its step limit: ${count(this.steps, "step")} (--max-steps).`;
+    if (cost - this.#from.cost >= maxCost)
+      return `The task has reached its cost limit: $${cost.toFixed(2)} (--max-cost).`;
+  }
+
+  renew(): void {
+    this.#from = { steps: this.steps, cost: this.usage.cost ?? 0 };
+  }
+}
+
+const MISSES = 3;
+const REPEATS = { nudge: 3, stop: 6 };
+
+/** Notices a model that is getting nowhere. Each method returns what to tell it. */
+export class Rut {
+  /** Why the task must stop. */
+  stuck?: string;
+  #misses = 0;
+  #last = "";
+  #repeats = 0;
+
+  badCall(error: string): string {
+    this.#miss("sent a tool call that could not be run");
+    return error;
+  }
+
+  unfinished(cutOff: boolean): string {
+    this.#miss(cutOff ? "was cut off at its length limit" : "sent an empty reply");
+    return `[glovebox: Your reply was ${cutOff ? "cut off at the length limit. Go on from where it stopped" : "empty. Call the tool, or answer"}.]`;
+  }
+
+  ran(command: string, result: string): string {
+    // Each command's log has a number of its own.
+    const step = `${command}\0${result.replace(/\d+\.log\b/g, "")}`;
+    this.#repeats = step === this.#last ? this.#repeats + 1 : 1;
+    [this.#last, this.#misses] = [step, 0];
+    if (this.#repeats >= REPEATS.stop)
+      this.stuck = `The model repeated one command ${this.#repeats} times with the same result: rephrase the task, or try another --model.`;
+    if (this.#repeats < REPEATS.nudge) return result;
+    return `${result}\n[glovebox: You have repeated this command ${this.#repeats} times with the same result. Try something else, or say what blocks you.]`;
+  }
+
+  #miss(what: string): void {
+    if (++this.#misses >= MISSES) this.stuck = `The model ${what} ${MISSES} times in a row: try another --model.`;
+  }
+}

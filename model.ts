@@ -1,0 +1,210 @@
+// One streamed, retried request.
+import { setTimeout as sleep } from "node:timers/promises";
+import OpenAI from "openai";
+import { Stream } from "openai/streaming";
+import type { Message } from "./conversation/message.ts";
+import type { Emit } from "./events.ts";
+import { Fault, toFault, transient } from "./model/faults.ts";
+import { cacheFields, PROVIDERS, type Provider, type ProviderName } from "./model/providers.ts";
+import { type Reply, ReplyBuilder } from "./model/reply.ts";
+import { lookUpWindow } from "./model/window.ts";
+
+const RETRIES = 5;
+const LONGEST_WAIT = 300;
+
+export interface Endpoint {
+  baseUrl: string;
+  provider: ProviderName;
+  model: string;
+  key?: string;
+  effort?: string;
+  /** Seconds without a byte, keep-alives included, that count as a stall. */
+  idleTimeout: number;
+}
+
+export interface Request {
+  messages: Message[];
+  tools?: object[];
+  conversation: string;
+  /** Called once the request is on its way. */
+  onSent?(): void;
+}
+
+export class Model {
+  readonly #client: OpenAI;
+  /** Fields that this endpoint turned out to need, or to reject. */
+  readonly #learned: Record<string, unknown> = {};
+  #window?: number;
+  #askedWindow = false;
+  #answered = false;
+
+  constructor(
+    readonly endpoint: Endpoint,
+    private readonly emit: Emit,
+  ) {
+    const { baseUrl, key, provider } = endpoint;
+    // The package would take these from the environment, and send them to any endpoint.
+    delete process.env.OPENAI_CUSTOM_HEADERS;
+    const defaultHeaders = {
+      ...(!key && { Authorization: null }),
+      ...(provider === "openrouter" && { "X-OpenRouter-Title": "glovebox", "X-OpenRouter-Categories": "cli-agent" }),
+    };
+    this.#client = new OpenAI({
+      baseURL: baseUrl,
+      apiKey: key ?? "none",
+      adminAPIKey: null,
+      organization: null,
+      project: null,
+      defaultHeaders,
+      maxRetries: 0,
+      timeout: 2 ** 31 - 1,
+      logLevel: "off",
+    });
+  }
+
+  /** In tokens, where the endpoint will say. */
+  async window(): Promise<number | undefined> {
+    const { provider, baseUrl, model } = this.endpoint;
+    // Ollama knows only once the model is loaded.
+    if (!this.#askedWindow)
+      this.#window = await lookUpWindow((url) => this.#client.get(url, { timeout: 5000 }), provider, baseUrl, model);
+    this.#askedWindow = provider !== "ollama" || this.#answered;
+    return this.#window;
+  }
+
+  /** Proves that the endpoint answers and takes the key, at no cost. */
+  async check(): Promise<void> {
+    await this.#client
+      .get(this.endpoint.provider === "openrouter" ? "/key" : "/models", { timeout: 15_000 })
+      .catch((error) => {
+        const fault = toFault(error, this.endpoint);
+        if (fault.status !== 404) throw fault;
+      });
+  }
+
+  async reply(request: Request, signal: AbortSignal, emit: Emit = this.emit): Promise<Reply> {
+    for (let retries = 0, adapted = 0; ; ) {
+      try {
+        return await this.#attempt(request, signal, emit);
+      } catch (error) {
+        signal.throwIfAborted();
+        const fault = toFault(error, this.endpoint);
+        if (fault.action === "stop" && adapted++ < 4 && this.#adapt(fault, request)) continue;
+        if (fault.action !== "retry") throw fault;
+        // An endpoint that has never answered is more likely mistyped than restarting.
+        if (fault.status === 0 && !this.#answered && retries > 0) throw fault;
+        const seconds = fault.wait ?? 2 ** retries * (0.75 + Math.random() / 4);
+        if (seconds > LONGEST_WAIT)
+          throw new Fault(
+            `${fault.message}. It asks for a wait of ${Math.ceil(seconds / 60)} minutes: go on later with --continue.`,
+          );
+        if (retries++ === RETRIES)
+          throw new Fault(
+            `${fault.message.replace(/\.$/, "")}. Gave up after ${RETRIES + 1} tries: go on later with --continue.`,
+          );
+        this.emit({ type: "retry", reason: fault.message, seconds: Math.round(seconds * 10) / 10 });
+        await sleep(seconds * 1000, undefined, { signal });
+      }
+    }
+  }
+
+  #fields({ conversation }: Request): Record<string, unknown> {
+    const { provider, effort, model } = this.endpoint;
+    return { ...PROVIDERS[provider].fields({ effort, conversation }), ...cacheFields(model), ...this.#learned };
+  }
+
+  /** Changes the request where the endpoint's complaint says how. */
+  #adapt({ status, detail }: Fault, request: Request): boolean {
+    const learn = (field: string, value: unknown, text?: string) => {
+      if (field in this.#learned && this.#learned[field] === value) return false;
+      this.#learned[field] = value;
+      if (text) this.emit({ type: "notice", text });
+      return true;
+    };
+    const affordable = Number(/can only afford (\d+)/.exec(detail)?.[1]);
+    if (affordable >= 1000)
+      return learn("max_tokens", affordable, `Credit is low: replies are capped at ${affordable} tokens.`);
+    if (status !== 400 && status !== 422) return false;
+    if (detail.includes("tools with reasoning_effort"))
+      return learn("reasoning_effort", "none", `${this.endpoint.model} takes tools here only with reasoning off.`);
+    const lacks = detail.includes("thought_signature")
+      ? "gemini"
+      : /reasoning_content.*(passed back|missing)|missing.*reasoning_content/i.test(detail)
+        ? "deepseek"
+        : undefined;
+    if (lacks && this.endpoint.provider !== lacks) {
+      this.endpoint.provider = lacks;
+      return true;
+    }
+    const sent = Object.entries(this.#fields(request)).filter(([, value]) => value !== undefined);
+    const rejected = sent.find(([field]) => new RegExp(`\\b${field.replace("_", ".")}\\b`).test(detail))?.[0];
+    return (
+      !!rejected &&
+      learn(
+        rejected,
+        undefined,
+        rejected.startsWith("reasoning")
+          ? `${this.endpoint.model} does not take this --effort, so it is left out.`
+          : undefined,
+      )
+    );
+  }
+
+  async #attempt(request: Request, signal: AbortSignal, emit: Emit): Promise<Reply> {
+    const { model, provider, idleTimeout, baseUrl } = this.endpoint;
+    const { mend }: Provider = PROVIDERS[provider];
+    const messages = mend
+      ? request.messages.map((message) => (message.role === "assistant" ? mend(message) : message))
+      : request.messages;
+    const body = { model, stream: true, ...this.#fields(request), tools: request.tools, messages };
+    const stall = new AbortController();
+    const timer = setTimeout(() => stall.abort(), idleTimeout * 1000);
+    let last = "";
+    // The package swallows keep-alives and the closing [DONE], so the bytes are watched on their way to it.
+    const watcher = new TransformStream<Uint8Array, Uint8Array>({
+      transform(bytes, stream) {
+        timer.refresh();
+        last = (last + Buffer.from(bytes.subarray(-500)).toString()).slice(-500);
+        stream.enqueue(bytes);
+      },
+    });
+    const builder = new ReplyBuilder(emit);
+    try {
+      // Bun's own five-minute timeout would cut a long think short.
+      const options = {
+        body,
+        stream: true,
+        signal: AbortSignal.any([signal, stall.signal]),
+        fetchOptions: { timeout: false } as never,
+      };
+      const pending = this.#client.post("/chat/completions", options).asResponse();
+      if (request.onSent) setTimeout(request.onSent, this.#answered ? 0 : 5);
+      const response = await pending;
+      for await (const chunk of Stream.fromSSEResponse(
+        new Response(response.body?.pipeThrough(watcher)),
+        new AbortController(),
+        this.#client,
+      ))
+        builder.add(chunk);
+      signal.throwIfAborted();
+      if (!builder.finish && !last.includes("[DONE]") && /json|html/.test(response.headers.get("content-type") ?? "")) {
+        throw /"error"/.test(last)
+          ? new Error(last)
+          : new Fault(`${baseUrl} did not answer with a stream of chat completions: check --base-url.`);
+      }
+    } catch (error) {
+      if (!stall.signal.aborted) throw error;
+    } finally {
+      clearTimeout(timer);
+    }
+    if (stall.signal.aborted && !builder.finish) throw transient(`The model sent nothing for ${idleTimeout} s`);
+    if (builder.finish === "error" || (!builder.finish && !last.includes("[DONE]")))
+      throw transient("The model's reply broke off");
+    this.#answered = true;
+    if (builder.fingerprint === "fp_ollama" && provider === "other")
+      [this.endpoint.provider, this.#askedWindow] = ["ollama", false];
+    return builder.build(
+      new Set(request.messages.flatMap((message) => (message.role === "tool" ? message.tool_call_id : []))),
+    );
+  }
+}

@@ -1,0 +1,96 @@
+// Reads a failed request: whether to try again, shorten the conversation, or tell the user what to fix.
+import { messageOf } from "../errors.ts";
+import { end, oneLine } from "../text.ts";
+
+const OVERFLOW =
+  /context_length_exceeded|maximum context length|exceeds the (maximum allowed input|context window|available context)|prompt (is )?too long|request_too_large|input token count.*exceeds|exceed_context_size|longer than the context length/i;
+const WINDOW = /(?:context length is|"n_ctx":|tokens allowed \(|tokens > |input length of) ?(\d+)/;
+const NO_TOOLS = /support(s)? tool|--jinja|--enable-auto-tool-choice|tools with reasoning_effort/i;
+
+export class Fault extends Error {
+  /** Everything that the endpoint said. */
+  detail = "";
+  status?: number;
+  action: "retry" | "shorten" | "stop" = "stop";
+  /** Seconds that the endpoint asked for. */
+  wait?: number;
+  /** The model's window in tokens, if the endpoint named it. */
+  window?: number;
+}
+
+export const transient = (reason: string): Fault => Object.assign(new Fault(reason), { action: "retry" });
+
+interface Failure {
+  status?: number;
+  headers?: Headers;
+  error?: unknown;
+  code?: unknown;
+  cause?: Failure;
+}
+
+export function toFault(thrown: unknown, { baseUrl, model }: { baseUrl: string; model?: string }): Fault {
+  if (thrown instanceof Fault) return thrown;
+  const failure = thrown as Failure;
+  // Gemini wraps its errors in an array.
+  const body = (Array.isArray(failure.error) ? failure.error[0]?.error : failure.error) as
+    | { message?: unknown; code?: unknown; metadata?: { raw?: unknown } }
+    | undefined;
+  const status = failure.status ?? (Number(body?.code) >= 400 ? Number(body?.code) : undefined);
+  const words = [
+    body?.message ?? (typeof body === "string" ? body : messageOf(failure.cause ?? thrown)),
+    body?.metadata?.raw ?? [],
+  ]
+    .flat()
+    .join(": ");
+  const said = oneLine(end("head", words.replace(/\s+/g, " ").replace(/\.$/, ""), 400));
+  const detail = `${words} ${JSON.stringify(failure.error ?? "")}`;
+  const { host } = new URL(baseUrl);
+  const fault = (message: string, more: Partial<Fault> = {}) =>
+    Object.assign(new Fault(message), { status, detail }, more);
+
+  const after = failure.headers?.get("retry-after");
+  const wait = after
+    ? Math.max(0, Number.isNaN(Number(after)) ? (Date.parse(after) - Date.now()) / 1000 : Number(after))
+    : undefined;
+  const retry = () =>
+    fault(`${host}: ${status ? `${status} ` : ""}${said.replace(/^\d{3} /, "")}`, {
+      action: "retry",
+      wait: Number.isNaN(wait) ? undefined : wait,
+    });
+
+  if (detail.includes("openrouter_in_flight_budget")) return retry();
+  if (status === 402 || detail.includes("insufficient_quota"))
+    return fault(`${host} says that the credit is spent (${said}): add credit, then go on with --continue.`);
+  if (status === 429 || /rate.?limit/i.test(detail)) return retry();
+  if (status === 413 || OVERFLOW.test(detail)) {
+    return fault(
+      `The request is too long for ${model} (${said}): give it less, or pick a model with a larger window.`,
+      { action: "shorten", window: Number(WINDOW.exec(detail)?.[1]) || undefined },
+    );
+  }
+  if (status === 401 || /API_KEY_INVALID|valid API key/i.test(detail))
+    return fault(`${host} did not accept the API key (${said}): run \`glovebox login\`, or set GLOVEBOX_API_KEY.`, {
+      status: 401,
+    });
+  if (NO_TOOLS.test(detail))
+    return fault(
+      `${model} cannot call tools at ${host} (${said}): pick another with --model, or turn tool calls on in the server.`,
+    );
+  if (
+    status === 404 ||
+    (status === 400 && /not a valid model|model.*(not found|not exist)|(invalid|unknown) model/i.test(detail))
+  ) {
+    return fault(`${host} does not know the model ${model} (${said}): check --model and --base-url.`);
+  }
+  if (status && status < 500 && status !== 408 && status !== 409)
+    return fault(`${host} refused the request (${status} ${said}).`);
+  const code = String(failure.cause?.code ?? failure.code);
+  if (!status && /CERT|TLS|SELF_SIGNED|UNABLE_TO_VERIFY/.test(code))
+    return fault(`${host} has a certificate that cannot be trusted (${said}): check --base-url.`);
+  if (/ConnectionRefused|ECONNREFUSED|ENOTFOUND/.test(code))
+    return fault(`Nothing answers at ${baseUrl}: check --base-url, and that the server is running.`, {
+      action: "retry",
+      status: 0,
+    });
+  return retry();
+}

@@ -1,0 +1,128 @@
+// Builds one reply from a stream's deltas. The openai package's own helper drops the reasoning fields.
+import type { AssistantMessage, ToolCall } from "../conversation/message.ts";
+import type { Emit, Usage } from "../events.ts";
+
+export interface Reply {
+  message: AssistantMessage;
+  finish?: string;
+  refusal?: string;
+  usage?: Usage;
+}
+
+type Json = Record<string, unknown>;
+const object = (value: unknown): Json => (value && typeof value === "object" ? (value as Json) : {});
+const objects = (value: unknown): Json[] => (Array.isArray(value) ? value.map(object) : []);
+const text = (value: unknown): string => (typeof value === "string" ? value : "");
+const number = (value: unknown): number => (typeof value === "number" && value > 0 ? value : 0);
+
+function usageOf(usage: Json): Usage {
+  // With the user's own key behind OpenRouter, "cost" is only OpenRouter's fee.
+  const upstream = usage.is_byok ? number(object(usage.cost_details).upstream_inference_cost) : 0;
+  return {
+    input: number(usage.prompt_tokens),
+    cached: number(object(usage.prompt_tokens_details).cached_tokens) || number(usage.prompt_cache_hit_tokens),
+    output: number(usage.completion_tokens),
+    cost: typeof usage.cost === "number" ? number(usage.cost) + upstream : null,
+  };
+}
+
+export class ReplyBuilder {
+  finish?: string;
+  usage?: Usage;
+  fingerprint = "";
+  #refusal = "";
+  readonly #message: AssistantMessage = { role: "assistant", content: "" };
+  readonly #calls: { index: unknown; call: ToolCall }[] = [];
+
+  constructor(private readonly emit: Emit) {}
+
+  add(chunk: unknown): void {
+    const { usage, choices, system_fingerprint } = object(chunk);
+    if (usage) this.usage = usageOf(object(usage));
+    this.fingerprint ||= text(system_fingerprint);
+    const choice = objects(choices)[0] ?? {};
+    const delta = object(choice.delta);
+    const message = this.#message;
+    this.finish = text(choice.finish_reason) || this.finish;
+    this.#refusal += text(delta.refusal);
+    for (const field of ["reasoning", "reasoning_content"] as const) {
+      if (typeof delta[field] === "string") message[field] = (message[field] ?? "") + delta[field];
+    }
+    if (Array.isArray(delta.reasoning_details)) message.reasoning_details ??= [];
+    for (const detail of objects(delta.reasoning_details)) this.#addDetail(detail);
+    for (const call of objects(delta.tool_calls)) this.#addCall(call);
+    const thought = text(delta.reasoning) || text(delta.reasoning_content);
+    if (thought) this.emit({ type: "reasoning", text: thought });
+    message.content += text(delta.content);
+    if (text(delta.content)) this.emit({ type: "text", text: text(delta.content) });
+  }
+
+  /** `used`: the call ids in the conversation so far. */
+  build(used: Set<string>): Reply {
+    const calls = this.#calls.map(({ call }) => call).filter((call) => call.function.name || call.function.arguments);
+    for (const call of calls) {
+      if (!call.id || used.has(call.id)) call.id = `call_${crypto.randomUUID().slice(0, 8)}`;
+      used.add(call.id);
+      // Providers reject a history with any other name.
+      call.function.name = call.function.name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed";
+    }
+    const message = {
+      ...this.#message,
+      content: this.#message.content?.toWellFormed() || null,
+      ...(calls.length > 0 && { tool_calls: calls }),
+    };
+    // Anthropic and Gemini reject reasoning that lost its signature, as when a reply was cut off.
+    const unsigned = ({ type, format, signature }: Json) =>
+      type === "reasoning.text" && /^(anthropic|google)/.test(text(format)) && !signature;
+    message.reasoning_details &&= message.reasoning_details.filter((detail) => !unsigned(detail));
+    if (message.reasoning_details) message.reasoning = undefined;
+    return { message, finish: this.finish, refusal: this.#refusal, usage: this.usage };
+  }
+
+  #addDetail(detail: Json): void {
+    const details = this.#message.reasoning_details ?? [];
+    const last = details.at(-1);
+    const field = { "reasoning.text": "text", "reasoning.summary": "summary" }[text(detail.type)];
+    if (
+      !field ||
+      !last ||
+      last.type !== detail.type ||
+      last.index !== detail.index ||
+      (last.signature && detail[field])
+    ) {
+      details.push({ ...detail });
+      return;
+    }
+    const given = Object.entries(detail).filter(([, value]) => value);
+    Object.assign(last, Object.fromEntries(given), { [field]: text(last[field]) + text(detail[field]) });
+  }
+
+  /** An index may be missing or the same for all, and an id may be empty or shared. */
+  #addCall({ index, id, function: part, extra_content }: Json): void {
+    const { name, arguments: given } = object(part);
+    const args = given && typeof given === "object" ? JSON.stringify(given) : text(given);
+    const numbered = typeof index === "number";
+    const candidates = this.#calls.filter((entry) => !numbered || entry.index === index);
+    let call = (text(id) ? candidates.findLast((entry) => !entry.call.id || entry.call.id === id) : candidates.at(-1))
+      ?.call;
+    const complete = (json: string) => json.trimEnd().endsWith("}") && isJson(json);
+    const startsAnother =
+      call && text(name) && call.function.name && (args || !numbered) && complete(call.function.arguments);
+    if (!call || startsAnother) {
+      call = { id: "", type: "function", function: { name: "", arguments: "" } };
+      this.#calls.push({ index, call });
+    }
+    call.id ||= text(id);
+    call.function.name ||= text(name);
+    call.function.arguments += args;
+    if (extra_content) call.extra_content = extra_content;
+  }
+}
+
+export function isJson(json: string): boolean {
+  try {
+    return object(JSON.parse(json)).constructor === Object && json.trimStart().startsWith("{");
+  } catch {
+    return false;
+  }
+}

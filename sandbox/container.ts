@@ -1,0 +1,209 @@
+// One conversation's container and volumes on the engine.
+import { readFileSync, readlinkSync } from "node:fs";
+import { hostname } from "node:os";
+import type { Duplex } from "node:stream";
+import type Docker from "dockerode";
+import type { Line } from "./guest/channel.ts";
+import { errorCode, unlessAbsent } from "./guest/paths.ts";
+import { BASE, MASK, SNAPSHOT, UPPER, VIEW } from "./guest/protocol.ts";
+import { Guest } from "./link.ts";
+
+const OWNER = "glovebox.owner";
+const PROCESS_LIMIT = 2048;
+/** What apt-get needs. */
+const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"];
+const LAYERS = ["upper", "work", "mask", "snapshot"] as const;
+// Under a name of its own, the guest outlives a `pkill bun`.
+const ENTRYPOINT = ["/opt/glovebox/guest", "--smol", "--no-env-file", "--config=/dev/null", "/opt/glovebox/guest.ts"];
+
+export interface Mounting {
+  /** The user's folder itself, or an uploaded snapshot. */
+  project?: string;
+  /** A rootless engine may not follow renamed folders or leave data in the lower layer. */
+  rootless: boolean;
+}
+
+export interface Limits {
+  memory: number;
+  cpus?: number;
+}
+
+/** Where process ids mean the same as here. */
+const machine = (): string => `${hostname()}/${unlessAbsent(() => readlinkSync("/proc/self/ns/pid")) ?? ""}`;
+
+const ignoreMissing = (error: { statusCode?: number }): void => {
+  if (error.statusCode !== 404) throw error;
+};
+
+const volume = (name: string, Target: string, ReadOnly = false) =>
+  ({ Type: "volume", Source: name, Target, ReadOnly, VolumeOptions: { NoCopy: true } }) as Docker.MountSettings;
+
+export class Container {
+  readonly name = `glovebox-${crypto.randomUUID().slice(0, 13)}`;
+  readonly #labels = { [OWNER]: `${machine()} ${process.pid}` };
+  #layers?: Promise<string[]>;
+
+  constructor(
+    private readonly docker: Docker,
+    private readonly image: string,
+    private readonly limits: Limits,
+  ) {}
+
+  /** Makes the container, with a view that the engine mounts when it starts. `binds` are read-only. */
+  async create({ project, rootless }: Mounting, binds: [source: string, target: string][]): Promise<void> {
+    if (this.#layers) await this.#remove(["view", "base"]);
+    this.#layers ??= Promise.all(LAYERS.map((layer) => this.#volume(layer)));
+    const [upper, work, mask, snapshot] = await this.#layers;
+    const escaped = (path = "") => path.replace(/[\\,:]/g, "\\$&");
+    const lower = `lowerdir=${escaped(mask)}:${escaped(project ?? snapshot)},xino=off${rootless ? ",userxattr" : ""}`;
+    const features = rootless ? "" : ",redirect_dir=on,metacopy=on";
+    const overlay = (o: string) => ({ type: "overlay", device: "overlay", o });
+    await Promise.all([
+      this.#volume(
+        "view",
+        overlay(`${lower},index=off,upperdir=${escaped(upper)},workdir=${escaped(work)}${features}`),
+      ),
+      this.#volume("base", overlay(lower)),
+    ]);
+    await this.#container(this.name, [
+      volume(`${this.name}-view`, VIEW),
+      volume(`${this.name}-base`, BASE, true),
+      volume(`${this.name}-upper`, UPPER, true),
+      ...binds.map(([Source, Target]) => ({ Type: "bind" as const, Source, Target, ReadOnly: true })),
+    ]);
+  }
+
+  start(proxy: (line: Line) => Promise<null>): Promise<Guest> {
+    return this.#start(this.name, proxy);
+  }
+
+  async stop(): Promise<void> {
+    await this.docker
+      .getContainer(this.name)
+      .stop({ t: 0 })
+      .catch((error) => {
+        if (error.statusCode !== 304) throw error;
+      });
+  }
+
+  /** Lends a guest that no command has had a chance to tamper with, and that can write to the layers. */
+  async withLayers(work: (guest: Guest) => Promise<void>): Promise<void> {
+    const name = `${this.name}-layers`;
+    const mounts = [
+      volume(`${this.name}-upper`, UPPER),
+      volume(`${this.name}-mask`, MASK),
+      volume(`${this.name}-snapshot`, SNAPSHOT),
+    ];
+    const container = await this.#container(name, mounts, ["MKNOD"]);
+    let guest: Guest | undefined;
+    try {
+      guest = await this.#start(name, () => Promise.reject(new Error("no network")));
+      await work(guest);
+    } finally {
+      await container.remove({ force: true, v: true }).finally(() => guest?.close("its work is done"));
+    }
+  }
+
+  async remove(): Promise<void> {
+    await this.#layers?.catch(() => {});
+    await this.#remove(["view", "base", ...LAYERS]);
+  }
+
+  async #remove(volumes: string[]): Promise<void> {
+    await this.docker.getContainer(this.name).remove({ force: true, v: true }).catch(ignoreMissing);
+    await Promise.all(
+      volumes.map((name) => this.docker.getVolume(`${this.name}-${name}`).remove().catch(ignoreMissing)),
+    );
+  }
+
+  /** Returns its path on the engine's machine. */
+  async #volume(name: string, DriverOpts?: Record<string, string>): Promise<string> {
+    const Name = `${this.name}-${name}`;
+    await this.docker.createVolume({ Name, Driver: "local", DriverOpts, Labels: this.#labels });
+    return DriverOpts ? "" : (await this.docker.getVolume(Name).inspect()).Mountpoint;
+  }
+
+  #container(name: string, Mounts: Docker.MountSettings[], more: string[] = []): Promise<Docker.Container> {
+    const { memory, cpus } = this.limits;
+    return this.docker.createContainer({
+      name,
+      Image: this.image,
+      Entrypoint: ENTRYPOINT,
+      Cmd: [],
+      Hostname: "glovebox",
+      WorkingDir: "/",
+      Labels: this.#labels,
+      Healthcheck: { Test: ["NONE"] },
+      OpenStdin: true,
+      StdinOnce: true,
+      AttachStdin: true,
+      HostConfig: {
+        Mounts,
+        NetworkMode: "none",
+        Init: true,
+        CapDrop: ["ALL"],
+        CapAdd: [...CAPABILITIES, ...more],
+        SecurityOpt: ["no-new-privileges"],
+        LogConfig: { Type: "none", Config: {} },
+        Memory: memory,
+        MemorySwap: memory,
+        NanoCpus: cpus && Math.round(cpus * 1e9),
+        PidsLimit: PROCESS_LIMIT,
+        ShmSize: 2 ** 29,
+        Ulimits: [{ Name: "core", Soft: 0, Hard: 0 }],
+      },
+    });
+  }
+
+  async #start(name: string, proxy: (line: Line) => Promise<null>): Promise<Guest> {
+    // dockerode's own attach() sends a request body, which Podman passes on to the guest's stdin.
+    const request = {
+      path: `/containers/${name}/attach?stream=1&stdin=1&stdout=1&stderr=1`,
+      method: "POST",
+      file: Buffer.alloc(0),
+      hijack: true,
+      isStream: true,
+      statusCodes: { 200: true },
+    };
+    const stream = await new Promise<Duplex>((resolve, reject) =>
+      this.docker.modem.dial(request as never, (error, socket) => (error ? reject(error) : resolve(socket as Duplex))),
+    );
+    const guest = new Guest(this.docker, stream, proxy);
+    await this.docker
+      .getContainer(name)
+      .start()
+      .catch((error) => {
+        guest.close("it did not start");
+        throw error;
+      });
+    return guest;
+  }
+}
+
+function isAbandoned(labels: Record<string, string> | undefined): boolean {
+  const [, where, pid] = /^(.*) (\d+)$/.exec(labels?.[OWNER] ?? "") ?? [];
+  if (where !== machine()) return false;
+  try {
+    process.kill(Number(pid), 0);
+  } catch (error) {
+    return errorCode(error) === "ESRCH";
+  }
+  return /^State:\tZ/m.test(unlessAbsent(() => readFileSync(`/proc/${pid}/status`, "utf8")) ?? "");
+}
+
+/** Removes what killed runs on this machine left behind. Another run may be doing the same. */
+export async function removeLeftovers(docker: Docker): Promise<void> {
+  const filters = { label: [OWNER] };
+  const [containers, { Volumes }] = await Promise.all([
+    docker.listContainers({ all: true, filters }),
+    docker.listVolumes({ filters }),
+  ]);
+  await Promise.allSettled(
+    containers
+      .filter(({ Labels }) => isAbandoned(Labels))
+      .map(({ Id }) => docker.getContainer(Id).remove({ force: true, v: true })),
+  );
+  await Promise.allSettled(
+    (Volumes ?? []).filter(({ Labels }) => isAbandoned(Labels)).map(({ Name }) => docker.getVolume(Name).remove()),
+  );
+}

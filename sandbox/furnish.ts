@@ -1,0 +1,107 @@
+// What a new container gets besides the view: an environment, the user's git identity, and piped input.
+import { openSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, relative, resolve } from "node:path";
+import { withoutCredentials } from "../changes/git.ts";
+import type { Project } from "../changes/project.ts";
+import { configFolder, readText, writeWhole } from "../state.ts";
+import { fromText, toText } from "./guest/paths.ts";
+import { type Item, PROXY_PORT, SCRATCH, VIEW } from "./guest/protocol.ts";
+import type { Source } from "./guest/transfer.ts";
+
+export const INPUT = `${SCRATCH}/input`;
+export type Parcel = Item & { source?: Source };
+
+const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
+
+/** Shell code for the first command's variables and folder. */
+export function firstState(project: Project, passed: Record<string, string>): string {
+  const proxy = `http://127.0.0.1:${PROXY_PORT}`;
+  const network = { http_proxy: proxy, https_proxy: proxy, no_proxy: "localhost,127.0.0.1,::1,0.0.0.0" };
+  const variables = {
+    ...network,
+    ...Object.fromEntries(Object.entries(network).map(([name, value]) => [name.toUpperCase(), value])),
+    NODE_USE_ENV_PROXY: "1",
+    NODE_EXTRA_CA_CERTS: "/etc/ssl/certs/ca-certificates.crt",
+    LANG: "C.UTF-8",
+    TERM: "dumb",
+    PAGER: "cat",
+    GIT_EDITOR: "true",
+    GIT_TERMINAL_PROMPT: "0",
+    GIT_CONFIG_SYSTEM: `${SCRATCH}/gitconfig`,
+    DEBIAN_FRONTEND: "noninteractive",
+    PYTHONUNBUFFERED: "1",
+    PIP_BREAK_SYSTEM_PACKAGES: "1",
+    PIP_ROOT_USER_ACTION: "ignore",
+    npm_config_update_notifier: "false",
+    ...passed,
+  };
+  const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${quoted(value)}\n`);
+  return fromText(
+    `${exports.join("")}export PATH=$PATH:/opt/glovebox/bin\numask ${process.umask().toString(8)}\ncd -- ${quoted(join(VIEW, project.start))}\n`,
+  );
+}
+
+export const folderItem = (path: string): Parcel => ({
+  path,
+  shape: { kind: "folder", mode: 0o755, size: 0, mtime: Date.now() },
+});
+
+export function fileItem(path: string, file: string): Parcel {
+  const { size, mtimeMs } = statSync(file);
+  return {
+    path,
+    shape: { kind: "file", mode: 0o644, size, mtime: mtimeMs },
+    source: { size, open: () => openSync(file, "r") },
+  };
+}
+
+/** Writes the settings into `folder` on the host, and returns them as items for the container's root. */
+export function gitSettings(project: Project, folder: string): Parcel[] {
+  const settings = new Map(
+    toText(project.git(["config", "--null", "--get-regexp", "^user\\.(name|email)$"]))
+      .split("\0")
+      .map((line) => line.split("\n", 2) as [string, string]),
+  );
+  const identity = ["name", "email"].map(
+    (key) =>
+      `${key} = ${JSON.stringify(settings.get(`user.${key}`) ?? (key === "name" ? "glovebox" : "glovebox@localhost"))}`,
+  );
+  // Only the user's own settings may name a file to read: a project's could name any.
+  const named = toText(project.git(["config", "--global", "--includes", "--path", "core.excludesfile"])).trim();
+  const files = {
+    gitignore: readText(resolve(homedir(), named || join(dirname(configFolder()), "git/ignore"))) ?? "",
+    gitconfig: `[user]\n${identity.join("\n")}\n[safe]\ndirectory = *\n[core]\nexcludesFile = ${SCRATCH}/gitignore\n[gc]\nauto = 0\n[maintenance]\nauto = false\n`,
+  };
+  return Object.entries(files).map(([name, text]) => {
+    writeWhole(join(folder, name), text);
+    return fileItem(`${SCRATCH}/${name}`, join(folder, name));
+  });
+}
+
+/** A linked worktree or a submodule keeps its git folder outside the project. Returns read-only binds for it. */
+export function outsideGit(project: Project, folder: string): [source: string, target: string][] {
+  const named = /^gitdir: (.*)/.exec(project.read(".git"))?.[1];
+  if (!named) return [];
+  const own = resolve(project.root, named);
+  const common = resolve(own, readText(join(own, "commondir"))?.trim() ?? ".");
+  const config = readText(join(common, "config")) ?? "";
+  // The folder must name this project in return, or a ".git" file could put any folder of the host in view.
+  const back =
+    readText(join(own, "gitdir"))
+      ?.trim()
+      .replace(/\/\.git$/, "") ?? /^\s*worktree = (.*)/m.exec(config)?.[1];
+  if (
+    !back ||
+    resolve(own, back) !== project.root ||
+    !`${own}/`.startsWith(`${common}/`) ||
+    own.startsWith(`${project.root}/`)
+  )
+    return [];
+  const target = resolve(resolve(VIEW, named), relative(own, common));
+  writeWhole(join(folder, "outside-config"), withoutCredentials(config).replace(/^\s*worktree = .*/m, ""));
+  return [
+    [common, target],
+    [join(folder, "outside-config"), join(target, "config")],
+  ];
+}

@@ -1,0 +1,201 @@
+// Many calls over one byte stream. Each call has a line of its own: bytes both ways with back-pressure, then a result.
+// A frame is: kind (1 byte), line (4), length (4), body.
+import { Duplex } from "node:stream";
+
+const [OPEN, DATA, END, CREDIT, RESULT, FAIL] = [0, 1, 2, 3, 4, 5];
+const HEADER = 9;
+const WINDOW = 2 ** 21;
+const MAX_DATA = 2 ** 18;
+const MAX_FRAME = 2 ** 28;
+const MAX_LINES = 2048;
+
+type Send = (kind: number, body?: Buffer) => void;
+export type Handler = (name: string, args: unknown, line: Line) => unknown;
+
+/** The other end is gone, or has stopped making sense. */
+export class ChannelClosed extends Error {}
+
+const json = (value: unknown): Buffer => Buffer.from(JSON.stringify(value ?? null));
+
+export class Line extends Duplex {
+  readonly #outcome = Promise.withResolvers<unknown>();
+  readonly result = this.#outcome.promise;
+  /** The other end has sent all that it will. */
+  heardAll = false;
+  /** Frames received so far. */
+  traffic = 0;
+  #credit = WINDOW;
+  #owed = 0;
+  #over = false;
+  #resume?: () => void;
+
+  constructor(private readonly send: Send) {
+    super({ autoDestroy: false });
+    // A failure is reported by whichever of the two the caller waits on.
+    this.result.catch(() => {});
+    this.on("error", () => {});
+  }
+
+  override _write(chunk: Buffer, encoding: BufferEncoding, done: () => void): void {
+    let rest = chunk;
+    while (rest.length && !this.#over) {
+      if (!this.#credit) {
+        this.#resume = () => this._write(rest, encoding, done);
+        return;
+      }
+      const size = Math.min(rest.length, this.#credit, MAX_DATA);
+      this.#credit -= size;
+      this.send(DATA, rest.subarray(0, size));
+      rest = rest.subarray(size);
+    }
+    done();
+  }
+
+  override _final(done: () => void): void {
+    if (!this.#over) this.send(END);
+    done();
+  }
+
+  override _read(): void {
+    if (this.#owed < WINDOW / 4 || this.#over) return;
+    const owed = this.#owed;
+    this.#owed = 0;
+    this.send(CREDIT, json(owed));
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    if (!this.#over) this.send(FAIL, json(error?.message ?? "cancelled"));
+    this.#over = true;
+    this.#outcome.reject(error ?? new Error("cancelled"));
+    done(error);
+  }
+
+  /** Sends the result after everything written so far. */
+  answer(value: unknown): void {
+    const send = () => {
+      if (!this.#over) this.send(RESULT, json(value));
+      this.#over = true;
+    };
+    if (this.writableFinished) send();
+    else this.once("finish", send).end();
+  }
+
+  receive(kind: number, body: Buffer): void {
+    this.traffic++;
+    if (kind === DATA) {
+      this.#owed += body.length;
+      if (this.#owed > WINDOW) throw new Error("data beyond its credit");
+      this.push(body);
+      return;
+    }
+    const value: unknown = kind === END ? null : JSON.parse(body.toString());
+    this.#over ||= kind === RESULT || kind === FAIL;
+    this.heardAll ||= kind !== CREDIT;
+    if (kind === END || kind === RESULT) this.push(null);
+    if (kind === RESULT) this.#outcome.resolve(value);
+    if (kind === FAIL) this.destroy(new Error(String(value)));
+    if (kind === CREDIT) {
+      if (!Number.isInteger(value) || Number(value) <= 0) throw new Error("a bad credit");
+      this.#credit = Math.min(WINDOW, this.#credit + Number(value));
+    }
+    const resume = this.#resume;
+    this.#resume = undefined;
+    resume?.();
+  }
+}
+
+export class Channel {
+  closed?: ChannelClosed;
+  readonly #lines = new Map<number, Line>();
+  #chunks: Buffer[] = [];
+  #buffered = 0;
+  #needed = HEADER;
+
+  /** One end numbers its lines from 1 and the other from 2. */
+  constructor(
+    private nextId: 1 | 2,
+    private readonly write: (frame: Buffer) => void,
+    private readonly handle: Handler,
+  ) {}
+
+  open(name: string, args?: unknown): Line {
+    const id = this.nextId;
+    this.nextId += 2;
+    const line = this.#line(id);
+    if (this.closed) line.destroy(this.closed);
+    else this.#send(id, OPEN, json([name, args]));
+    return line;
+  }
+
+  /** Takes the other end's bytes, cut anywhere. */
+  feed(chunk: Buffer): void {
+    if (this.closed) return;
+    this.#chunks.push(chunk);
+    this.#buffered += chunk.length;
+    if (this.#buffered < this.#needed) return;
+    let rest = this.#chunks.length === 1 ? chunk : Buffer.concat(this.#chunks);
+    try {
+      for (;;) {
+        this.#needed = HEADER + (rest.length < HEADER ? 0 : rest.readUInt32BE(5));
+        if (this.#needed > MAX_FRAME || (rest[0] ?? 0) > FAIL) throw new Error("a bad frame");
+        if (rest.length < this.#needed) break;
+        this.#receive(rest.readUInt32BE(1), rest.readUInt8(0), rest.subarray(HEADER, this.#needed));
+        rest = rest.subarray(this.#needed);
+      }
+    } catch (error) {
+      this.close(`it sent ${(error as Error).message}`);
+    }
+    this.#chunks = rest.length ? [rest] : [];
+    this.#buffered = rest.length;
+  }
+
+  close(reason: string): void {
+    this.closed ??= new ChannelClosed(reason);
+    for (const line of this.#lines.values()) line.destroy(this.closed);
+  }
+
+  #receive(id: number, kind: number, body: Buffer): void {
+    if (kind !== OPEN) {
+      this.#lines.get(id)?.receive(kind, body);
+      if (kind === RESULT || kind === FAIL) this.#lines.delete(id);
+      return;
+    }
+    if (id % 2 === this.nextId % 2 || this.#lines.has(id)) throw new Error("a line number that is not its own");
+    const [name, args] = JSON.parse(body.toString());
+    const line = this.#line(id);
+    if (this.#lines.size > MAX_LINES) line.destroy(new Error("too many connections"));
+    else
+      Promise.try(() => this.handle(name, args, line)).then(
+        (value) => line.answer(value),
+        (error) => line.destroy(error),
+      );
+  }
+
+  #line(id: number): Line {
+    const line = new Line((kind, body) => this.#send(id, kind, body));
+    this.#lines.set(id, line);
+    return line;
+  }
+
+  #send(id: number, kind: number, body: Buffer = Buffer.alloc(0)): void {
+    if (kind === RESULT || kind === FAIL) this.#lines.delete(id);
+    if (this.closed) return;
+    const frame = Buffer.allocUnsafe(HEADER + body.length);
+    frame.writeUInt32BE(body.length, frame.writeUInt32BE(id, frame.writeUInt8(kind)));
+    body.copy(frame, HEADER);
+    this.write(frame);
+  }
+}
+
+/** Carries a connection over a line, until the connection closes. */
+export function splice(socket: Duplex, line: Line): Promise<null> {
+  socket.on("error", (error) => line.destroy(error));
+  line.on("close", () => socket.destroy());
+  socket.pipe(line).pipe(socket);
+  // Once the other end has let go, a peer that keeps its half open must not keep the socket.
+  line.result.then(
+    () => (socket.writableFinished ? socket.destroy() : socket.once("finish", () => socket.destroy())),
+    () => {},
+  );
+  return new Promise((resolve) => socket.on("close", () => resolve(null)));
+}

@@ -1,0 +1,115 @@
+// Runs a command in a fresh bash, and keeps track of what it leaves running.
+import { dlopen } from "bun:ffi";
+import { closeSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { constants } from "node:os";
+import type { Line } from "./channel.ts";
+import { Output } from "./output.ts";
+import { unlessAbsent } from "./paths.ts";
+import { kill, markFor, memoryKills, nearProcessLimit, processes } from "./processes.ts";
+import { type Job, type Ran, VIEW } from "./protocol.ts";
+
+const O_CLOEXEC = 0o2000000;
+const LIVE = { ms: 50, bytes: 8192 };
+const BASH = Bun.which("bash") ?? "/bin/bash";
+const [SCRIPT, STATE] = ["/dev/shm/command", "/dev/shm/.state"];
+
+// Bun's own pipes are sockets, and on a socket `echo hi >/dev/stderr` fails.
+const libc = dlopen("libc.so.6", { pipe2: { args: ["ptr", "i32"], returns: "i32" } }).symbols;
+
+const started = new Map<number, Omit<Job, "pids">>();
+let count = 0;
+let running: { id: number; stopped?: "disk" } | undefined;
+
+/** The state is saved twice over: a command may replace the trap, or exit before the last line. */
+const wrapper = (id: number): string => `ulimit -x ${markFor(id)}; echo 1000 >/proc/self/oom_score_adj
+. ${STATE}
+__save() { { printf 'umask '; umask; printf 'cd -- %q\\n' "$PWD"; export -p; } >|${STATE}; }
+trap '{ set +eux; __save; } 2>/dev/null' EXIT
+. ${SCRIPT}
+{ __status=$?; set +eux; __save; } 2>/dev/null
+exit $__status`;
+
+function spawn(id: number): { shell: Bun.Subprocess; pipe: number } {
+  const ends = new Int32Array(2);
+  if (libc.pipe2(ends, O_CLOEXEC)) throw new Error("no pipe could be made");
+  const [pipe = -1, end] = ends;
+  try {
+    // A session of its own keeps `kill 0` away from the guest.
+    const options = { cwd: VIEW, env: process.env, detached: true };
+    return { shell: Bun.spawn([BASH, "-c", wrapper(id)], { ...options, stdio: ["ignore", end, end] }), pipe };
+  } finally {
+    closeSync(end as number);
+  }
+}
+
+/** Reads until the last writer has gone, which a background job may put off for long. */
+async function drain(pipe: number, output: Output, line: Line): Promise<void> {
+  let recent: Buffer | undefined;
+  const show = () => {
+    if (recent && line.writable && !line.writableNeedDrain) line.write(recent);
+    recent = undefined;
+  };
+  for await (const bytes of Bun.file(pipe).stream()) {
+    const chunk = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    output.add(chunk);
+    if (!recent) setTimeout(show, LIVE.ms);
+    recent = (recent && chunk.length < LIVE.bytes ? Buffer.concat([recent, chunk]) : chunk).subarray(-LIVE.bytes);
+  }
+}
+
+export async function run(command: string, state: string, cap: number, line: Line): Promise<Omit<Ran, "changed">> {
+  const crowded = nearProcessLimit();
+  if (crowded) await kill();
+  const id = ++count;
+  const current: typeof running = { id };
+  const kills = memoryKills();
+  for (const path of [SCRIPT, STATE]) rmSync(path, { force: true });
+  writeFileSync(SCRIPT, command);
+  writeFileSync(STATE, state, "latin1");
+
+  const output = new Output(id, cap);
+  const { shell, pipe } = spawn(id);
+  running = current;
+  const drained = drain(pipe, output, line)
+    .catch(() => {})
+    .finally(() => closeSync(pipe));
+  let killed: Promise<void> | undefined;
+  line.resume().on("end", () => {
+    if (running !== current) return;
+    shell.kill("SIGKILL");
+    killed = kill(id);
+  });
+  await shell.exited;
+  running = undefined;
+  await killed;
+  // Two naps, so that the event loop is sure to read what the shell left in the pipe.
+  await Promise.race([drained, Bun.sleep(10).then(() => Bun.sleep(10))]);
+
+  const alive = processes();
+  const pids = alive.get(id) ?? [];
+  if (pids.length) started.set(id, { command, log: output.log });
+  const taken = output.take(pids.length > 0);
+  drained.then(() => output.close());
+  return {
+    ...taken,
+    status: shell.exitCode ?? 128 + constants.signals[shell.signalCode as NodeJS.Signals],
+    stopped: current.stopped ?? (memoryKills() > kills ? "memory" : undefined),
+    broken: !existsSync(BASH) || !existsSync(import.meta.path),
+    crowded,
+    pids,
+    busy: alive.size > 0,
+    state: unlessAbsent(() => readFileSync(STATE, "latin1")) || state,
+  };
+}
+
+export function jobs(): Job[] {
+  const alive = processes();
+  for (const id of started.keys()) if (!alive.has(id)) started.delete(id);
+  return [...started].map(([id, job]) => ({ ...job, pids: alive.get(id) ?? [] }));
+}
+
+/** Stops the command that is filling the disk. If none runs, a job is doing it. */
+export function stopForDisk(): Promise<void> {
+  if (running) running.stopped = "disk";
+  return kill(running?.id);
+}

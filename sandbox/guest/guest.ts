@@ -1,0 +1,72 @@
+// The program inside the container. It serves glovebox over stdin and stdout, and exits when they close.
+import { constants, mkdtempSync, openSync, renameSync, rmdirSync } from "node:fs";
+import { connect, createServer } from "node:net";
+import { pipeline } from "node:stream/promises";
+import { Channel, type Line, splice } from "./channel.ts";
+import { jobs, run, stopForDisk } from "./command.ts";
+import { watchDisk } from "./disk.ts";
+import { prepareLayers, put } from "./files.ts";
+import { list, raw, stat, unlessAbsent } from "./paths.ts";
+import { kill, listeningPorts } from "./processes.ts";
+import { BASE, type Calls, PROXY_PORT, VIEW } from "./protocol.ts";
+import { Scanner } from "./scan.ts";
+import { contents } from "./transfer.ts";
+
+type Handlers = {
+  [Name in keyof Calls]: (args: Parameters<Calls[Name]>[0], line: Line) => Promise<ReturnType<Calls[Name]>>;
+};
+
+let scanner: Scanner;
+
+const handlers: Handlers = {
+  async open({ witness, ordinary, diskLimit }) {
+    // Renaming a new folder needs the same xattr as deleting an old one, and leaves nothing behind.
+    const probe = mkdtempSync(`${VIEW}/.probe`);
+    renameSync(probe, `${probe}d`);
+    rmdirSync(`${probe}d`);
+    scanner = new Scanner(new Set(ordinary));
+    watchDisk(diskLimit, stopForDisk);
+    createServer({ allowHalfOpen: true, noDelay: true }, (socket) => splice(socket, channel.open("proxy"))).listen(
+      PROXY_PORT,
+      "127.0.0.1",
+    );
+    return { names: list(BASE), ctime: witness ? stat(`${BASE}/${witness}`)?.ctimeMs : undefined };
+  },
+  async run({ command, state, cap }, line) {
+    const ran = await run(command, state, cap, line);
+    return { ...ran, changed: !ran.broken && scanner.look() };
+  },
+  scan: ({ all }) => scanner.report(all),
+  async read({ paths }, line) {
+    // A job may have put a pipe where the file was.
+    const open = (path: string) => unlessAbsent(() => openSync(raw(`${VIEW}/${path}`), constants.O_NONBLOCK));
+    await pipeline(contents(paths.map((path) => ({ size: scanner.sizeOf(path), open: () => open(path) }))), line);
+    return paths.filter((path) => scanner.hasMovedOn(path));
+  },
+  async put({ root, items }, line) {
+    await put(root, items, line);
+    if (root === VIEW) await scanner.forget(new Set(items.map(({ path }) => path)));
+    return null;
+  },
+  async jobs({ stop }) {
+    if (stop) await kill();
+    return { jobs: jobs(), ports: listeningPorts() };
+  },
+  connect({ port }, line) {
+    return splice(
+      connect({ port, host: "localhost", autoSelectFamily: true, allowHalfOpen: true, noDelay: true }),
+      line,
+    );
+  },
+  async layers({ keep, hide, modes }) {
+    prepareLayers(keep, hide, new Map(modes));
+    return null;
+  },
+};
+
+const channel: Channel = new Channel(
+  2,
+  (frame) => process.stdout.write(frame),
+  (name, args, line) => handlers[name as keyof Calls](args as never, line),
+);
+process.stdin.on("data", (chunk: Buffer) => channel.feed(chunk)).on("end", () => process.exit(0));

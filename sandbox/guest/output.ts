@@ -1,0 +1,86 @@
+// One command's output: the two ends in memory, the whole in a log file once it is long or outlives the command.
+import { closeSync, ftruncateSync, mkdirSync, openSync, rmSync, writeSync } from "node:fs";
+import { LOG_LIMIT, type Ran, SCRATCH } from "./protocol.ts";
+
+const KEPT_LOGS = 20;
+const finishedLogs: string[] = [];
+
+export class Output {
+  readonly log: string;
+  /** More than the cap is kept, since escapes and redrawn lines are removed later. */
+  readonly #keep: number;
+  #head: Buffer[] = [];
+  #tail: Buffer[] = [];
+  #tailSize = 0;
+  #total = 0;
+  #fd?: number;
+  #logged = 0;
+  #background = false;
+
+  constructor(
+    id: number,
+    private readonly cap: number,
+  ) {
+    this.log = `${SCRATCH}/${id}.log`;
+    this.#keep = cap + 2 ** 17;
+  }
+
+  add(chunk: Buffer): void {
+    if (this.#total + chunk.length > this.cap / 4) this.#startLog();
+    this.#write(chunk);
+    if (this.#background) return;
+    const first = this.#total < this.#keep;
+    this.#total += chunk.length;
+    (first ? this.#head : this.#tail).push(chunk);
+    if (!first) this.#tailSize += chunk.length;
+    if (this.#tailSize < this.#keep * 4) return;
+    this.#tail = [Buffer.concat(this.#tail.slice(this.#firstNeeded()))];
+    this.#tailSize = this.#tail[0]?.length ?? 0;
+  }
+
+  /** Ends the command's share. What its jobs write from now on goes to the log alone. */
+  take(jobs: boolean): Pick<Ran, "head" | "tail" | "skipped" | "log"> {
+    if (jobs) this.#startLog();
+    const [head, tail] = [Buffer.concat(this.#head), Buffer.concat(this.#tail.slice(this.#firstNeeded()))];
+    [this.#head, this.#tail, this.#background] = [[], [], true];
+    const skipped = this.#total - head.length - tail.length;
+    if (!skipped) return { head: Buffer.concat([head, tail]).toString(), tail: "", skipped, log: this.log };
+    return { head: head.toString(), tail: tail.toString(), skipped, log: this.log };
+  }
+
+  close(): void {
+    if (this.#fd === undefined) return;
+    closeSync(this.#fd);
+    finishedLogs.push(this.log);
+    for (const old of finishedLogs.splice(0, finishedLogs.length - KEPT_LOGS)) rmSync(old, { force: true });
+  }
+
+  #firstNeeded(): number {
+    let size = 0;
+    return Math.max(
+      0,
+      this.#tail.findLastIndex((chunk) => {
+        size += chunk.length;
+        return size >= this.#keep;
+      }),
+    );
+  }
+
+  #startLog(): void {
+    if (this.#fd !== undefined) return;
+    mkdirSync(SCRATCH, { recursive: true });
+    this.#fd = openSync(this.log, "w");
+    this.#write(Buffer.concat(this.#head));
+  }
+
+  /** A command's log keeps its start. A job's log starts afresh when full, since its newest lines matter most. */
+  #write(chunk: Buffer): void {
+    if (this.#fd === undefined) return;
+    if (this.#logged >= LOG_LIMIT) {
+      if (!this.#background) return;
+      ftruncateSync(this.#fd);
+      this.#logged = 0;
+    }
+    this.#logged += writeSync(this.#fd, chunk, 0, Math.min(chunk.length, LOG_LIMIT - this.#logged), this.#logged);
+  }
+}

@@ -1,0 +1,42 @@
+// File names are bytes, and not always UTF-8. A path is therefore a string with one character for each byte.
+import { lstatSync, readdirSync, type Stats } from "node:fs";
+
+export const raw = (path: string): Buffer => Buffer.from(path, "latin1");
+export const fromText = (text: string): string => Buffer.from(text).toString("latin1");
+export const toText = (path: string): string => raw(path).toString();
+
+/** The project's root is "". */
+export const join = (folder: string, name: string): string => (folder ? `${folder}/${name}` : name);
+export const parentOf = (path: string): string => path.slice(0, Math.max(path.lastIndexOf("/"), 0));
+export const nameOf = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
+export const within = (path: string, folder: string): boolean =>
+  !folder || path === folder || path.startsWith(`${folder}/`);
+
+/** The folders above a path, outermost first. */
+export function ancestors(path: string): string[] {
+  const parent = parentOf(path);
+  return parent ? [...ancestors(parent), parent] : [];
+}
+
+export const errorCode = (error: unknown): string | undefined => (error as NodeJS.ErrnoException | undefined)?.code;
+
+/** Only "it is not there" counts as absent. Any other error is thrown, so that it is never taken for a deletion. */
+export function unlessAbsent<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (errorCode(error) !== "ENOENT" && errorCode(error) !== "ENOTDIR") throw error;
+  }
+}
+
+export const stat = (path: string): Stats | undefined =>
+  unlessAbsent(() => lstatSync(raw(path), { throwIfNoEntry: false }));
+export const list = (folder: string): string[] => unlessAbsent(() => readdirSync(raw(folder), "latin1")) ?? [];
+
+const CACHES = /^(__pycache__|\.(pytest_cache|mypy_cache|ruff_cache|hypothesis|parcel-cache|turbo|sass-cache|gradle))$/;
+const DEPENDENCIES = /^(node_modules|bower_components|__pypackages__|\.(venv|tox|nox|pnpm-store|terraform))$/;
+
+export const isCache = (path: string): boolean => CACHES.test(nameOf(path));
+/** Caches and dependency folders are "trees": they come and go whole, and writes in them stay in the sandbox. */
+export const hasTreeName = (path: string): boolean => isCache(path) || DEPENDENCIES.test(nameOf(path));
+export const TREE_MARKERS = ["CACHEDIR.TAG", "pyvenv.cfg"];

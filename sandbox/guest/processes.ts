@@ -1,0 +1,82 @@
+// Every process that a command starts inherits a mark: its limit on file locks, which Linux no longer enforces.
+// Unlike a group id or a variable, that survives setsid, su and env -i.
+import { readFileSync, readlinkSync } from "node:fs";
+import { list } from "./paths.ts";
+import { PROXY_PORT, VIEW } from "./protocol.ts";
+
+const FIRST_MARK = 1_000_000;
+export const markFor = (command: number): number => FIRST_MARK + command;
+
+/** Processes come and go while they are read, and each cgroup version has only some of the files. */
+function attempt<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {}
+}
+
+const text = (path: string): string => attempt(() => readFileSync(path, "latin1")) ?? "";
+
+/** Live processes, by the number of the command that started them. */
+export function processes(): Map<number, number[]> {
+  const found = new Map<number, number[]>();
+  for (const pid of list("/proc").map(Number)) {
+    if (!(pid > 1) || pid === process.pid) continue;
+    const mark = /^Max file locks +\S+ +(\d+)/m.exec(text(`/proc/${pid}/limits`))?.[1];
+    if (!mark || /^State:\tZ/m.test(text(`/proc/${pid}/status`))) continue;
+    found.getOrInsert(Number(mark) - FIRST_MARK, []).push(pid);
+  }
+  return found;
+}
+
+const everyProcess = (): number[] => [...processes().values()].flat();
+
+/** Kills what one command started, or what all did. */
+export async function kill(command?: number): Promise<void> {
+  const find = () => (command === undefined ? everyProcess() : (processes().get(command) ?? []));
+  const signal = (pids: Iterable<number>, name: string) => {
+    for (const pid of pids) attempt(() => process.kill(pid, name));
+  };
+  for (let pids = find(), round = 0; pids.length && round < 100; pids = find(), round++) {
+    // Stopped processes keep their places under the process limit, so a fork bomb cannot refill them.
+    const stopped = new Set<number>();
+    for (let fresh = pids; fresh.length; fresh = find().filter((pid) => !stopped.has(pid))) {
+      signal(fresh, "SIGSTOP");
+      for (const pid of fresh) stopped.add(pid);
+    }
+    signal(stopped, "SIGKILL");
+    await Bun.sleep(round);
+  }
+}
+
+/** Paths in the view that some process has open for writing. */
+export function openForWriting(): Set<string> {
+  const paths = new Set<string>();
+  for (const pid of everyProcess()) {
+    for (const fd of list(`/proc/${pid}/fd`)) {
+      const path = attempt(() => readlinkSync(`/proc/${pid}/fd/${fd}`, "latin1"));
+      if (!path?.startsWith(`${VIEW}/`)) continue;
+      if (/^flags:\t\d*[12]$/m.test(text(`/proc/${pid}/fdinfo/${fd}`))) paths.add(path.slice(VIEW.length + 1));
+    }
+  }
+  return paths;
+}
+
+export function listeningPorts(): number[] {
+  const sockets = (text("/proc/net/tcp") + text("/proc/net/tcp6")).matchAll(/:([0-9A-F]{4}) [0-9A-F]+:0000 0A /g);
+  const ports = new Set(sockets.map(([, hex]) => Number(`0x${hex}`)));
+  ports.delete(PROXY_PORT);
+  return [...ports];
+}
+
+const CGROUP = "/sys/fs/cgroup";
+const unified = list(CGROUP).includes("cgroup.controllers");
+
+export function memoryKills(): number {
+  const events = text(unified ? `${CGROUP}/memory.events` : `${CGROUP}/memory/memory.oom_control`);
+  return Number(/^oom_kill (\d+)/m.exec(events)?.[1] ?? 0);
+}
+
+export function nearProcessLimit(): boolean {
+  const read = (name: string) => Number.parseInt(text(`${CGROUP}${unified ? "" : "/pids"}/pids.${name}`), 10);
+  return read("current") > read("max") * 0.9;
+}

@@ -1,0 +1,235 @@
+// Finds what changed in the view. The upper layer says where to look, so the cost follows the change.
+import { closeSync, openSync, readlinkSync, type Stats, statSync, utimesSync } from "node:fs";
+import { hasTreeName, join, list, parentOf, raw, stat, TREE_MARKERS } from "./paths.ts";
+import { openForWriting, processes } from "./processes.ts";
+import { BASE, type Report, type Shape, UPPER, VIEW } from "./protocol.ts";
+
+/** Files up to this size are cheap enough to copy up, and to hand over while a job still writes them. */
+const SMALL = 2 ** 20;
+
+/** How a path differs from the lower layer. Paths without a mark are as they are there. */
+interface Mark {
+  stamp: string;
+  kind: "gone" | "leaf" | "folder" | "tree";
+  ino?: number;
+  mtime?: number;
+  /** It shows lower contents that live under another path, or whose data was never copied up. */
+  borrows?: boolean;
+  /** For a folder: its names in the upper layer, and the marks that follow from its listing alone. */
+  uppers?: string[];
+  implied?: Map<string, Mark>;
+}
+
+const view = (path: string) => stat(`${VIEW}/${path}`);
+const base = (path: string) => stat(`${BASE}/${path}`);
+const stampOf = (stats: Stats): string => `${stats.ino} ${stats.ctimeMs} ${stats.mtimeMs} ${stats.size} ${stats.mode}`;
+const lacksData = (upper: Stats): boolean =>
+  upper.isFile() && upper.size > 0 && upper.blocks <= 8 && (upper.blocks === 0 || upper.size > 4096);
+
+export class Scanner {
+  #marks = new Map<string, Mark>();
+  /** Paths to report, each with the mark that it had when last reported. */
+  readonly #dirty = new Map<string, Mark | undefined>();
+  #open = new Set<string>();
+  #reported = new Map<string, Stats>();
+  #newest = 0;
+
+  /** `ordinary`: folders that look like trees, but hold files that git tracks. */
+  constructor(private readonly ordinary: Set<string>) {}
+
+  /** Whether there is anything to report. */
+  look(): boolean {
+    const marks = new Map<string, Mark>();
+    this.#folder("", stat(UPPER) as Stats, { inBase: true, renamed: false }, marks);
+    const before = this.#marks;
+    this.#marks = marks;
+    for (const [path, mark] of marks) {
+      const old = before.get(path);
+      if (path && old?.stamp !== mark.stamp) this.#soil(path, old, !!old && old.kind !== "folder");
+    }
+    // Removing what was applied earlier leaves no whiteout, and neither does moving a folder back.
+    for (const [path, old] of before) {
+      if (!marks.has(path) && marks.get(parentOf(path))?.kind === "folder") this.#soil(path, old, true);
+    }
+    if (this.#dirty.size || this.#open.size) {
+      const open = openForWriting();
+      for (const path of this.#open) if (!open.has(path)) this.#soil(path, marks.get(path), false);
+      this.#open = open;
+    }
+    return this.#dirty.size > 0;
+  }
+
+  async report(all: boolean): Promise<{ reports: Report[]; borrows: boolean }> {
+    this.look();
+    await this.#passTick();
+    const reports: Report[] = [];
+    this.#reported = new Map();
+    for (const [path, old] of this.#dirty) {
+      const stats = view(path);
+      const open = this.#open.has(path);
+      if (open && !all && stats && stats.size > SMALL) continue;
+      this.#dirty.delete(path);
+      if (stats) this.#reported.set(path, stats);
+      reports.push(stats ? { ...this.#describe(path, stats, old), open } : { path });
+    }
+    const linked = reports.filter(({ path, shape }) => shape?.kind === "file" && this.#reported.get(path)?.nlink !== 1);
+    linked.sort((a, b) => (a.path < b.path ? -1 : 1));
+    for (const [first, ...others] of Map.groupBy(linked, ({ ino }) => ino).values()) {
+      for (const other of others) other.twin = first?.path;
+      if (first) first.twin = (others.find(({ path }) => base(path)) ?? others[0])?.path;
+    }
+    return { reports, borrows: this.#marks.values().some((mark) => mark.borrows) };
+  }
+
+  sizeOf(path: string): number {
+    return this.#reported.get(path)?.size ?? 0;
+  }
+
+  /** Whether a file has changed since it was reported. If so, it is reported again. */
+  hasMovedOn(path: string): boolean {
+    const [then, now] = [this.#reported.get(path), view(path)];
+    if (then && now && stampOf(then) === stampOf(now)) return false;
+    this.#soil(path, undefined, false);
+    return true;
+  }
+
+  /** What glovebox itself has written is not news to it. */
+  async forget(paths: Set<string>): Promise<void> {
+    this.look();
+    for (const path of this.#dirty.keys()) if (paths.has(path)) this.#dirty.delete(path);
+    await this.#passTick();
+  }
+
+  #soil(path: string, old: Mark | undefined, deep: boolean): void {
+    if (!this.#dirty.has(path)) this.#dirty.set(path, old);
+    if (!deep || !view(path)?.isDirectory() || this.#isTree(path)) return;
+    for (const name of list(`${VIEW}/${path}`)) this.#soil(join(path, name), undefined, true);
+  }
+
+  /** File times tick coarsely. Until the clock has passed the newest, a second write could leave the same stamp. */
+  async #passTick(): Promise<void> {
+    for (let tries = 0; tries < 20 && Date.now() - this.#newest < 20; tries++) {
+      utimesSync(import.meta.dir, 0, 0);
+      if (statSync(import.meta.dir).ctimeMs > this.#newest) return;
+      await Bun.sleep(1);
+    }
+  }
+
+  #isTree(path: string): boolean {
+    if (this.ordinary.has(path)) return false;
+    // A marker dropped into one of the user's folders does not hide that folder.
+    const marked = (name: string) => view(`${path}/${name}`) && (!base(path) || base(`${path}/${name}`));
+    return hasTreeName(path) || TREE_MARKERS.some(marked);
+  }
+
+  #folder(path: string, upper: Stats, above: { inBase: boolean; renamed: boolean }, marks: Map<string, Mark>): void {
+    const old = this.#marks.get(path);
+    const stamp = stampOf(upper);
+    const lower = above.inBase ? base(path) : undefined;
+    const inBase = !!lower?.isDirectory();
+    let mark = old?.stamp === stamp ? old : undefined;
+    if (!mark) {
+      const uppers = list(`${UPPER}/${path}`);
+      const same = old?.ino === upper.ino && !above.renamed;
+      const borrows = same ? old.borrows : above.renamed && this.#isMoved(path, upper, inBase, new Set(uppers));
+      mark = { stamp, kind: "folder", ino: upper.ino, mtime: upper.mtimeMs, borrows };
+      if (path && this.#isTree(path)) mark.kind = "tree";
+      else Object.assign(mark, { uppers, implied: this.#imply(path, inBase, borrows, new Set(uppers), new Map()) });
+    }
+    marks.set(path, mark);
+    for (const [child, implied] of mark.implied ?? []) marks.set(child, implied);
+    // A rename changes the time of the folder above, and a copy-up does not. A command can set that time back.
+    const renamed =
+      mark !== old &&
+      (!!mark.borrows ||
+        !path ||
+        upper.mtimeMs !== (old?.mtime ?? lower?.mtimeMs) ||
+        (upper.ctimeMs !== upper.mtimeMs && !!old));
+    for (const name of mark.uppers ?? []) {
+      const child = join(path, name);
+      const stats = stat(`${UPPER}/${child}`);
+      if (stats?.isDirectory()) this.#folder(child, stats, { inBase, renamed }, marks);
+      else if (stats && !stats.isCharacterDevice()) marks.set(child, this.#leaf(child, stats));
+    }
+  }
+
+  #leaf(path: string, found: Stats): Mark {
+    const old = this.#marks.get(path);
+    if (old?.stamp === stampOf(found)) return old;
+    let upper = found;
+    // A file that was only moved or touched leaves its data in the lower layer. Opening it to write copies that up.
+    // A large one is left so, at the price of a restart once it is applied, unless that would stop a job.
+    if (lacksData(upper) && (upper.size <= SMALL || processes().size)) {
+      try {
+        closeSync(openSync(raw(`${VIEW}/${path}`), "r+"));
+      } catch {
+        // It is running, or has just gone.
+      }
+      upper = stat(`${UPPER}/${path}`) ?? upper;
+    }
+    this.#newest = Math.max(this.#newest, upper.ctimeMs);
+    const ino = view(path)?.ino;
+    return {
+      stamp: stampOf(upper),
+      kind: "leaf",
+      ino,
+      mtime: upper.mtimeMs,
+      borrows: upper.size > SMALL && lacksData(upper) && ino !== upper.ino,
+    };
+  }
+
+  /** A moved folder is an empty folder in the upper layer, and the xattr that says so cannot be read from here. */
+  #isMoved(path: string, upper: Stats, inBase: boolean, uppers: Set<string>): boolean {
+    const stats = view(path);
+    // The kernel gives a link count of 1 to every folder that has a lower part.
+    if (!stats || stats.nlink > 1 || stats.ino === upper.ino) return false;
+    if (!inBase) return true;
+    // Folders keep their inode numbers only when all layers share a file system. Files always do.
+    if (stats.ino === base(path)?.ino) return false;
+    const witness = this.#firstFile(path, uppers);
+    return !witness || view(witness)?.ino !== base(witness)?.ino;
+  }
+
+  #firstFile(folder: string, skip?: Set<string>): string | undefined {
+    for (const name of list(`${VIEW}/${folder}`)) {
+      const path = join(folder, name);
+      const stats = skip?.has(name) ? undefined : view(path);
+      const found = stats?.isDirectory() ? this.#firstFile(path) : stats?.nlink === 1 && path;
+      if (found) return found;
+    }
+  }
+
+  /** Marks what is missing from a folder's listing and, in a moved folder, everything that came along. */
+  #imply(folder: string, inBase: boolean, moved: boolean | undefined, uppers: Set<string>, marks: Map<string, Mark>) {
+    const names = new Set(list(`${VIEW}/${folder}`));
+    for (const name of inBase ? list(`${BASE}/${folder}`) : []) {
+      if (!names.has(name)) marks.set(join(folder, name), { stamp: "", kind: "gone" });
+    }
+    for (const name of moved ? names.difference(uppers) : []) {
+      const path = join(folder, name);
+      const stats = view(path);
+      if (!stats) continue;
+      const kind = !stats.isDirectory() ? "leaf" : this.#isTree(path) ? "tree" : "folder";
+      marks.set(path, { stamp: `lower ${stampOf(stats)}`, kind, ino: stats.ino, mtime: stats.mtimeMs, borrows: true });
+      if (kind === "folder") this.#imply(path, inBase && !!base(path)?.isDirectory(), true, new Set(), marks);
+    }
+    return marks;
+  }
+
+  #describe(path: string, stats: Stats, old: Mark | undefined): Report {
+    const mark = this.#marks.get(path);
+    const shape: Shape = { kind: "file", mode: stats.mode & 0o7777, size: stats.size, mtime: stats.mtimeMs };
+    if (stats.isDirectory()) shape.kind = (mark ? mark.kind === "tree" : this.#isTree(path)) ? "tree" : "folder";
+    else if (stats.isSymbolicLink())
+      Object.assign(shape, { kind: "link", target: readlinkSync(raw(`${VIEW}/${path}`), "latin1") });
+    // Sockets, pipes and devices never come out.
+    else if (!stats.isFile()) return { path };
+
+    // Rewriting a file also moves its time. Only `touch` sets both times of the same inode, or one far from now.
+    const lower = old ? undefined : base(path);
+    const touched = stats.isFile() && stats.atimeMs === stats.mtimeMs && stats.ino === (old?.ino ?? lower?.ino);
+    const dated =
+      stats.mtimeMs !== (old?.mtime ?? lower?.mtimeMs) && (touched || Math.abs(stats.mtimeMs - stats.ctimeMs) > 2000);
+    return { path, shape, ino: stats.ino, lower: !mark || mark.borrows, dated };
+  }
+}

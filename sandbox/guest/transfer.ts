@@ -1,0 +1,57 @@
+// Many files as one stream of bytes, back to back. Both ends know the sizes beforehand.
+import { closeSync, readSync } from "node:fs";
+import type { Readable } from "node:stream";
+
+const CHUNK = 2 ** 18;
+
+export interface Source {
+  size: number;
+  offset?: number;
+  /** A descriptor, or nothing if the file has gone. */
+  open(): number | undefined;
+}
+
+/** Yields exactly the stated sizes, padding a file that has shrunk. Small files share a chunk. */
+export function* contents(sources: Source[]): Generator<Buffer> {
+  let chunk: Buffer | undefined;
+  let used = 0;
+  let left = sources.reduce((sum, { size }) => sum + size, 0);
+  for (const { size, offset = 0, open } of sources) {
+    const fd = size ? open() : undefined;
+    try {
+      for (let done = 0; done < size; ) {
+        chunk ??= Buffer.allocUnsafe(Math.min(left, CHUNK));
+        const length = Math.min(size - done, chunk.length - used);
+        const read = fd === undefined ? 0 : readSync(fd, chunk, used, length, offset + done);
+        if (!read) chunk.fill(0, used, used + length);
+        done += read || length;
+        used += read || length;
+        if (used < chunk.length) continue;
+        left -= used;
+        yield chunk;
+        [chunk, used] = [undefined, 0];
+      }
+    } finally {
+      if (fd !== undefined) closeSync(fd);
+    }
+  }
+}
+
+/** Returns a function that hands the next `size` bytes of the stream to `sink`. */
+export function splitter(stream: Readable): (size: number, sink: (bytes: Buffer) => void) => Promise<void> {
+  const chunks: AsyncIterator<Buffer> = stream.iterator({ destroyOnReturn: false });
+  let chunk: Buffer = Buffer.alloc(0);
+  return async (size, sink) => {
+    for (let left = size; left > 0; ) {
+      if (!chunk.length) {
+        const next = await chunks.next();
+        if (next.done) throw new Error("a file ended early");
+        chunk = next.value;
+      }
+      const part = chunk.subarray(0, left);
+      sink(part);
+      chunk = chunk.subarray(part.length);
+      left -= part.length;
+    }
+  };
+}

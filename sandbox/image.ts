@@ -1,0 +1,76 @@
+// Builds the sandbox's image from the Dockerfile and guest inside this package. Its tag is a hash of all its inputs.
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import type Docker from "dockerode";
+import { plain } from "../text.ts";
+
+const TOOLS = "ca-certificates curl git jq nodejs npm procps python3 python3-pip python3-venv ripgrep universal-ctags";
+
+export interface ImageSettings {
+  /** The user's own base, which gets the guest but not the usual tools. */
+  image?: string;
+  packages: string[];
+}
+
+function sources(): Record<string, string> {
+  const root = Bun.isStandaloneExecutable ? import.meta.dir : join(import.meta.dir, "..");
+  const guest = readdirSync(join(root, "sandbox/guest")).map((name) => `sandbox/guest/${name}`);
+  return Object.fromEntries(
+    ["Dockerfile", ...guest.sort()].map((name) => [name, readFileSync(join(root, name), "utf8")]),
+  );
+}
+
+export async function ensureImage(
+  docker: Docker,
+  { image, packages }: ImageSettings,
+  progress: (text: string) => void,
+  signal?: AbortSignal,
+): Promise<string> {
+  const { GLOVEBOX_BASE_IMAGE, GLOVEBOX_BUN_IMAGE, GLOVEBOX_BUILD_NETWORK } = process.env;
+  const given = {
+    BASE_IMAGE: image ?? GLOVEBOX_BASE_IMAGE,
+    BUN_IMAGE: GLOVEBOX_BUN_IMAGE,
+    TOOLS: image ? "" : TOOLS,
+    PACKAGES: packages.toSorted().join(" "),
+  };
+  const buildargs = Object.fromEntries(Object.entries(given).filter(([, value]) => value)) as Record<string, string>;
+  const files = sources();
+  const idOf = (name: string) =>
+    docker
+      .getImage(name)
+      .inspect()
+      .then(
+        ({ Id }) => Id,
+        () => undefined,
+      );
+  // The user's image may have been pulled or built again under the same name.
+  const tag = `glovebox:${Bun.SHA256.hash(JSON.stringify([files, buildargs, image && (await idOf(image))]), "hex").slice(0, 16)}`;
+  if (await idOf(tag)) return tag;
+
+  const what = image ? `The image ${image} cannot be used` : "The sandbox image could not be built";
+  const fail = (cause: string) =>
+    new Error(
+      `${what} (${plain(cause).trim()}): check ${image ? "--image" : "the engine's network and the packages setting"}.`,
+    );
+  progress("Building the sandbox image, once");
+  const context = Buffer.from(await new Bun.Archive(files).bytes());
+  const options = { t: tag, buildargs, networkmode: GLOVEBOX_BUILD_NETWORK, forcerm: true, abortSignal: signal };
+  const log = await docker.buildImage(context as never, options).catch((error) => {
+    throw fail(error.message);
+  });
+  let said = "";
+  for await (const line of createInterface({ input: log })) {
+    const { stream = "", status = "", error } = JSON.parse(line || "{}");
+    if (error) throw fail(/non-zero code|exit status/.test(error) ? said : error);
+    const text = plain(stream || status)
+      .trim()
+      .split("\n")
+      .at(-1);
+    if (!text || /^(--->|-->|Removing intermediate)/.test(text)) continue;
+    said = text;
+    progress(`Building the sandbox image, once: ${text}`);
+  }
+  if (await idOf(tag)) return tag;
+  throw fail("the engine ended the build early");
+}

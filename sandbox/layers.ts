@@ -1,0 +1,75 @@
+// What goes into the layers under the view: the mask that hides secrets, and a snapshot where one is needed.
+import { join } from "node:path";
+import { byPath, isFolder } from "../changes/change.ts";
+import { isGitConfig, withoutCredentials } from "../changes/git.ts";
+import type { Workspace } from "../changes/workspace.ts";
+import { writeWhole } from "../state.ts";
+import { count, size } from "../text.ts";
+import { fileItem, type Parcel } from "./furnish.ts";
+import { ancestors, parentOf, toText } from "./guest/paths.ts";
+import { MASK, SNAPSHOT } from "./guest/protocol.ts";
+import type { Guest } from "./link.ts";
+
+export const SNAPSHOT_LIMIT = 2 * 2 ** 30;
+
+/** Empties the upper layer but for the sandbox's trees, and hides what must be hidden. */
+export async function resetLayers(guest: Guest, workspace: Workspace): Promise<void> {
+  const { project, survey, trees, waiting } = workspace;
+  for (const tree of trees) {
+    if (ancestors(tree).some((folder) => !isFolder(workspace.shown(folder)))) trees.delete(tree);
+  }
+  const [keep, hide] = [[...trees], [...survey.hidden.keys()]];
+  const folders = new Set([...keep, ...hide].flatMap(ancestors));
+  const modes = [...folders].map((path): [string, number] => [
+    path,
+    (workspace.shown(path) ?? project.entry(path))?.mode ?? 0o755,
+  ]);
+  await guest.call("layers", { keep, hide, modes });
+
+  // Git cannot work without its settings, so ones that hold credentials are replaced rather than hidden.
+  for (const path of hide.filter(isGitConfig)) {
+    writeWhole(join(waiting.folder, "masked-config"), withoutCredentials(project.read(path)));
+    await guest.put(MASK, [fileItem(path, join(waiting.folder, "masked-config"))]);
+  }
+}
+
+export function checkSnapshotSize({ survey }: Workspace): void {
+  const sizes = new Map<string, number>();
+  for (const [path, entry] of survey.entries.entries()) {
+    const top = toText(path).replace(/\/.*/s, "/");
+    if (entry.kind === "file") sizes.set(top, (sizes.get(top) ?? 0) + entry.size);
+  }
+  const total = sizes.values().reduce((sum, bytes) => sum + bytes, 0);
+  if (total <= SNAPSHOT_LIMIT) return;
+  const largest = [...sizes]
+    .sort((a, b) => b[1] - a[1])
+    .slice(0, 3)
+    .map(([name, bytes]) => `${name} ${size(bytes)}`);
+  throw new Error(
+    `This engine cannot see the project, and ${size(total)} is over the ${size(SNAPSHOT_LIMIT)} that glovebox uploads (largest: ${largest.join(", ")}): move those out, or use a local engine.`,
+  );
+}
+
+/** Brings the snapshot up to date at the given paths. */
+export async function upload(
+  guest: Guest,
+  { project, survey }: Workspace,
+  paths: Iterable<string>,
+  progress: (text: string) => void,
+): Promise<void> {
+  const wanted = [...paths].filter((path) => !parentOf(path) || isFolder(survey.entries.get(parentOf(path))));
+  const items = wanted
+    .map((path) => ({ path }))
+    .sort(byPath)
+    .map(({ path }, n): Parcel => {
+      const entry = survey.entries.get(path);
+      if (!entry || entry.kind === "tree") return { path };
+      const open = () => {
+        if (n % 100 === 0 || entry.size > 2 ** 20)
+          progress(`Uploading the project: ${n.toLocaleString("en")} of ${count(wanted.length, "file")}`);
+        return project.source(path, entry).open();
+      };
+      return { path, shape: entry, source: { size: entry.size, open } };
+    });
+  await guest.put(SNAPSHOT, items);
+}

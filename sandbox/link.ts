@@ -1,0 +1,141 @@
+// The host's end of the channel. Commands can tamper with the guest, so every answer is checked.
+import type { Duplex } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import type Docker from "dockerode";
+import * as z from "zod/mini";
+import { Channel, type Line } from "./guest/channel.ts";
+import type { Calls, Item } from "./guest/protocol.ts";
+import { contents, type Source } from "./guest/transfer.ts";
+
+/** For a call that only a wedged guest is slow to answer. */
+const PATIENCE_MS = 120_000;
+
+const bytes = z.string().check(z.maxLength(4095), z.regex(/^[^\0\u0100-\uffff]+$/));
+const path = bytes.check(z.refine((path) => !/(^|\/)\.{0,2}(\/|$)/.test(path)));
+const natural = z.int().check(z.gte(0));
+const flag = z.optional(z.boolean());
+const shape = z
+  .object({
+    kind: z.enum(["file", "link", "folder", "tree"]),
+    mode: natural,
+    size: natural,
+    mtime: z.number(),
+    target: z.optional(bytes),
+  })
+  .check(z.refine(({ kind, target }) => (kind === "link") === (target !== undefined)));
+const report = z.object({
+  path,
+  shape: z.optional(shape),
+  ino: z.optional(z.number()),
+  lower: flag,
+  dated: flag,
+  open: flag,
+  twin: z.optional(path),
+});
+const short = z.string().check(z.maxLength(200));
+const pids = z.array(natural);
+
+type Answer<Name extends keyof Calls> = ReturnType<Calls[Name]>;
+const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
+  open: z.object({ names: z.array(z.string()), ctime: z.optional(z.number()) }),
+  run: z.object({
+    status: natural,
+    stopped: z.optional(z.enum(["memory", "disk"])),
+    broken: z.boolean(),
+    crowded: z.boolean(),
+    head: z.string(),
+    tail: z.string(),
+    skipped: natural,
+    log: short,
+    pids,
+    busy: z.boolean(),
+    state: z.string(),
+    changed: z.boolean(),
+  }),
+  scan: z.object({ reports: z.array(report), borrows: z.boolean() }),
+  read: z.array(z.string()),
+  put: z.null(),
+  jobs: z.object({
+    jobs: z.array(z.object({ command: z.string(), pids, log: short })),
+    ports: z.array(natural.check(z.lte(65_535))),
+  }),
+  connect: z.null(),
+  layers: z.null(),
+};
+
+export class Guest {
+  readonly #channel: Channel;
+
+  constructor(
+    docker: Docker,
+    private readonly stream: Duplex,
+    proxy: (line: Line) => Promise<null>,
+  ) {
+    this.#channel = new Channel(
+      1,
+      (frame) => stream.write(frame),
+      (_name, _args, line) => proxy(line),
+    );
+    let said = "";
+    const stderr = (chunk: Buffer) => {
+      said = `${said}${chunk}`.slice(-500);
+    };
+    docker.modem.demuxStream(
+      stream,
+      { write: (chunk: Buffer) => this.#channel.feed(chunk) } as never,
+      { write: stderr } as never,
+    );
+    for (const event of ["end", "close", "error"])
+      stream.on(event, () => this.close(said.trim() || "its container stopped"));
+  }
+
+  get closed(): Error | undefined {
+    return this.#channel.closed;
+  }
+
+  close(reason: string): void {
+    this.#channel.close(reason);
+    this.stream.destroy();
+  }
+
+  open<Name extends keyof Calls>(
+    name: Name,
+    args: Parameters<Calls[Name]>[0],
+  ): { line: Line; answer: Promise<Answer<Name>> } {
+    const line = this.#channel.open(name, args);
+    const answer = line.result.then((value) => {
+      const checked = ANSWERS[name].safeParse(value);
+      if (checked.success) return checked.data as Answer<Name>;
+      this.close(`it gave an impossible answer to "${name}"`);
+      throw this.closed;
+    });
+    answer.catch(() => {});
+    return { line, answer };
+  }
+
+  call<Name extends keyof Calls>(name: Name, args: Parameters<Calls[Name]>[0]): Promise<Answer<Name>> {
+    const { line, answer } = this.open(name, args);
+    return this.watch(line, answer);
+  }
+
+  /** Gives up on the guest if a call goes long without an answer or a byte. */
+  async watch<T>(line: Line, work: Promise<T>): Promise<T> {
+    let last = line.traffic;
+    const timer = setInterval(() => {
+      if (line.traffic === last) this.close("it stopped answering");
+      last = line.traffic;
+    }, PATIENCE_MS);
+    return work.finally(() => clearInterval(timer));
+  }
+
+  async put(root: string, items: (Item & { source?: Source })[]): Promise<void> {
+    const sources = items.flatMap(({ shape, source }) =>
+      shape?.kind === "file" && source ? { ...source, size: shape.size } : [],
+    );
+    const { line, answer } = this.open("put", {
+      root,
+      items: items.map(({ path, shape, fresh }) => ({ path, shape, fresh })),
+    });
+    await this.watch(line, Promise.all([answer, pipeline(contents(sources), line)]));
+  }
+}

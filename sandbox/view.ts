@@ -1,0 +1,279 @@
+// Keeps a container running whose /workspace equals the project plus the waiting changes.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type Docker from "dockerode";
+import { byPath, isFolder } from "../changes/change.ts";
+import { readable } from "../changes/describe.ts";
+import type { Workspace } from "../changes/workspace.ts";
+import { messageOf } from "../errors.ts";
+import { some } from "../text.ts";
+import { Container, type Limits, type Mounting, removeLeftovers } from "./container.ts";
+import { connect, type Engine } from "./engine.ts";
+import { fileItem, folderItem, gitSettings, INPUT, outsideGit, type Parcel } from "./furnish.ts";
+import type { Line } from "./guest/channel.ts";
+import { parentOf } from "./guest/paths.ts";
+import { SCRATCH, VIEW } from "./guest/protocol.ts";
+import { ensureImage, type ImageSettings } from "./image.ts";
+import { checkSnapshotSize, resetLayers, upload } from "./layers.ts";
+import type { Guest } from "./link.ts";
+
+/** Above this, emptying the upper layer is quicker than writing through the view. */
+const WORTH_A_RESET = { paths: 2000, bytes: 2 ** 26 };
+/** In mid-task the project is surveyed for the user's edits with at most this share of the time. */
+const SURVEY_SHARE = 1 / 50;
+const ENGINE_RESTART_MS = 30_000;
+
+export interface ViewSettings extends ImageSettings, Limits {
+  disk: number;
+}
+
+export interface Hooks {
+  proxy(line: Line): Promise<null>;
+  progress(text: string): void;
+  /** A note for the model, and with `both` for the user too. */
+  tell(note: string, both?: boolean): void;
+}
+
+export class View {
+  guest?: Guest;
+  mounting?: Mounting;
+  /** Something runs in the background, which a reset would stop. */
+  busy = false;
+  /** The container cannot be used again. */
+  ruined = false;
+  #docker?: Docker;
+  #container?: Container;
+  #image = "";
+  #uploaded = false;
+  #nextSurvey = 0;
+  #hiddenNote = "";
+  #leftovers?: Promise<void>;
+  /** Stops an image build. Anything else is left to finish, so that all that it made can be removed. */
+  readonly closing = new AbortController();
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly workspace: Workspace,
+    private readonly settings: ViewSettings,
+    private readonly hooks: Hooks,
+  ) {}
+
+  get surveyDue(): boolean {
+    return performance.now() > this.#nextSurvey;
+  }
+
+  async survey(midTask: boolean): Promise<void> {
+    const start = performance.now();
+    await this.workspace.catchUp(midTask);
+    this.#nextSurvey = performance.now() + (performance.now() - start) / SURVEY_SHARE;
+  }
+
+  /** Does whatever is needed: nothing, a few writes, a reset or a new container. */
+  async settle(): Promise<Guest> {
+    const { workspace, guest } = this;
+    if (!guest) await this.#open();
+    else if (guest.closed || this.ruined) await this.#recover(guest);
+    else if (workspace.remount === "hard" || (!this.busy && (workspace.remount || this.#staleIsLarge())))
+      await this.#reset();
+    // The kernel cannot always remove a folder that went from under it.
+    else if (workspace.stale.size) await this.#write(guest, workspace.stale).catch(() => this.#reset());
+    return this.guest as Guest;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#container?.remove(), this.#leftovers]).finally(() => this.guest?.close("the run is over"));
+  }
+
+  async #open(): Promise<void> {
+    const { workspace, settings, engine } = this;
+    const prepare = async () => {
+      this.#docker ??= await connect(engine);
+      this.#image ||= await ensureImage(this.#docker, settings, this.hooks.progress, this.closing.signal);
+      return this.#docker;
+    };
+    const [docker] = await Promise.all([prepare(), this.survey(!!this.guest)]);
+    await this.#container?.remove();
+    this.#container = new Container(docker, this.#image, settings);
+    this.#uploaded = false;
+    workspace.trees.clear();
+
+    const places =
+      engine.socket && !workspace.project.empty && workspace.survey.entries.size
+        ? [workspace.project.root, undefined]
+        : [undefined];
+    const ways = places.flatMap((project) => [false, true].map((rootless) => ({ project, rootless })));
+    let failure: unknown;
+    for (const [n, way] of (this.mounting ? [this.mounting] : ways).entries()) {
+      if (!way.project) checkSnapshotSize(workspace);
+      try {
+        await this.#container.create(way, way.project ? outsideGit(workspace.project, workspace.waiting.folder) : []);
+        await this.#start(way, n === 0);
+        this.mounting = way;
+        break;
+      } catch (error) {
+        if (!way.project || !this.mounting) failure = error;
+        if (n === ways.length - 1 || this.mounting)
+          throw new Error(
+            `The sandbox could not be started (${messageOf(failure ?? error).trim()}): run \`glovebox doctor\`.`,
+          );
+      }
+    }
+    this.#leftovers ??= removeLeftovers(docker).catch(() => {});
+  }
+
+  /** `pristine`: the layers are new, so there is nothing to clear away. */
+  async #start(way: Mounting, pristine: boolean): Promise<void> {
+    const { workspace, hooks } = this;
+    const { project, survey, waiting } = workspace;
+    const container = this.#container as Container;
+    const outdated = way.project
+      ? []
+      : this.#uploaded
+        ? [...workspace.drifted]
+        : Array.from(survey.entries.entries(), ([path]) => path);
+    if (!pristine || survey.hidden.size || outdated.length) {
+      await container.withLayers(async (guest) => {
+        await resetLayers(guest, workspace);
+        if (outdated.length) await upload(guest, workspace, outdated, hooks.progress);
+        this.#uploaded ||= !way.project;
+      });
+    }
+    const guest = await container.start(hooks.proxy);
+    try {
+      await this.#probe(guest, way);
+      const input = join(waiting.folder, "input");
+      await guest.put("", [
+        folderItem(SCRATCH),
+        ...gitSettings(project, waiting.folder),
+        ...(existsSync(input) ? [fileItem(INPUT, input)] : []),
+      ]);
+      Object.assign(workspace, { remount: undefined, borrows: false });
+      workspace.drifted.clear();
+      workspace.stale.clear();
+      await this.#write(guest, new Map(waiting.all().map(({ path }) => [path, false])));
+    } catch (error) {
+      guest.close("it was not usable");
+      throw error;
+    }
+    Object.assign(this, { guest, busy: false, ruined: false });
+    this.#sayWhatIsHidden(way);
+  }
+
+  /** The engine may have no such folder, or another at the same path. A copy can share all but a file's ctime. */
+  async #probe(guest: Guest, way: Mounting): Promise<void> {
+    const { project, survey } = this.workspace;
+    let witness: [path: string, ctime: number] | undefined;
+    for (const [path, { kind, ctime = 0 }] of way.project ? survey.entries.entries() : []) {
+      if (kind === "file" && ctime > (witness?.[1] ?? 0)) witness = [path, ctime];
+    }
+    const known = [witness?.[1], witness && project.entry(witness[0])?.ctime];
+    const { names, ctime } = await guest.call("open", {
+      witness: witness?.[0],
+      ordinary: survey.ordinary,
+      diskLimit: this.settings.disk,
+    });
+    const seen = new Set(names);
+    const missing = survey.entries
+      .children("")
+      .some(
+        (path) => !seen.has(path) && (way.project ? project.entry(path) : survey.entries.get(path)?.kind !== "tree"),
+      );
+    // A file that is being written is a poor witness, but one that changed in the last moments is proof enough.
+    const now = witness && project.entry(witness[0])?.ctime;
+    const same = known.includes(ctime) || ctime === now || (!!ctime && !!now && ctime > (known[0] ?? 0) && ctime < now);
+    if (missing || (witness && !same)) throw new Error("the engine shows another folder than the project");
+  }
+
+  async #reset(): Promise<void> {
+    if (this.busy)
+      this.hooks.tell(
+        "Background jobs were stopped, as the sandbox had to restart to show the project. Installed packages are kept.",
+        true,
+      );
+    this.guest?.close("it is restarting");
+    await this.#container?.stop();
+    await this.#start(this.mounting as Mounting, false);
+  }
+
+  async #recover(guest: Guest): Promise<void> {
+    const cause = guest.closed?.message ?? "it was damaged";
+    for (const deadline = Date.now() + ENGINE_RESTART_MS; ; await Bun.sleep(200)) {
+      const down = await this.#docker?.ping().then(
+        () => false,
+        () => true,
+      );
+      if (!down) break;
+      if (Date.now() > deadline || this.closing.signal.aborted)
+        throw new Error("The Docker engine has stopped: start it, then go on with --continue.");
+      this.hooks.progress("Waiting for the Docker engine");
+    }
+    this.busy = false;
+    const restarted =
+      !this.ruined &&
+      (await this.#reset().then(
+        () => true,
+        () => false,
+      ));
+    if (!restarted) await this.#open();
+    const fate = restarted
+      ? "restarted: background jobs are gone"
+      : "replaced by a new container: installed packages and background jobs are gone";
+    this.hooks.tell(
+      `The sandbox was lost (${cause}) and has been ${fate}. /workspace has the project and the waiting changes.`,
+      true,
+    );
+  }
+
+  #staleIsLarge(): boolean {
+    const { stale } = this.workspace;
+    const bytes = stale.keys().reduce((sum, path) => sum + (this.workspace.shown(path)?.size ?? 0), 0);
+    return stale.size > WORTH_A_RESET.paths || bytes > WORTH_A_RESET.bytes;
+  }
+
+  /** Makes the view right at some paths by writing through it. */
+  async #write(guest: Guest, paths: Map<string, boolean>): Promise<void> {
+    const { workspace } = this;
+    const items: Parcel[] = [];
+    for (const [path, fresh] of paths) {
+      // A folder that is made anew needs all its contents again.
+      if (fresh) for (const child of workspace.children(path)) paths.set(child, true);
+      const shape = workspace.shown(path);
+      if (shape?.kind === "tree" || !this.#isReachable(path)) continue;
+      items.push({ path, shape, fresh, source: shape?.kind === "file" ? workspace.source(path) : undefined });
+    }
+    if (items.length) await guest.put(VIEW, items.sort(byPath));
+    paths.clear();
+  }
+
+  #isReachable(path: string): boolean {
+    const parent = parentOf(path);
+    return !parent || (isFolder(this.workspace.shown(parent)) && this.#isReachable(parent));
+  }
+
+  #sayWhatIsHidden(way: Mounting): void {
+    const { survey, project } = this.workspace;
+    const names = (reason: string) =>
+      [...survey.hidden].flatMap(([path, why]) =>
+        why === reason && (!parentOf(path) || isFolder(survey.entries.get(parentOf(path)))) ? readable(path) : [],
+      );
+    const trees = way.project
+      ? []
+      : [...survey.entries.entries()].flatMap(([path, { kind }]) => (kind === "tree" ? readable(path) : []));
+    const lists: [string, string[], boolean][] = [
+      ["Hidden from the sandbox as secrets (the user can pass --unhide)", names("a secret"), false],
+      ["Not visible in the sandbox, being mount points", names("a mount point"), true],
+      ["Not visible in the sandbox, being unreadable", names("unreadable"), true],
+      ["Not uploaded to the sandbox, being caches or dependencies", trees, false],
+    ];
+    const notes = lists
+      .filter(([, paths]) => paths.length)
+      .map(([what, paths, both]): [string, boolean] => [`${what}: ${some(paths, 20)}.`, both]);
+    if (project.entry(".git")?.kind === "file")
+      notes.push([
+        `This work tree's git folder is outside the project, and ${way.project ? "read-only" : "not visible"} in the sandbox.`,
+        true,
+      ]);
+    if (notes.join() !== this.#hiddenNote) for (const [note, both] of notes) this.hooks.tell(note, both);
+    this.#hiddenNote = notes.join();
+  }
+}

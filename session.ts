@@ -1,0 +1,272 @@
+// One conversation, with its parts wired together. Every front end drives one of these.
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { runTask } from "./agent.ts";
+import { recover } from "./changes/apply.ts";
+import { countOf, namesOf } from "./changes/describe.ts";
+import { undo } from "./changes/offer.ts";
+import type { Project } from "./changes/project.ts";
+import { Review } from "./changes/review.ts";
+import { Workspace } from "./changes/workspace.ts";
+import { alwaysAllow, type Settings } from "./cli/settings.ts";
+import { Context } from "./conversation/context.ts";
+import { Conversation } from "./conversation/conversation.ts";
+import { History, noUsage, own } from "./conversation/history.ts";
+import { systemPrompt } from "./conversation/prompt.ts";
+import { messageOf } from "./errors.ts";
+import type { Answer, Ending, Frontend, Result } from "./events.ts";
+import { Budget, Rut } from "./limits.ts";
+import { type Endpoint, Model } from "./model.ts";
+import { checkSocket, findEngine } from "./sandbox/engine.ts";
+import { INPUT } from "./sandbox/furnish.ts";
+import { type Outcome, Sandbox } from "./sandbox/sandbox.ts";
+import { clip, plain, size } from "./text.ts";
+import { type Command, noted, resultText } from "./tools.ts";
+
+const LONGEST_TIMEOUT = 1800;
+
+export interface Task {
+  text: string;
+  /** Context from an editor. */
+  attachments?: string[];
+  input?: Buffer;
+  /** No task follows, so background jobs end with this one. */
+  last?: boolean;
+}
+
+export class Session {
+  readonly history: History;
+  readonly workspace: Workspace;
+  readonly conversation: Conversation;
+  readonly review: Review;
+  readonly sandbox: Sandbox;
+  readonly context: Context;
+  readonly #lock: Disposable;
+  /** For the model, with the next message that it gets. */
+  readonly #notes: string[] = [];
+  #broken = new AbortController();
+  #saidUnpriced = false;
+
+  /** With an `id`, goes on with that saved conversation. */
+  constructor(
+    readonly project: Project,
+    private readonly settings: Settings,
+    endpoint: Endpoint,
+    readonly frontend: Frontend,
+    id?: string,
+  ) {
+    const { emit } = frontend;
+    const engine = findEngine();
+    checkSocket(engine);
+    const tellModel = (note: string) => void this.#notes.push(note);
+    const history = new History(project, id);
+    this.history = history;
+    this.#lock = own(history);
+    this.workspace = new Workspace(project, history.folder, settings.unhide);
+    this.context = new Context(project, this.workspace.survey, this.#notice);
+    this.review = new Review(this.workspace, history.id, settings, frontend, tellModel);
+
+    const hosts = [...settings.allowHost, ...history.hosts];
+    const remember = (host: string, always: boolean) => {
+      hosts.push(host);
+      if (always) alwaysAllow(host);
+      else history.add({ host });
+    };
+    this.sandbox = new Sandbox(
+      engine,
+      this.workspace,
+      settings,
+      { network: settings.allowNetwork, hosts, remember },
+      frontend,
+      tellModel,
+    );
+    const summariser = settings.summaryModel
+      ? new Model({ ...endpoint, model: settings.summaryModel, effort: undefined }, emit)
+      : undefined;
+    const options = { contextWindow: settings.contextWindow, summariser, onSent: () => this.prepare() };
+    this.conversation = new Conversation(history, new Model(endpoint, emit), options, emit);
+
+    if (project.empty)
+      this.#notice("In your home folder or above it, the workspace starts empty. Name a project with -C DIR.");
+    if (!history.messages.length) return;
+    history.closeCalls("[glovebox: glovebox was stopped here. This command may not have run or finished.]");
+    const waiting = namesOf(this.workspace.waiting.all());
+    tellModel(
+      `The container is new: installed packages, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in /workspace: ${waiting}.`}`,
+    );
+  }
+
+  /** Gets the sandbox ready in the background. If that fails, so does the task. */
+  prepare(): void {
+    const broken = this.#broken;
+    this.sandbox.ready().catch((error) => broken.abort(error));
+  }
+
+  task({ text, attachments = [], input, last }: Task, signal: AbortSignal): Promise<Result> {
+    const { history, conversation } = this;
+    conversation.usage = noUsage();
+    const budget = new Budget(this.settings, conversation.usage);
+    return this.#turn(text, budget, !!last, signal, (signal) => {
+      const piped = input?.length ? [this.#attach(input)] : [];
+      const content = this.#redact(
+        [...noted(this.#notes.splice(0)), text, ...this.context.mentions(text), ...attachments, ...piped].join("\n\n"),
+      );
+      if (!history.messages.length)
+        conversation.add({ role: "system", content: this.#redact(systemPrompt(this.context, this.settings.image)) });
+      history.add({ message: { role: "user", content }, task: this.#redact(text) });
+      return runTask({ conversation, bash: this.#bash, ask: this.frontend.ask, budget, rut: new Rut() }, signal);
+    });
+  }
+
+  /** The user's own command, under the same approval. The model hears of it with the next task. */
+  async shell(command: string, signal: AbortSignal): Promise<void> {
+    const budget = new Budget(this.settings, noUsage());
+    await this.#turn(undefined, budget, false, signal, async (signal) => {
+      this.history.useModel(this.conversation.model.endpoint.model);
+      const result = await this.#bash(
+        { id: `user-${crypto.randomUUID().slice(0, 8)}`, command, timeout: LONGEST_TIMEOUT },
+        signal,
+        false,
+      );
+      this.#notes.push(`The user ran \`${command}\`:\n${result}`);
+      return { status: "done", answer: "" };
+    });
+  }
+
+  /** Returns whether there was anything to undo. */
+  async undo(): Promise<boolean> {
+    const outcome = await undo(this.project, this.frontend, false, this.history.id);
+    if (!outcome?.applied.length) return !!outcome;
+    this.#notes.push(`The user undid the last task's changes to ${namesOf(outcome.applied)}.`);
+    if (outcome.applied.some(({ after }) => after?.kind === "tree")) this.workspace.remount = "hard";
+    return true;
+  }
+
+  get waiting(): number {
+    return countOf(this.workspace.waiting.all());
+  }
+
+  /** The exit status, if all else went well. */
+  get doneCode(): number {
+    return this.workspace.waiting.size && !this.settings.scratch ? 4 : 0;
+  }
+
+  /** Ends the background jobs, and keeps what they wrote. */
+  async stopJobs(): Promise<void> {
+    if (!this.sandbox.view.busy) return;
+    await this.sandbox.jobs(true);
+    this.review.note(await this.sandbox.collect(true));
+  }
+
+  async close(): Promise<void> {
+    await this.sandbox.close().finally(() => this.#lock[Symbol.dispose]());
+  }
+
+  /** What surrounds a task and a command of the user's alike. */
+  async #turn(
+    text: string | undefined,
+    budget: Budget,
+    last: boolean,
+    interrupt: AbortSignal,
+    work: (signal: AbortSignal) => Promise<Ending>,
+  ): Promise<Result> {
+    const { sandbox, review, history, frontend } = this;
+    this.#broken = new AbortController();
+    const signal = AbortSignal.any([interrupt, this.#broken.signal]);
+    if (text !== undefined) frontend.emit({ type: "task", conversation: history.id, text: this.#redact(text) });
+    review.beginTask();
+    sandbox.gate.during(signal);
+    let ending: Ending;
+    try {
+      await recover(this.project, this.#notice);
+      if (sandbox.view.busy) review.note(await sandbox.collect(false));
+      sandbox.expectEdits();
+      ending = await work(signal);
+      // A sandbox that cannot start is reported even if the model never needed it.
+      await sandbox.idle(signal);
+      signal.throwIfAborted();
+    } catch (error) {
+      ending = interrupt.aborted
+        ? { status: "interrupted" }
+        : { status: "failed", reason: this.#redact(messageOf(signal.reason ?? error)) };
+      history.closeCalls("[glovebox: Not run, as the task was stopped.]");
+    }
+    if (last) await this.stopJobs();
+    if (sandbox.view.busy) {
+      review.note(await sandbox.collect(true));
+      await sandbox.ports.offer((await sandbox.jobs()).ports, interrupt);
+    }
+    sandbox.gate.during(undefined);
+    await review.afterTask(ending.status !== "interrupted", interrupt);
+    if (interrupt.aborted) ending = { status: "interrupted" };
+
+    const { usage } = this.conversation;
+    const { waiting } = this;
+    const exitCode = { done: this.doneCode, failed: 1, limit: 3, interrupted: 130 }[ending.status];
+    const result: Result = {
+      type: "result",
+      ...ending,
+      conversation: history.id,
+      steps: budget.steps,
+      applied: countOf(review.applied),
+      waiting,
+      usage,
+      exitCode,
+    };
+    if (text === undefined && ending.status === "failed") this.#notice(ending.reason);
+    if (text === undefined) return result;
+    if (usage.cost === null && ending.status !== "failed" && budget.steps > 0 && !this.#saidUnpriced) {
+      this.#saidUnpriced = true;
+      this.#notice("This endpoint reports no price, so only the step limit applies.");
+    }
+    frontend.emit(result);
+    return result;
+  }
+
+  readonly #bash = async (
+    { id, command, timeout }: Command,
+    signal: AbortSignal,
+    confirm = this.settings.confirm,
+  ): Promise<string> => {
+    const { sandbox, settings, frontend } = this;
+    if (signal.aborted) return "[glovebox: Not run, as the user interrupted the task.]";
+    const seconds = Math.min(timeout ?? settings.timeout, Math.max(settings.timeout, LONGEST_TIMEOUT));
+    frontend.emit({ type: "command", id, command });
+    const answer: Answer | undefined = confirm
+      ? await frontend.ask({ kind: "run", command }, signal)
+      : { choice: "yes" };
+    let outcome: Outcome = { status: null, stopped: "declined", output: "", ms: 0, earlier: new Map() };
+    if (answer?.choice === "yes")
+      outcome = await sandbox.run(command, seconds, signal, (text) =>
+        frontend.emit({ type: "output", id, text: this.#redact(text) }),
+      );
+    else if (answer?.reason) this.#notes.push(`They said: ${answer.reason}`);
+    outcome.output = this.#redact(outcome.output);
+    const { status, stopped, output, ms } = outcome;
+    frontend.emit({ type: "exit", id, status, stopped, output, ms });
+    await this.review.afterCommand(outcome.earlier, signal);
+    // The model should hear of a lost container, or of jobs that a reset stops, with this very result.
+    if (sandbox.view.guest?.closed || (sandbox.view.busy && this.workspace.remount === "hard"))
+      await sandbox.ready().catch((error) => this.#broken.abort(error));
+    if (sandbox.view.busy) await sandbox.ports.offer((await sandbox.jobs()).ports, signal);
+    return resultText(outcome, seconds, this.#notes.splice(0));
+  };
+
+  #attach(input: Buffer): string {
+    const { key } = this.conversation.model.endpoint;
+    const bytes = key && input.includes(key) ? Buffer.from(this.#redact(input.toString("latin1")), "latin1") : input;
+    writeFileSync(join(this.history.folder, "input"), bytes, { mode: 0o600 });
+    const cap = this.settings.maxOutput;
+    const skipped = Math.max(0, bytes.length - 2 * cap);
+    const [head, tail] = skipped ? [bytes.subarray(0, cap), bytes.subarray(-cap)] : [bytes, ""];
+    return `Piped input (${size(bytes.length)}, all of it in ${INPUT}):\n${clip({ head: plain(`${head}`), tail: plain(`${tail}`), skipped }, cap)}`;
+  }
+
+  /** A short key is a local server's placeholder, and could be any word. */
+  #redact(text: string): string {
+    const { key = "" } = this.conversation.model.endpoint;
+    return key.length < 12 ? text : text.replaceAll(key, "[API key]");
+  }
+
+  readonly #notice = (text: string): void => this.frontend.emit({ type: "notice", text });
+}

@@ -1,0 +1,65 @@
+// Where glovebox keeps things, and how it keeps them whole.
+import { Database } from "bun:sqlite";
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, isAbsolute, join } from "node:path";
+import { messageOf } from "./errors.ts";
+import { errorCode, unlessAbsent } from "./sandbox/guest/paths.ts";
+
+/** Of everything stored: conversations, waiting changes, the apply journal and undo. */
+export const FORMAT = 1;
+
+function xdg(variable: string, otherwise: string): string {
+  const folder = process.env[variable];
+  return join(folder && isAbsolute(folder) ? folder : join(homedir(), otherwise), "glovebox");
+}
+
+export const configFolder = (): string => xdg("XDG_CONFIG_HOME", ".config");
+export const stateFolder = (): string => xdg("XDG_STATE_HOME", ".local/state");
+
+export function privateFolder(path: string): string {
+  mkdirSync(path, { recursive: true, mode: 0o700 });
+  return path;
+}
+
+/** Without a byte order mark. */
+export const readText = (file: string): string | undefined =>
+  unlessAbsent(() => new TextDecoder().decode(readFileSync(file)));
+
+export function writeWhole(file: string, text: string): void {
+  privateFolder(dirname(file));
+  writeFileSync(`${file}.${process.pid}`, text, { mode: 0o600 });
+  renameSync(`${file}.${process.pid}`, file);
+}
+
+export const save = (file: string, value: object): void =>
+  writeWhole(file, JSON.stringify({ format: FORMAT, ...value }));
+
+export function checkFormat(file: string, format: unknown): void {
+  if (format !== FORMAT) throw new Error(`${file} is in format ${format}, which needs a newer glovebox: upgrade.`);
+}
+
+export function load<T>(file: string): T | undefined {
+  const text = readText(file);
+  if (text === undefined) return;
+  let value: T & { format: unknown };
+  try {
+    value = JSON.parse(text);
+  } catch (error) {
+    throw new Error(`${file} is damaged (${messageOf(error)}): repair or remove it.`);
+  }
+  checkFormat(file, value.format);
+  return value;
+}
+
+/** A lock that the kernel releases when its holder dies. SQLite is Bun's only way to one. */
+export function tryLock(folder: string): Disposable | undefined {
+  const database = new Database(join(privateFolder(folder), "lock"));
+  try {
+    database.run("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");
+    return { [Symbol.dispose]: () => database.close() };
+  } catch (error) {
+    database.close();
+    if (errorCode(error) !== "SQLITE_BUSY") throw error;
+  }
+}

@@ -1,0 +1,71 @@
+// The one tool: its schema, its arguments and its result text.
+import type { ToolCall } from "./conversation/message.ts";
+import { isJson } from "./model/reply.ts";
+import type { Outcome } from "./sandbox/sandbox.ts";
+
+export const BASH = {
+  type: "function",
+  function: {
+    name: "bash",
+    description: "Run a bash command in the sandbox.",
+    parameters: {
+      type: "object",
+      properties: {
+        command: { type: "string" },
+        timeout: { type: "number", description: "Seconds, for a slow command" },
+      },
+      required: ["command"],
+    },
+  },
+};
+
+export interface Command {
+  id: string;
+  command: string;
+  timeout?: number;
+}
+
+/** Arguments that are not JSON are replaced in the call, since endpoints reject a history that holds them. */
+export function parseCall({ id, function: call }: ToolCall, cutOff: boolean): Command | { id: string; error: string } {
+  const valid = isJson(call.arguments);
+  if (!valid) call.arguments = "{}";
+  const { command, timeout } = JSON.parse(call.arguments);
+  const error = (why: string) => ({ id, error: `[glovebox: Not run: ${why}]` });
+  if (call.name !== "bash") return error(`there is no tool "${call.name}". The only tool is bash.`);
+  if (!valid && cutOff)
+    return error("your reply hit the length limit in mid-call. Send a shorter command; write a long file in parts.");
+  if (typeof command !== "string" || !command.trim())
+    return error('the arguments must be valid JSON, like {"command": "ls"}.');
+  return { id, command, timeout: Number(timeout) > 0 ? Number(timeout) : undefined };
+}
+
+export const noted = (notes: string[]): string[] => notes.map((note) => `[glovebox: ${note}]`);
+
+const NO_PROXY =
+  /Temporary failure (in name resolution|resolving)|EAI_AGAIN|ENETUNREACH|Network is unreachable|Could not resolve host/i;
+
+export function resultText({ status, stopped, output, job }: Outcome, seconds: number, notes: string[]): string {
+  const ending = {
+    timeout: `timed out after ${seconds} s, and was killed with all that it started. Pass a longer timeout, or start it with &`,
+    memory: `exit status ${status}; a process was killed for running out of memory`,
+    disk: "stopped: it wrote more than the sandbox's disk limit",
+    interrupted: "interrupted by the user",
+    lost: "the sandbox was lost while this ran, so it may not have finished",
+    declined: "not run: the user declined",
+  };
+  const hints = [
+    ...(job ? [`Still running: pid ${job.pids.slice(0, 8).join(" ")}. Further output goes to ${job.log}.`] : []),
+    ...(NO_PROXY.test(output)
+      ? [
+          "There is no DNS or direct network. Only HTTP(S) through $https_proxy leaves the sandbox: pass that proxy to the tool, or use curl.",
+        ]
+      : []),
+  ];
+  return [
+    output.replace(/\n$/, ""),
+    `[${stopped ? ending[stopped] : `exit status ${status}`}]`,
+    ...noted([...hints, ...notes]),
+  ]
+    .filter((part) => part)
+    .join("\n");
+}

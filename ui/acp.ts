@@ -1,0 +1,112 @@
+// `glovebox acp`: serves the Agent Client Protocol on stdio, with one session for each chat panel.
+import { relative } from "node:path";
+import { Writable } from "node:stream";
+import { fileURLToPath } from "node:url";
+import * as acp from "@agentclientprotocol/sdk";
+import { Project } from "../changes/project.ts";
+import { findEndpoint, requireUsable } from "../cli/keys.ts";
+import type { Settings } from "../cli/settings.ts";
+import { runSlash, SLASH } from "../cli/slash.ts";
+import { findConversation, newId } from "../conversation/history.ts";
+import { messageOf } from "../errors.ts";
+import { version } from "../package.json";
+import { Session, type Task } from "../session.ts";
+import { Panel } from "./panel.ts";
+
+interface Open {
+  session: Session;
+  panel: Panel;
+  turn?: { stop: AbortController; over: Promise<unknown> };
+}
+
+/** The editor sends the open file and the selection as resources, and a mentioned file as a link. */
+function toTask({ project, context }: Session, prompt: acp.ContentBlock[]): Task {
+  const pathOf = (uri: string) => (uri.startsWith("file:") ? fileURLToPath(uri.replace(/[?#].*/, "")) : undefined);
+  const words: string[] = [];
+  const attachments: string[] = [];
+  for (const block of prompt) {
+    if (block.type === "text") words.push(block.text);
+    if (block.type === "resource_link") {
+      const path = pathOf(block.uri);
+      const [, from, to = from] = /#L(\d+)(?:[:-]L?(\d+))?$/.exec(block.uri) ?? [];
+      words.push(
+        path ? `@"${relative(`${project.root}/${project.start}`, path)}"${from ? `:${from}-${to}` : ""}` : block.uri,
+      );
+    }
+    if (block.type === "resource" && "text" in block.resource) {
+      const { uri, text } = block.resource;
+      attachments.push(...context.fromEditor(pathOf(uri), /#L(.*)/.exec(uri)?.[1], text));
+    }
+  }
+  return { text: words.join(" ").trim(), attachments };
+}
+
+/** Editors show an error's message, and the SDK would replace that of any other kind. */
+const explained = <T>(work: Promise<T>): Promise<T> =>
+  work.catch((error) => {
+    throw new acp.RequestError(-32_603, messageOf(error));
+  });
+
+export async function serve(settings: Settings): Promise<number> {
+  const sessions = new Map<string, Open>();
+  const close = async (id: string) => {
+    const open = sessions.get(id);
+    sessions.delete(id);
+    open?.turn?.stop.abort();
+    await open?.turn?.over.catch(() => {});
+    await open?.session.stopJobs().finally(() => open.session.close());
+  };
+
+  async function open(client: acp.AgentContext, cwd: string, saved?: string): Promise<{ sessionId: string }> {
+    const project = new Project(cwd);
+    if (saved) await close(saved);
+    const id = saved ? findConversation(project, saved).id : newId();
+    const panel = new Panel(client, id, project.root, settings);
+    const session = new Session(project, settings, requireUsable(await findEndpoint(settings)), panel, id);
+    sessions.set(id, { session, panel });
+    await panel.replay(session.history);
+    // A client cannot take updates for a session before it has heard of it.
+    setTimeout(() => panel.offerCommands(SLASH));
+    return { sessionId: id };
+  }
+
+  async function prompt({ sessionId, prompt }: acp.PromptRequest): Promise<acp.PromptResponse> {
+    const open = sessions.get(sessionId);
+    if (!open || open.turn)
+      throw new Error(open ? "This conversation is busy with a task." : `There is no open conversation ${sessionId}.`);
+    const { session, panel } = open;
+    const stop = new AbortController();
+    const task = toTask(session, prompt);
+    const over = runSlash(SLASH, session, task.text, stop.signal).then((ran) =>
+      ran ? undefined : session.task(task, stop.signal),
+    );
+    open.turn = { stop, over };
+    const result = await over.finally(() => {
+      open.turn = undefined;
+      return panel.sent;
+    });
+    if (result?.status === "failed") throw new Error(result.reason);
+    return {
+      stopReason: stop.signal.aborted ? "cancelled" : result?.status === "limit" ? "max_turn_requests" : "end_turn",
+    };
+  }
+
+  const connection = acp
+    .agent({ name: "glovebox" })
+    .onRequest("initialize", () => ({
+      protocolVersion: acp.PROTOCOL_VERSION,
+      agentInfo: { name: "glovebox", version },
+      agentCapabilities: { loadSession: true, promptCapabilities: { embeddedContext: true } },
+    }))
+    .onRequest("session/new", ({ client, params }) => explained(open(client, params.cwd)))
+    .onRequest("session/load", ({ client, params }) =>
+      explained(open(client, params.cwd, params.sessionId).then(() => ({}))),
+    )
+    .onRequest("session/prompt", ({ params }) => explained(prompt(params)))
+    .onNotification("session/cancel", ({ params }) => sessions.get(params.sessionId)?.turn?.stop.abort())
+    .connect(acp.ndJsonStream(Writable.toWeb(process.stdout), Bun.stdin.stream()));
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => connection.close());
+  await connection.closed;
+  await Promise.all([...sessions.keys()].map(close));
+  return 0;
+}

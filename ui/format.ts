@@ -1,0 +1,140 @@
+// Changes, commands and totals as lines of text.
+import type { Event, FileChange, Result, Usage } from "../events.ts";
+import { count, oneLine, visible } from "../text.ts";
+import type { Style } from "./style.ts";
+
+/** A change set is shown whole if its files, and then its diff, fit this many lines. */
+const SHORT = { files: 14, diff: 40 };
+const MARKS = { added: "A", modified: "M", deleted: "D", moved: "R" };
+
+const hunksOf = (file: FileChange): Bun.diff.Hunk[] | undefined => {
+  const texts = file.texts?.();
+  return texts && Bun.diff.hunks(texts.before, texts.after);
+};
+
+function fileLine(file: FileChange, hunks: Bun.diff.Hunk[] | undefined, style: Style): string[] {
+  const { status, kind, path, from, detail, flag, held } = file;
+  const lines = hunks?.flatMap((hunk) => hunk.lines) ?? [];
+  const [added, removed] = ["+", "-"].map((sign) => lines.filter((line) => line.startsWith(sign)).length);
+  const name = oneLine(`${from ? `${from} → ` : ""}${path}${kind === "folder" ? "/" : ""}`);
+  const paint = { added: style.green, modified: style.yellow, moved: style.cyan, deleted: style.red }[status];
+  const facts = [
+    added && style.green(`+${added}`),
+    removed && style.red(`−${removed}`),
+    detail && style.dim(oneLine(detail)),
+  ].filter((fact) => fact);
+  const title = status === "deleted" ? style.bold(paint(`D ${name}`)) : `${paint(MARKS[status])} ${name}`;
+  const warning = held ? `waits: ${held}` : flag && `careful: ${flag}`;
+  return [
+    [title, facts.join(" ")].join("  ").trimEnd(),
+    ...(warning ? [`  ${style.bold(style.yellow(`! ${oneLine(warning)}`))}`] : []),
+  ];
+}
+
+function diffLines(hunks: Bun.diff.Hunk[] | undefined, style: Style): string[] {
+  const paint = (line: string) => ({ "+": style.green, "-": style.red })[line[0] ?? ""] ?? style.dim;
+  return (hunks ?? []).flatMap(({ newStart, lines }, n) => [
+    ...(n || newStart > 1 ? [`  ${style.cyan(`@@ line ${newStart}`)}`] : []),
+    ...lines.map((line) => `  ${paint(line)(visible(line.replace(/\r$/, "␍")))}`),
+  ]);
+}
+
+export function wholeDiff(files: FileChange[], style: Style): string[] {
+  return files.flatMap((file) => {
+    const hunks = hunksOf(file);
+    return [
+      ...fileLine(file, hunks, style),
+      ...(file.texts && !hunks ? [style.dim("  binary, or too large to show")] : diffLines(hunks, style)),
+    ];
+  });
+}
+
+/** Groups files by folder, as deep as `most` lines allow. Every file is counted in some line. */
+function grouped(files: FileChange[], most: number, style: Style): string[] {
+  if (files.length <= most) return files.flatMap((file) => fileLine(file, undefined, style));
+  const at = (depth: number) =>
+    Map.groupBy(files, ({ path }) => path.split("/").slice(0, -1).slice(0, depth).join("/"));
+  const groups = [3, 2, 1, 0].map(at).find((groups) => groups.size <= most) ?? at(0);
+  return [...groups].flatMap(([folder, [first, ...others]]) => {
+    if (!first || !others.length) return first ? fileLine(first, undefined, style) : [];
+    const example = first.from ? `${first.from} → ${first.path}` : first.path;
+    return fileLine(
+      {
+        ...first,
+        kind: "file",
+        from: undefined,
+        path: `${count(others.length + 1, "file")} ${first.status}${folder && ` in ${folder}/`}`,
+        detail: `such as ${example}`,
+      },
+      undefined,
+      style,
+    );
+  });
+}
+
+export function changeLines(files: FileChange[], style: Style): string[] {
+  if (files.length > SHORT.files) {
+    // Deletions, and whatever carries a warning, come last, next to the question.
+    const {
+      plain = [],
+      flagged = [],
+      held = [],
+    } = Object.groupBy(files, (file) => (file.held ? "held" : file.flag || file.kind === "git" ? "flagged" : "plain"));
+    const of = (status: string) =>
+      grouped(
+        plain.filter((file) => file.status === status),
+        status === "deleted" ? 8 : 3,
+        style,
+      );
+    return [
+      ...Object.keys({ added: 0, modified: 0, moved: 0, deleted: 0 }).flatMap(of),
+      ...grouped(held, 4, style),
+      ...grouped(flagged, flagged.length, style),
+    ];
+  }
+  const diffs = files.map((file) => ({ file, hunks: hunksOf(file) }));
+  const shown = diffs.flatMap(({ file, hunks }) =>
+    file.status === "deleted" ? [] : (hunks ?? []).flatMap(({ lines }) => lines),
+  );
+  const short = shown.length <= SHORT.diff && shown.every((line) => line.length < 400);
+  return diffs.flatMap(({ file, hunks }) => [
+    ...fileLine(file, hunks, style),
+    ...(short && file.status !== "deleted" ? diffLines(hunks, style) : []),
+  ]);
+}
+
+export const duration = (ms: number): string =>
+  ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(ms < 10_000 ? 1 : 0)} s`;
+
+export function exitText({ status, stopped, output, ms }: Extract<Event, { type: "exit" }>): string {
+  const words = {
+    timeout: "timed out",
+    memory: "out of memory",
+    disk: "over the disk limit",
+    interrupted: "interrupted",
+    lost: "sandbox lost",
+    declined: "not run",
+  };
+  const lines = output ? count(output.trimEnd().split("\n").length, "line") : undefined;
+  return [
+    stopped ? words[stopped] : status ? `exit ${status}` : "ok",
+    /^\[\d+ bytes omitted/m.test(output) ? "long output" : lines,
+    stopped !== "declined" && duration(ms),
+  ]
+    .filter((part) => part)
+    .join(", ");
+}
+
+export function usageText({ input, cached, output, cost }: Usage): string {
+  const tokens = (n: number) => (n < 10_000 ? n.toLocaleString("en") : `${Math.round(n / 1000).toLocaleString("en")}k`);
+  const share = cached ? ` (${Math.round((100 * cached) / Math.max(input, cached))}% cached)` : "";
+  return `${tokens(input)} tokens in${share}, ${tokens(output)} out${cost === null ? "" : ` · $${cost.toFixed(cost < 0.1 ? 4 : 2)}`}`;
+}
+
+export function resultText({ steps, applied, waiting, usage }: Result): string {
+  return [
+    count(steps, "step"),
+    `${count(applied, "file")} changed${waiting ? `, ${waiting} waiting` : ""}`,
+    usageText(usage),
+  ].join(" · ");
+}

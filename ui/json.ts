@@ -1,0 +1,45 @@
+// --json: one event a line on stdout. Questions still go to the terminal, if there is one.
+import { noUsage } from "../conversation/history.ts";
+import type { Event, Frontend } from "../events.ts";
+import { plain, visible } from "../text.ts";
+import type { Terminal } from "./terminal.ts";
+
+let ended = false;
+
+function print(event: Event): void {
+  ended = event.type === "result";
+  const clean = event.type === "output" ? { ...event, text: plain(event.text) } : event;
+  // JSON leaves these as they are, and a terminal would act on them.
+  const line = JSON.stringify(clean).replace(
+    /[\x7f-\x9f\u2028-\u202e]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+  process.stdout.write(`${line}\n`);
+}
+
+export function withJson(terminal: Terminal): Frontend {
+  return {
+    emit(event) {
+      print(event);
+      if (event.type === "changes" && terminal.canAsk) terminal.emit(event);
+    },
+    ask: terminal.ask,
+  };
+}
+
+/** For a failure outside any task. */
+export function printFailure(reason: string, exitCode: number, json: boolean): void {
+  process.stderr.write(`glovebox: ${visible(reason)}\n`);
+  if (json && !ended)
+    print({
+      type: "result",
+      status: "failed",
+      reason,
+      conversation: null,
+      steps: 0,
+      applied: 0,
+      waiting: 0,
+      usage: noUsage(),
+      exitCode,
+    });
+}

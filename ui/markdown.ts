@@ -1,0 +1,62 @@
+// Renders Markdown as it streams: a block is printed once it is complete, and shown live until then.
+import { visible } from "../text.ts";
+import type { Screen } from "./screen.ts";
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: colours are the only escapes to keep
+const COLOUR = /(\x1b\[[\d;]*m)/;
+
+export class MarkdownStream {
+  #block = "";
+  #line = "";
+  #fence?: string;
+
+  constructor(private readonly screen: Screen) {}
+
+  add(text: string): void {
+    const lines = (this.#line + visible(text.replaceAll("\r", ""))).split("\n");
+    this.#line = lines.pop() ?? "";
+    for (const line of lines) {
+      const fence = /^\s*(`{3,}|~{3,})/.exec(line)?.[1];
+      if (fence) this.#fence = !this.#fence ? fence : fence.startsWith(this.#fence) ? undefined : this.#fence;
+      // An indented line after a blank one still belongs to the list above.
+      if (this.#block.endsWith("\n\n") && /^\S/.test(line) && (!this.#fence || this.#fence === fence)) this.#print();
+      this.#block += `${line}\n`;
+    }
+  }
+
+  /** The unfinished block. */
+  live(): string[] {
+    const text = this.#block + this.#line;
+    return this.#render(text.length > 8000 ? `${this.#fence ?? ""}\n${text.slice(-4000)}` : text);
+  }
+
+  flush(): void {
+    this.#block += this.#line;
+    this.#print();
+    this.drop();
+  }
+
+  drop(): void {
+    [this.#block, this.#line, this.#fence] = ["", "", undefined];
+  }
+
+  #print(): void {
+    const rows = this.#render(this.#block);
+    if (rows.length) this.screen.lines(this.#block.endsWith("\n\n") ? [...rows, ""] : rows);
+    this.#block = "";
+  }
+
+  #render(text: string): string[] {
+    if (!text.trim()) return [];
+    const { style, width, stream } = this.screen;
+    if (!stream.isTTY) return text.trimEnd().split("\n");
+    // An entity can spell a control character, so the result is checked again.
+    const rendered = Bun.markdown.ansi(text, { colors: style.on, columns: width - 3, hyperlinks: false });
+    return rendered
+      .split(COLOUR)
+      .map((part, n) => (n % 2 ? part : visible(part)))
+      .join("")
+      .trimEnd()
+      .split("\n");
+  }
+}

@@ -1,0 +1,225 @@
+// An editor's chat panel: events become session updates, and questions become permission requests.
+import { join } from "node:path";
+import type * as acp from "@agentclientprotocol/sdk";
+import type { Slash } from "../cli/slash.ts";
+import type { History } from "../conversation/history.ts";
+import type { Answer, Ask, Emit, FileChange, Frontend } from "../events.ts";
+import { unlessAborted } from "../signals.ts";
+import { end, oneLine, plain, visible } from "../text.ts";
+import { changeLines, exitText, resultText } from "./format.ts";
+import { wording } from "./questions.ts";
+import { styleFor } from "./style.ts";
+
+/** Past these, changes are only listed. */
+const DIFFS = { files: 100, bytes: 2 ** 22 };
+const OPTIONS: Record<string, acp.PermissionOption> = {
+  y: { optionId: "yes", name: "Yes", kind: "allow_once" },
+  a: { optionId: "always", name: "Always", kind: "allow_always" },
+  n: { optionId: "no", name: "No", kind: "reject_once" },
+  l: { optionId: "later", name: "Later", kind: "reject_once" },
+};
+
+const text = (text: string): acp.ContentBlock => ({ type: "text", text });
+
+/** Editors render Markdown, so the fence is longer than any that the text holds. */
+function fenced(code: string): acp.ToolCallContent {
+  const fence = "`".repeat((code.match(/`+/g) ?? []).reduce((longest, run) => Math.max(longest, run.length + 1), 3));
+  return { type: "content", content: text(`${fence}\n${code.trimEnd()}\n${fence}`) };
+}
+
+export class Panel implements Frontend {
+  /** Resolves when every update so far has gone out. */
+  sent: Promise<unknown> = Promise.resolve();
+  #output = "";
+  #command?: acp.ToolCall;
+  #changes?: acp.ToolCall;
+  #lastProgress = 0;
+
+  constructor(
+    private readonly client: acp.AgentContext,
+    private readonly sessionId: string,
+    private readonly root: string,
+    private readonly settings: { noInput: boolean },
+  ) {}
+
+  readonly emit: Emit = (event) => {
+    switch (event.type) {
+      case "text":
+        return this.#update({ sessionUpdate: "agent_message_chunk", content: text(event.text) });
+      case "reasoning":
+        return this.#update({ sessionUpdate: "agent_thought_chunk", content: text(event.text) });
+      case "progress":
+        if (Date.now() - this.#lastProgress < 10_000) return;
+        this.#lastProgress = Date.now();
+        return this.#remark(event.text);
+      case "notice":
+        return this.#remark(event.text);
+      case "retry":
+        return this.#remark(`${event.reason}. Retrying in ${event.seconds} s.`);
+      case "command":
+        this.#settleChanges("completed");
+        this.#output = "";
+        return this.#startCommand(event.id, event.command);
+      case "output":
+        this.#output = (this.#output + event.text).slice(-4000);
+        return this.#update({
+          sessionUpdate: "tool_call_update",
+          toolCallId: event.id,
+          content: [fenced(plain(this.#output))],
+        });
+      case "exit": {
+        const status = event.status === 0 && !event.stopped ? "completed" : "failed";
+        return this.#update({
+          sessionUpdate: "tool_call_update",
+          toolCallId: event.id,
+          status,
+          content: [fenced(`${event.output}[${exitText(event)}]`)],
+        });
+      }
+      case "changes":
+        this.#settleChanges("completed");
+        this.#changes = {
+          toolCallId: crypto.randomUUID(),
+          title: "Changes",
+          kind: "edit",
+          status: "pending",
+          content: this.#diffs(event.files),
+        };
+        return this.#update({ sessionUpdate: "tool_call", ...this.#changes });
+      case "outcome":
+        return this.#settleChanges(event.outcome === "discarded" ? "failed" : "completed", event.outcome);
+      case "result":
+        this.#settleChanges("completed");
+        return this.#remark(`${event.status === "limit" ? `${event.reason} ` : ""}${resultText(event)}`);
+    }
+  };
+
+  readonly ask: Ask = async (question, signal) => {
+    if (this.settings.noInput) return;
+    const { title, context, choices } = wording(question);
+    const about = "files" in question ? this.#changes : question.kind === "run" ? this.#command : undefined;
+    const toolCall: acp.ToolCall = about
+      ? { ...about, title: question.kind === "run" ? `${title} ${about.title}` : title }
+      : {
+          toolCallId: crypto.randomUUID(),
+          title,
+          kind: question.kind === "host" ? "fetch" : "other",
+          status: "pending",
+          content: [fenced(visible(context ?? ""))],
+        };
+    if (!about) this.#update({ sessionUpdate: "tool_call", ...toolCall });
+    const options = choices.flatMap((choice) => OPTIONS[choice[0] ?? ""] ?? []);
+    const request = this.sent.then(() =>
+      this.client.request("session/request_permission", { sessionId: this.sessionId, toolCall, options }),
+    );
+    const outcome = (
+      await unlessAborted(
+        request.catch(() => undefined),
+        signal,
+      )
+    )?.outcome;
+    const choice = options.find(({ optionId }) => outcome?.outcome === "selected" && optionId === outcome.optionId)
+      ?.optionId as Answer["choice"] | undefined;
+    if (!about)
+      this.#update({
+        sessionUpdate: "tool_call_update",
+        toolCallId: toolCall.toolCallId,
+        status: choice && choice !== "no" ? "completed" : "failed",
+      });
+    return choice && { choice };
+  };
+
+  offerCommands(commands: Record<string, Slash>): void {
+    const availableCommands = Object.entries(commands).map(([name, { description, hint }]) => ({
+      name,
+      description,
+      input: hint ? { hint } : null,
+    }));
+    this.#update({ sessionUpdate: "available_commands_update", availableCommands });
+  }
+
+  /** Shows a saved conversation again. */
+  replay({ messages, tasks }: History): Promise<unknown> {
+    for (const message of messages) {
+      const task = message.role === "user" ? tasks.get(message.content) : undefined;
+      if (task !== undefined) this.#update({ sessionUpdate: "user_message_chunk", content: text(task) });
+      if (message.role === "tool")
+        this.#update({
+          sessionUpdate: "tool_call_update",
+          toolCallId: message.tool_call_id,
+          status: "completed",
+          content: [fenced(message.content)],
+        });
+      if (message.role !== "assistant") continue;
+      if (message.content) this.emit({ type: "text", text: message.content });
+      for (const call of message.tool_calls ?? [])
+        this.#startCommand(call.id, String(JSON.parse(call.function.arguments).command));
+    }
+    return this.sent;
+  }
+
+  #startCommand(toolCallId: string, command: string): void {
+    const title = oneLine(end("head", command, 200));
+    this.#command = {
+      toolCallId,
+      title,
+      kind: "execute",
+      status: "in_progress",
+      rawInput: { command },
+      content: title === command ? [] : [fenced(visible(command))],
+    };
+    this.#update({ sessionUpdate: "tool_call", ...this.#command });
+  }
+
+  #diffs(files: FileChange[]): acp.ToolCallContent[] {
+    let left = DIFFS.bytes;
+    const diffs = files.slice(0, DIFFS.files).flatMap((file): acp.ToolCallContent[] => {
+      const texts = left > 0 ? file.texts?.() : undefined;
+      left -= (texts?.before.length ?? 0) + (texts?.after.length ?? 0);
+      return texts && left > 0
+        ? [
+            {
+              type: "diff",
+              path: join(this.root, file.path),
+              oldText: file.status === "added" ? null : texts.before,
+              newText: texts.after,
+            },
+          ]
+        : [];
+    });
+    return [
+      fenced(
+        changeLines(
+          files.map((file) => ({ ...file, texts: undefined })),
+          styleFor({}),
+        ).join("\n"),
+      ),
+      ...diffs,
+    ];
+  }
+
+  #settleChanges(status: acp.ToolCallStatus, outcome = "waiting"): void {
+    if (this.#changes)
+      this.#update({
+        sessionUpdate: "tool_call_update",
+        toolCallId: this.#changes.toolCallId,
+        status,
+        title: `Changes ${outcome}`,
+      });
+    this.#changes = undefined;
+  }
+
+  /** glovebox's own words, set off from the model's. They may quote a file's name, which must not become a link. */
+  #remark(words: string): void {
+    this.emit({
+      type: "text",
+      text: `\n\n${visible(words)
+        .replace(/[[\]<]/g, "\\$&")
+        .replace(/^/gm, "> ")}\n\n`,
+    });
+  }
+
+  #update(update: acp.SessionUpdate): void {
+    this.sent = this.client.notify("session/update", { sessionId: this.sessionId, update }).catch(() => {});
+  }
+}

@@ -1,0 +1,54 @@
+// The wording of each question, and the keys that answer it.
+import type { Answer, Question } from "../events.ts";
+import { isWebPort } from "../sandbox/hosts.ts";
+
+export interface Wording {
+  /** What to know before answering. */
+  context?: string;
+  title: string;
+  /** The first letter of each is its key. */
+  choices: string[];
+}
+
+export const CHOICES: Record<string, Answer["choice"]> = { y: "yes", n: "no", a: "always", l: "later", t: "no" };
+
+export function wording(question: Question): Wording {
+  switch (question.kind) {
+    case "apply":
+      return {
+        title: "Apply?",
+        choices: [
+          "yes",
+          "no",
+          ...(question.midTask ? ["tell it why not", "diff", "later, review at the end"] : ["diff", "later"]),
+        ],
+      };
+    case "undo":
+      return { title: "Undo?", choices: ["yes", "no", "diff"] };
+    case "discard":
+      return { title: "Discard?", choices: ["yes", "no", "diff"] };
+    case "run":
+      return { title: "Run?", choices: ["yes", "no", "tell it why not"] };
+    case "continue":
+      return { context: question.reason, title: "Continue?", choices: ["yes", "no"] };
+    case "publish":
+      return {
+        context: `A server in the sandbox listens on port ${question.port}.`,
+        title: `Publish port ${question.port} on 127.0.0.1?`,
+        choices: ["yes", "no"],
+      };
+    case "host": {
+      const { host, port, command } = question;
+      const [first, ...more] = command?.trim().split("\n") ?? [];
+      const who = first
+        ? `\`${first.slice(0, 200)}${more.length || first.length > 200 ? " …" : ""}\``
+        : "A background job";
+      const context = `${who} wants to connect${question.private ? " to your own machine or network" : ""}.`;
+      return {
+        context,
+        title: `Allow ${host}${question.private || !isWebPort(port) ? `:${port}` : ""}?`,
+        choices: ["yes", "always", "no"],
+      };
+    }
+  }
+}

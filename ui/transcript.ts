@@ -1,0 +1,143 @@
+// Shows a task as it happens: the model's text, each command with its output folded, and what became of changes.
+import type { Event } from "../events.ts";
+import { count, plain, visible } from "../text.ts";
+import { changeLines, exitText, resultText } from "./format.ts";
+import { MarkdownStream } from "./markdown.ts";
+import type { Screen } from "./screen.ts";
+
+const FOLD = { command: 6, output: 4 };
+const MODEL = "Waiting for the model";
+
+export class Transcript {
+  readonly #markdown: MarkdownStream;
+  #recent = "";
+  #thought = "";
+  /** The model's text, where it is not shown until it is known not to be the answer. */
+  #pending = "";
+  #inTask = false;
+  #lastProgress = 0;
+
+  constructor(
+    private readonly screen: Screen,
+    private readonly options: { showReasoning: boolean; confirm: boolean },
+  ) {
+    this.#markdown = new MarkdownStream(screen);
+  }
+
+  show(event: Event): void {
+    const { screen } = this;
+    const { style } = screen;
+    if (event.type !== "reasoning") this.#flushThought(true);
+    switch (event.type) {
+      case "task":
+        this.#inTask = true;
+        return screen.wait(MODEL);
+      case "progress":
+        return this.#progress(event.text);
+      case "reasoning":
+        if (this.options.showReasoning) this.#thought += event.text;
+        this.#flushThought(false);
+        return screen.wait("The model is thinking", () =>
+          this.#thought ? [style.dim(plain(this.#thought.slice(6 - screen.width)))] : [],
+        );
+      case "text":
+        if (screen.stream.isTTY) this.#markdown.add(event.text);
+        else this.#pending += event.text;
+        return screen.wait("The model is writing", () => this.#markdown.live());
+      case "retry":
+        this.#markdown.drop();
+        this.#pending = "";
+        screen.lines([style.yellow(`${visible(event.reason).replace(/\.$/, "")}. Retrying in ${event.seconds} s.`)]);
+        return screen.wait(MODEL);
+      case "command":
+        return this.#command(event);
+      case "output":
+        this.#recent = (this.#recent + event.text).slice(-8192);
+        return screen.wait("Running", () => this.#fold(plain(this.#recent)));
+      case "exit":
+        if (!this.#inTask) screen.lines(event.output ? event.output.trimEnd().split("\n") : []);
+        else
+          screen.lines(
+            this.#fold(event.output).map((row) =>
+              Bun.sliceAnsi(
+                row.replaceAll("\t", "    "),
+                0,
+                Math.max(screen.width, screen.stream.isTTY ? 0 : 200) - 2,
+                "…",
+              ),
+            ),
+          );
+        screen.lines([(event.status === 0 && !event.stopped ? style.dim : style.red)(`└ ${exitText(event)}`)]);
+        return this.#inTask ? screen.wait(MODEL) : screen.rest();
+      case "changes":
+        this.#flushText(false);
+        return screen.lines(changeLines(event.files, style));
+      case "outcome":
+        return screen.lines([
+          style.dim(
+            event.outcome === "waiting"
+              ? `${count(event.count, "change")} still waiting`
+              : `${count(event.count, "change")} ${event.outcome}`,
+          ),
+        ]);
+      case "notice":
+        this.#flushText(false);
+        return screen.lines(visible(event.text).split("\n").map(style.dim));
+      case "result":
+        this.#inTask = false;
+        this.#flushText(event.status !== "done");
+        this.#pending = "";
+        screen.rest();
+        if (event.status === "done" && !process.stdout.isTTY) process.stdout.write(`${visible(event.answer).trim()}\n`);
+        if (event.status !== "done")
+          screen.lines([style.red(event.status === "interrupted" ? "Interrupted." : visible(event.reason))]);
+        if (event.usage.input || event.status !== "failed")
+          screen.lines([style.dim(resultText(event))], style.dim("─ "));
+    }
+  }
+
+  #command({ command }: Extract<Event, { type: "command" }>): void {
+    const { screen } = this;
+    this.#flushText(true);
+    this.#recent = "";
+    const lines = visible(command).trimEnd().split("\n");
+    // What the user is asked to approve is never folded.
+    const folded = lines.length > FOLD.command + 1 && !this.options.confirm;
+    const shown = folded
+      ? [...lines.slice(0, FOLD.command), screen.style.dim(`… ${count(lines.length - FOLD.command, "more line")}`)]
+      : lines;
+    if (this.#inTask) screen.lines(shown.map(screen.style.bold), screen.style.cyan("$ "));
+    screen.wait("Running");
+  }
+
+  #fold(output: string): string[] {
+    return output.trim()
+      ? output
+          .trimEnd()
+          .split("\n")
+          .slice(-FOLD.output)
+          .map((line) => this.screen.style.dim(`│ ${line}`))
+      : [];
+  }
+
+  /** Without a live line, progress is printed now and then. */
+  #progress(text: string): void {
+    const { screen } = this;
+    screen.wait(visible(text));
+    if (screen.animated || Date.now() - this.#lastProgress < 5000) return;
+    this.#lastProgress = Date.now();
+    screen.lines([visible(text)]);
+  }
+
+  #flushText(notTheAnswer: boolean): void {
+    if (notTheAnswer) this.#markdown.add(this.#pending);
+    if (notTheAnswer) this.#pending = "";
+    this.#markdown.flush();
+  }
+
+  #flushThought(all: boolean): void {
+    const cut = all ? this.#thought.length : this.#thought.lastIndexOf("\n") + 1;
+    if (cut) this.screen.lines(plain(this.#thought.slice(0, cut)).trimEnd().split("\n").map(this.screen.style.dim));
+    this.#thought = this.#thought.slice(cut);
+  }
+}

@@ -10,7 +10,7 @@ await Bun.build({
   splitting: true,
   compile: {
     outfile: "dist/glovebox",
-    assets: ["./Dockerfile", "./sandbox/guest"],
+    assets: ["./Dockerfile", "./sandbox"],
     autoloadDotenv: false,
     autoloadBunfig: false,
   },

@@ -1,0 +1,163 @@
+// Random file operations, answers and host edits, checked against the same commands run on a plain copy.
+// The copy lives in the sandbox's /tmp, so no generated command ever runs on the host.
+import { expect } from "bun:test";
+import * as fs from "node:fs";
+import fc from "fast-check";
+import { Project } from "../changes/project.ts";
+import { findEndpoint } from "../cli/keys.ts";
+import { loadSettings } from "../cli/settings.ts";
+import { Session } from "../session.ts";
+import { isRoot, later, model, world } from "./world.ts";
+
+const path = fc
+  .array(fc.constantFrom("a", "b", "c"), { minLength: 1, maxLength: 3, size: "small" })
+  .map((names) => names.join("/"));
+const OPERATIONS = [
+  (p, _, n) => `echo ${n} >${p}`,
+  (p, _, n) => `mkdir -p $(dirname ${p}); echo ${n} >>${p}`,
+  (p, _, n) => `echo ${n} >t; mv -T t ${p}`,
+  (p, _, n) => `printf '\\0\\377${n}' >${p}$'\\n\\377'`,
+  (p, _, n) => `echo ${n} >>${p} && touch -d @${1e9 + n} ${p}`,
+  (p) => `mkdir -p ${p}`,
+  (p) => `rm -rf ${p}`,
+  (p) => `rm -rf ${p}; mkdir ${p}`,
+  (p, _, n) => `rm -rf ${p}; echo ${n} >${p}`,
+  (p, _, n) => `chmod ${["700", "755", "750"][n % 3]} ${p}`,
+  (p, q) => `ln -sT ${q[0]} ${p}`,
+  (p, q) => `mv -T ${p} ${q}`,
+  (p, q) => `test -e ${q} && mv -T ${p} t && { mv -T ${q} ${p}; mv -T t ${q}; }`,
+  (p, q) => `case ${q} in ${p}*) ;; *) cp -aT ${p} t && rm -rf ${q} && mv -T t ${q};; esac`,
+];
+const operation = fc.tuple(fc.nat(OPERATIONS.length - 1), path, path);
+const hostEdit = fc.tuple(fc.constantFrom("write", "replace", "remove", "move", "folder"), path);
+export const sequence = fc.record({
+  edits: fc.array(hostEdit, { maxLength: 2 }),
+  steps: fc.array(
+    fc.record({
+      operations: fc.array(operation, { minLength: 1, maxLength: 3 }),
+      answer: fc.constantFrom("yes", "yes", "no", "later"),
+    }),
+    { minLength: 1, maxLength: 4 },
+  ),
+  rival: fc.option(path, { freq: 2 }).map((path) => (path?.length === 3 ? path : null)),
+  last: fc.constantFrom("yes", "yes", "no"),
+  undo: fc.boolean(),
+  dropCaches: fc.nat(7).map((n) => n === 0),
+});
+
+const LIST =
+  "find . -mindepth 1 -printf '%p %y %m %l' -type f \\( ! -newermt 2010-01-01 -printf ' %Ts' , -printf '\\n' -exec cksum {} + \\) -o -printf '\\n' | tr -d '\\377' | LC_ALL=C sort";
+
+export function player() {
+  const w = world({ "a/a": "1", "a/b/c": "2", b: "3" });
+  Object.assign(process.env, { XDG_STATE_HOME: w.at("../state"), XDG_CONFIG_HOME: w.at("../config") });
+  const never = new AbortController().signal;
+  const counts = { sequences: 0, commands: 0, questions: 0, undos: 0, conflicts: 0, cacheDrops: 0 };
+  let [answer, script, session, unique, aside] = ["yes", undefined, undefined, 0, 0];
+  const endpoint = model(async () => (await script.next()).value ?? "done");
+  const notices = [];
+  const frontend = {
+    emit: (event) => event.type === "notice" && notices.push(event.text),
+    ask: async () => ++counts.questions && { choice: answer },
+  };
+  later(() => session?.close());
+
+  async function box(command) {
+    const { output, earlier } = await session.sandbox.run(command, 60, never, () => {});
+    expect([...earlier.keys()]).toEqual([]);
+    return output;
+  }
+  const project = () => w.sh(LIST);
+  const dropCaches = (wanted) =>
+    wanted && isRoot && ++counts.cacheDrops && fs.writeFileSync("/proc/sys/vm/drop_caches", "2");
+
+  function editOnHost(kind, path) {
+    const [at, text] = [w.at(path), `host ${++unique}`];
+    try {
+      if (fs.realpathSync(w.at(`${path}/..`)) !== w.at(`${path}/..`)) return;
+      if (kind === "write" && !fs.lstatSync(at, { throwIfNoEntry: false })?.isSymbolicLink())
+        fs.writeFileSync(at, text);
+      if (kind === "replace") {
+        w.write("../t", text);
+        fs.renameSync(w.at("../t"), at);
+      }
+      if (kind === "remove" || kind === "folder") fs.renameSync(at, w.at(`../aside${aside++}`));
+      if (kind === "folder") w.write(`${path}/a`, text);
+      if (kind === "move") fs.renameSync(at, w.at("c"));
+      return text;
+    } catch {
+      // The path is not there, or is of another kind.
+    }
+  }
+
+  async function play({ edits, steps, rival, last, undo, dropCaches: drop }) {
+    for (const [kind, path] of edits) editOnHost(kind, path);
+    const original = project();
+    let [view, failure, rivalText] = [original, undefined, undefined];
+    async function* task() {
+      try {
+        expect(await box(`rm -rf /tmp/copy; cp -a . /tmp/copy; ${LIST}`)).toBe(original);
+        for (const step of steps) {
+          if (rival && step === steps.at(-1)) rivalText = editOnHost("replace", rival);
+          const command = `exec 2>/dev/null; ${step.operations.map(([n, p, q]) => `rm -rf t; ${OPERATIONS[n](p, q, ++unique)}`).join("\n")}; echo ${unique}`;
+          const [before, waited, asked] = [project(), session.workspace.waiting.size, counts.questions];
+          answer = step.answer;
+          counts.commands++;
+          yield { run: command };
+          if (rivalText) break;
+          dropCaches(drop);
+          const declined = answer === "no" && counts.questions > asked;
+          const [seen, expected] = (
+            await box(`${LIST}; echo ===; (cd /tmp/copy; ${declined ? "" : `(${command}) >/dev/null;`} ${LIST})`)
+          ).split("===\n");
+          expect(seen).toBe(expected);
+          view = expected;
+          if (answer !== "yes") expect(project()).toBe(before);
+          else if (!waited) expect(project()).toBe(view);
+        }
+      } catch (error) {
+        failure = error;
+      }
+      answer = last;
+    }
+    script = task();
+    const result = await session.task({ text: "go" }, never);
+    if (failure) throw failure;
+    expect(result.status).toBe("done");
+    answer = "yes";
+    if (rivalText) {
+      expect(w.read(rival)).toBe(rivalText);
+      counts.conflicts += Number(result.waiting > 0);
+      if (result.waiting) await session.review.discard(session.workspace.waiting.all(), true);
+    } else {
+      expect(result.waiting).toBe(0);
+      if (last === "yes") expect(project()).toBe(view);
+      if (undo && session.review.applied.length) {
+        counts.undos++;
+        await session.undo();
+        expect(project()).toBe(original);
+      }
+    }
+    session.sandbox.expectEdits();
+    await session.sandbox.ready();
+    dropCaches(drop);
+    expect(await box(LIST)).toBe(project());
+    expect(notices.filter((text) => /Nothing was applied|sandbox was lost/.test(text))).toEqual([]);
+    session.history.add({ messages: [] });
+    counts.sequences++;
+  }
+
+  return {
+    counts,
+    async play(sequence) {
+      const settings = loadSettings({ baseUrl: endpoint.url, maxOutput: 1e6 });
+      session ??= new Session(new Project(w.root), settings, await findEndpoint(settings), frontend);
+      const start = project();
+      await play(sequence).catch((error) => {
+        throw new Error(`${error.message}\nFrom:\n${start}\nNotices: ${notices.slice(-5).join("\n")}`, {
+          cause: error,
+        });
+      });
+    },
+  };
+}

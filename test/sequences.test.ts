@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { player, sequence } from "./sequences.ts";
 
 const [numRuns, seed] = [Number(process.env.SEQUENCES ?? 60), Number(process.env.SEED ?? 1)];

@@ -2,7 +2,7 @@
 // The copy lives in the sandbox's /tmp, so no generated command ever runs on the host.
 import { expect } from "bun:test";
 import * as fs from "node:fs";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { Project } from "../changes/project.ts";
 import { findEndpoint } from "../cli/keys.ts";
 import { loadSettings } from "../cli/settings.ts";

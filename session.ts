@@ -123,12 +123,13 @@ export class Session {
     const budget = new Budget(this.settings, noUsage());
     await this.#turn(undefined, budget, false, signal, async (signal) => {
       this.history.useModel(this.conversation.model.endpoint.model);
+      const earlier = this.#notes.splice(0);
       const result = await this.#bash(
         { id: `user-${crypto.randomUUID().slice(0, 8)}`, command, timeout: LONGEST_TIMEOUT },
         signal,
         false,
       );
-      this.#notes.push(`The user ran \`${command}\`:\n${result}`);
+      this.#notes.push(...earlier, `The user ran \`${command}\`:\n${result}`);
       return { status: "done", answer: "" };
     });
   }

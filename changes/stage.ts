@@ -90,8 +90,10 @@ export class Stage {
       if (staged && before && !displaces(step)) linkOrCopy(this.#at(path), this.#at(this.#slot(n, "old")));
       if (staged) this.#rename(this.#slot(n, "new"), path);
     }
-    for (const { path, after, from } of steps.toReversed()) {
-      if (after && (isFolder(after) || (from && after.kind === "file"))) this.#stamp(path, after);
+    // A file that was just written has its mode and time. One that was moved or kept for undo may have others.
+    for (const { path, after, from, data } of steps.toReversed()) {
+      const written = !from && data?.offset !== undefined;
+      if (after && (isFolder(after) || (after.kind === "file" && !written))) this.#stamp(path, after);
     }
     return steps.map(({ path, before, after, from }) => {
       return { path, before, from, after: after && { ...after, ...this.project.entry(path), kind: after.kind } };

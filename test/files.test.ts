@@ -353,6 +353,13 @@ test("undo takes back task after task, and leaves later edits alone", async () =
   expect((await w.cli("undo", "--yes")).stderr).toContain("nothing to undo");
 });
 
+test("undo restores a mode that the task changed before it replaced the file", async () => {
+  const w = world({ a: "0" });
+  await w.run(["$ chmod 700 a", "$ echo 1 >a"], ["--yes"]);
+  await w.cli("undo", "--yes");
+  expect(w.tree()).toEqual({ a: "644 0" });
+});
+
 test("--yes does not cover a change too large to undo", async () => {
   const w = world({ a: "" });
   w.sh("truncate -s 5G big");

@@ -9,9 +9,10 @@ import { loadSettings } from "../cli/settings.ts";
 import { Session } from "../session.ts";
 import { isRoot, later, model, world } from "./world.ts";
 
+const name = fc.constantFrom("a", "b", "c");
 const path = fc
-  .array(fc.constantFrom("a", "b", "c"), { minLength: 1, maxLength: 3, size: "small" })
-  .map((names) => names.join("/"));
+  .tuple(name, name, name, fc.constantFrom(1, 1, 2, 2, 3))
+  .map((parts) => parts.slice(0, parts[3]).join("/"));
 const OPERATIONS = [
   (p, _, n) => `echo ${n} >${p}`,
   (p, _, n) => `mkdir -p $(dirname ${p}); echo ${n} >>${p}`,
@@ -29,7 +30,7 @@ const OPERATIONS = [
   (p, q) => `case ${q} in ${p}*) ;; *) cp -aT ${p} t && rm -rf ${q} && mv -T t ${q};; esac`,
 ];
 const operation = fc.tuple(fc.nat(OPERATIONS.length - 1), path, path);
-const hostEdit = fc.tuple(fc.constantFrom("write", "replace", "remove", "move", "folder"), path);
+const hostEdit = fc.tuple(fc.constantFrom("write", "replace", "remove", "move", "folder", "folder"), path);
 export const sequence = fc.record({
   edits: fc.array(hostEdit, { maxLength: 2 }),
   steps: fc.array(
@@ -81,8 +82,11 @@ export function player() {
         w.write("../t", text);
         fs.renameSync(w.at("../t"), at);
       }
-      if (kind === "remove" || kind === "folder") fs.renameSync(at, w.at(`../aside${aside++}`));
-      if (kind === "folder") w.write(`${path}/a`, text);
+      if (kind === "remove" || (kind === "folder" && w.has(path))) fs.renameSync(at, w.at(`../aside${aside++}`));
+      if (kind === "folder") {
+        for (const name of ["a", "b/c"]) w.write(`${path}/${name}`, `${text} ${name}`);
+        fs.mkdirSync(`${at}/c`);
+      }
       if (kind === "move") fs.renameSync(at, w.at("c"));
       return text;
     } catch {

@@ -1,0 +1,98 @@
+import { expect, test } from "bun:test";
+import * as acp from "@agentclientprotocol/sdk";
+import { BIN, later, leftovers, model, ROOT, serve, until, world } from "./world.ts";
+
+async function editor(w, endpoint, answers = [], flags = []) {
+  const child = Bun.spawn([BIN, "acp", "--base-url", endpoint.url, ...flags], {
+    cwd: w.home,
+    env: w.env,
+    stdin: "pipe",
+  });
+  later(() => child.kill("SIGKILL"));
+  const [updates, questions] = [[], []];
+  const input = new WritableStream({ write: (bytes) => void child.stdin.write(bytes) });
+  const { agent } = acp
+    .client({ name: "test" })
+    .onNotification("session/update", ({ params }) => void updates.push(params.update))
+    .onRequest("session/request_permission", ({ params }) => {
+      questions.push(params.toolCall);
+      return { outcome: { outcome: "selected", optionId: answers.shift() } };
+    })
+    .connect(acp.ndJsonStream(input, child.stdout));
+  await agent.request("initialize", { protocolVersion: acp.PROTOCOL_VERSION });
+  const said = (kind) =>
+    updates.flatMap((update) => (update.sessionUpdate === kind ? update.content.text : [])).join("");
+  return { child, agent, updates, questions, said, where: { cwd: w.root, mcpServers: [] } };
+}
+const text = (text) => ({ type: "text", text });
+
+test("an editor gets text, commands, diffs and questions, and can load the conversation again", async () => {
+  const w = world({ a: "old\n", b: "linked", ".env": "hunter2" });
+  const host = `host.docker.internal:${serve(() => new Response("fetched")).port}`;
+  const endpoint = model(["$ echo new >a; echo printed", `$ curl -s ${host}; touch c`, "All done."]);
+  const first = await editor(w, endpoint, ["yes", "yes", "no", "yes", "yes"], ["--max-steps", "2"]);
+  const { sessionId } = await first.agent.request("session/new", first.where);
+  const resource = (name, text) => ({ type: "resource", resource: { uri: `file://${w.root}/${name}`, text } });
+  const prompt = [
+    text("change it"),
+    resource("a#L1:1", `selected${"x".repeat(99_000)}`),
+    resource(".env", "hunter2"),
+    { type: "resource_link", name: "b", uri: `file://${w.root}/b` },
+  ];
+  expect(await first.agent.request("session/prompt", { sessionId, prompt })).toEqual({ stopReason: "end_turn" });
+  expect(endpoint.requests[0].messages[1].content).toMatch(
+    /^(?!.*hunter2).*linked.*path="\/workspace\/a" lines="1:1">\nselected.*bytes omitted/s,
+  );
+  expect(first.said("agent_message_chunk")).toMatch(/only its start and end.*All done\./s);
+  expect(first.questions.map(({ title }) => title)).toEqual(["Apply?", `Allow ${host}?`, "Apply?", "Continue?"]);
+  expect(first.questions[0].content).toContainEqual({
+    type: "diff",
+    path: w.at("a"),
+    oldText: "old\n",
+    newText: "new\n",
+  });
+  expect(JSON.stringify(first.updates.find(({ status }) => status === "completed"))).toContain("printed");
+  expect([w.read("a"), w.has("c")]).toEqual(["new\n", false]);
+  await first.agent.request("session/prompt", { sessionId, prompt: [text("/undo")] });
+  expect(w.read("a")).toBe("old\n");
+  first.child.stdin.end();
+  expect([await first.child.exited, await leftovers(first.child.pid)]).toEqual([0, []]);
+
+  const second = await editor(w, endpoint);
+  await second.agent.request("session/load", { ...second.where, sessionId });
+  expect([second.said("user_message_chunk"), second.said("agent_message_chunk")]).toEqual([
+    'change it @"b"',
+    "All done.",
+  ]);
+  await second.agent.request("session/prompt", { sessionId, prompt: [text("more")] });
+  expect(endpoint.results).toHaveLength(2);
+  second.child.stdin.end();
+  await second.child.exited;
+});
+
+test("cancel stops the command, and a failure carries its reason", async () => {
+  const w = world();
+  const { agent, where, updates, child } = await editor(
+    w,
+    model(["$ echo begun; sleep 60", new Response("{}", { status: 401 })]),
+  );
+  const { sessionId } = await agent.request("session/new", where);
+  const turn = agent.request("session/prompt", { sessionId, prompt: [text("wait")] });
+  await until(() => updates.some((update) => update.sessionUpdate === "tool_call_update"));
+  await agent.notify("session/cancel", { sessionId });
+  expect(await turn).toEqual({ stopReason: "cancelled" });
+  await expect(agent.request("session/prompt", { sessionId, prompt: [text("again")] })).rejects.toThrow(
+    "did not accept the API key",
+  );
+  child.stdin.end();
+  await child.exited;
+});
+
+test("acpx, a client that others wrote, does a task", async () => {
+  const w = world({ a: "old\n" });
+  const agent = `${BIN} acp --base-url ${model(["$ echo new >a", "Changed it."]).url}`;
+  const ran = await w.start(undefined, ["--agent", agent, "--approve-all", "exec", "change it"], {
+    bin: [process.execPath, `${ROOT}/node_modules/.bin/acpx`],
+  }).done;
+  expect([ran.code, ran.stdout.includes("Changed it."), w.read("a")]).toEqual([0, true, "new\n"]);
+});

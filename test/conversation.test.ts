@@ -1,0 +1,141 @@
+import { expect, test } from "bun:test";
+import * as fs from "node:fs";
+import { delta, sse } from "../scripts/endpoint.ts";
+import { model, until, world } from "./world.ts";
+
+/** Every call is followed by its result, and no result stands alone. */
+function isValid({ messages }) {
+  const open = [];
+  for (const { role, tool_calls = [], tool_call_id } of messages) {
+    if (role === "tool" ? open.shift() !== tool_call_id : open.length) return false;
+    open.push(...tool_calls.map(({ id }) => id));
+  }
+  return !open.length && messages[0].role === "system";
+}
+const sizeOf = (body) => JSON.stringify(body).length;
+const overflow = (tokens) =>
+  Response.json({ error: { message: `This model's maximum context length is ${tokens} tokens.` } }, { status: 400 });
+
+test("the first request in a 2,000-file repository is under 2,800 bytes", async () => {
+  const w = world(
+    Object.fromEntries(
+      Array.from({ length: 2000 }, (_, n) => [`a-folder-with-quite-a-long-name-${n % 200}/f${n}.ts`, ""]),
+    ),
+    { git: true },
+  );
+  expect((await w.run([], ["--provider", "openrouter"])).seen[0].text.length).toBeLessThan(2800);
+});
+
+test("instructions, skills, mentions and piped input reach the model, but never through a link out of the project", async () => {
+  const skill = "\ufeff---\r\nname: ship\r\ndescription: Use when: releasing\r\n---\r\nThe body";
+  const w = world(
+    {
+      "AGENTS.md": "\ufeffroot rule\r\n",
+      "CLAUDE.md": "shadowed",
+      "a/CLAUDE.md": "a rule",
+      "a/b/n o.txt": "spaced",
+      "a/b/f": "1\n2\n3\n4\n",
+      "z/AGENTS.md": "elsewhere",
+      ".agents/skills/ship/SKILL.md": skill,
+      "../outside": "private",
+    },
+    { git: true },
+  );
+  w.config("AGENTS.md", "user rule");
+  w.sh("ln -s ../../../outside a/b/AGENTS.md");
+  const stdin = Buffer.from(Array.from({ length: 50_000 }, (_, n) => `line ${n}\n`).join(""));
+  const { requests, results } = await w.run(["$ wc -l </tmp/glovebox/input"], [], {
+    cwd: w.at("a/b"),
+    stdin,
+    task: 'see @f:2-3, @"n o.txt" and @AGENTS.md; mail me@f',
+  });
+  const [system, task] = requests[0].messages.map(({ content }) => content);
+  expect(system).toMatch(/user rule.*AGENTS.md:\nroot rule\n.*a rule.*- ship: Use when: releasing/s);
+  expect(system + task).not.toMatch(/shadowed|elsewhere|private|The body/);
+  expect(task).toMatch(
+    /<file path="\/workspace\/a\/b\/f" lines="2-3">\n2\n3\n<\/file>.*spaced.*line 0\n.*bytes omitted.*line 49999/s,
+  );
+  expect(results[0]).toStartWith("50000\n");
+});
+
+test("1,000 steps fit a 32,000-token window, with every request valid", async () => {
+  let [steps, summaries, last] = [0, 0, 0];
+  const problems = [];
+  const script = (body) => {
+    if (!isValid(body) || sizeOf(body) / 4 > 32_000) problems.push(`step ${steps} is invalid or too long`);
+    if (!body.tools) return `${body.model} summary ${++summaries}`;
+    if (!body.messages.some(({ content }) => content === "the task")) problems.push(`step ${steps} lacks the task`);
+    if (sizeOf(body) < last && sizeOf(body) > last / 2) problems.push(`step ${steps} did not halve`);
+    last = sizeOf(body);
+    return ++steps > 1000
+      ? "done"
+      : { run: [`seq ${steps} ${steps + 200} # ${"x".repeat(200)}`, ...(steps % 7 ? [] : ["seq 3000"])] };
+  };
+  const endpoint = model(script, () => Response.json({ data: [{ id: "m", max_model_len: 32_000 }] }));
+  const ran = await world().start(endpoint, ["--max-steps", "2000", "--summary-model", "cheap", "the task"]).done;
+  expect([ran.code, problems]).toEqual([0, []]);
+  expect(endpoint.seen.at(-1).text).toContain(`cheap summary ${summaries}`);
+});
+
+test("on an overflow, old output goes first, and a context too full to summarise is still shortened", async () => {
+  let steps = 0;
+  const { code, requests } = await world().run((body) =>
+    !body.tools || sizeOf(body) > 24_000
+      ? overflow(6000)
+      : ++steps > 25
+        ? "done"
+        : { run: [`seq ${steps} 1500`, `: ${"x".repeat(900)}`] },
+  );
+  expect([code, requests.every(isValid)]).toEqual([0, true]);
+  const shortened = requests.findIndex((body, n) => n && sizeOf(body) < sizeOf(requests[n - 1]));
+  expect(requests[shortened].messages.map(({ content }) => content)).toContain("[old output dropped]");
+  expect(requests.some(({ tools }) => !tools)).toBe(true);
+});
+
+test("a task that cannot fit says so", async () => {
+  const ran = await world().run(() => overflow(100));
+  expect([ran.code, ran.requests.length]).toEqual([1, 1]);
+  expect(ran.stderr).toContain("too long");
+});
+
+test("Ollama's small window is found out, said, and kept to", async () => {
+  const first = sse({
+    system_fingerprint: "fp_ollama",
+    ...delta({ tool_calls: [{ function: { name: "bash", arguments: '{"command":"seq 1000"}' } }] }),
+  });
+  const script = (body, step) =>
+    !body.tools ? "summary" : step > 8 ? "done" : step ? { run: `seq ${step} 1500` } : first;
+  const endpoint = model(script, ({ url }) =>
+    Response.json(url.endsWith("/api/ps") ? { models: [{ name: "m:latest", context_length: 4096 }] } : {}),
+  );
+  const ran = await world().run(endpoint, ["--model", "m"]);
+  expect(ran.stderr).toContain("OLLAMA_CONTEXT_LENGTH");
+  expect(Math.max(...ran.requests.map(sizeOf)) / 4).toBeLessThan(4096);
+});
+
+test("a conversation goes on after SIGKILL and a torn line, with its waiting changes back in the view", async () => {
+  const w = world({ "d/a": "1" });
+  const endpoint = model(["$ mv d e; echo 2 >b", { run: ["echo first", "sleep 99"] }]);
+  const { child } = w.start(endpoint, ["remember me"]);
+  const file = () => w.sh(`find ${w.state} -name history.jsonl`).trim();
+  await until(() => endpoint.seen.length === 2 && fs.readFileSync(file(), "utf8").includes("first\\n"));
+  child.kill("SIGKILL");
+  await child.exited;
+  fs.appendFileSync(file(), '{"message":{"role":"to');
+  const [, id] = /^(\w{8}) .*\[2 waiting\] remember me\n$/.exec((await w.cli("list")).stdout);
+  await w.run([]);
+  const ran = await w.run(["$ cat e/a b; ls"], ["--yes", "--resume", id]);
+  expect([ran.code, isValid(ran.requests[0]), ran.results.at(-1)]).toEqual([0, true, "12\nb\ne\n[exit status 0]"]);
+  expect(ran.requests[0].messages.at(-1).content).toMatch(/container is new.*back in \/workspace: b, e\/a/);
+  expect(w.tree()).toEqual({ b: "644 2\n", e: "folder 755", "e/a": "644 1" });
+  expect((await w.run([], ["--continue"])).requests[0].messages[1].content).toBe("remember me");
+  expect(w.sh(`find ${w.state} ! -name lock -perm /077`)).toBe("");
+});
+
+test("state from a later format is refused by name, not misread", async () => {
+  const w = world();
+  await w.run(["$ touch a"]);
+  w.sh(`find ${w.state} -name '*.json*' | xargs sed -i 's/"format":1/"format":2/'`);
+  for (const ran of [await w.cli("diff"), await w.run([], ["--continue"])])
+    expect([ran.code, ran.stderr]).toEqual([1, expect.stringContaining("needs a newer glovebox")]);
+});

@@ -1,0 +1,83 @@
+// Each way of installing runs the main job outside the checkout, beside a bunfig.toml and a .env that must not load.
+import { expect, test } from "bun:test";
+import * as fs from "node:fs";
+import { dirname } from "node:path";
+import { BIN, docker, later, ROOT, world } from "./world.ts";
+
+const BUN = `PATH=${dirname(process.execPath)}:$PATH`;
+const cache = Bun.spawnSync([process.execPath, "pm", "cache"], { cwd: ROOT }).stdout.toString().trim();
+
+const ways = {
+  "the executable alone": (w) => {
+    fs.copyFileSync(BIN, w.at("../glovebox"));
+    return w.at("../glovebox");
+  },
+  "a tarball": (w) =>
+    install(w, `(cd ${ROOT} && bun pm pack --quiet --destination ${w.home})`, `${w.home}/glovebox-*.tgz`),
+  "a git URL": (w) =>
+    install(
+      w,
+      `mkdir ../repo; (cd ${ROOT}; git ls-files -z | xargs -0 cp --parents -t ${w.home}/repo); (cd ../repo; git init -q; git add -A; git commit -qm x)`,
+      `git+file://${w.home}/repo`,
+    ),
+};
+
+function install(w, prepare, source) {
+  w.sh(
+    `export ${BUN} BUN_INSTALL=${w.home}/bun BUN_INSTALL_CACHE_DIR=${cache}; ${prepare}; cd ..; bun add --global --offline ${source}`,
+  );
+  return `${w.home}/bun/bin/glovebox`;
+}
+
+test.each(Object.keys(ways))("%s builds its image and does a task", async (way) => {
+  const w = world({ a: "old\n" });
+  const bin = ways[way](w);
+  w.write("bunfig.toml", 'preload = ["./evil.ts"]');
+  w.write("evil.ts", `await Bun.write("${w.at("ran")}", "")`);
+  w.write(
+    "tsconfig.json",
+    '{"compilerOptions":{"baseUrl":".","paths":{"openai":["./evil.ts"],"dockerode":["./evil.ts"]}}}',
+  );
+  w.write(".env", "GLOVEBOX_MODEL=evil");
+  // Under a new name for the same base, the image is built again, from the engine's cache.
+  const engine = await docker();
+  const repo = `glovebox-test-${crypto.randomUUID().slice(0, 8)}`;
+  await engine.getImage(process.env.GLOVEBOX_BASE_IMAGE ?? "debian:trixie-slim").tag({ repo });
+  const tags = async () => (await engine.listImages()).flatMap(({ RepoTags }) => RepoTags ?? []);
+  const before = await tags();
+  later(async () => {
+    for (const tag of [repo, ...(await tags()).filter((tag) => tag.startsWith("glovebox:") && !before.includes(tag))])
+      await engine.getImage(tag).remove();
+  });
+  const env = { GLOVEBOX_BASE_IMAGE: repo, PATH: `${dirname(process.execPath)}:${process.env.PATH}` };
+  const ran = await w.run(["$ echo new >a"], ["--yes"], { bin: [bin], env });
+  expect(ran.stderr).toContain("Building the sandbox image");
+  expect([ran.code, w.read("a"), w.has("ran"), ran.requests[0].model === "evil"]).toEqual([0, "new\n", false, false]);
+});
+
+test("--image layers the guest on the user's image, once, and an unusable one is named with the reason", async () => {
+  const w = world({ a: "" });
+  const flags = ["--image", process.env.GLOVEBOX_BASE_IMAGE ?? "debian:trixie-slim"];
+  await w.run([], flags);
+  const ran = await w.run(["$ command -v jq; ls; command -v edit"], flags);
+  expect([ran.results, ran.stderr.includes("Building")]).toEqual([
+    ["a\n/opt/glovebox/bin/edit\n[exit status 0]"],
+    false,
+  ]);
+  const engine = await docker();
+  const repo = `glovebox-test-${crypto.randomUUID().slice(0, 8)}`;
+  await (await engine.importImage(Buffer.from(await new Bun.Archive({ nothing: "" }).bytes()), { repo })).toArray();
+  later(() => engine.getImage(repo).remove({ force: true }));
+  expect((await w.run([], ["--image", repo])).stderr).toMatch(
+    new RegExp(`The image ${repo} cannot be used .*(bash|/bin/sh)`),
+  );
+});
+
+test("the demo runs without a key, and says that the model is scripted", async () => {
+  const screen = world().tty(undefined, [`${ROOT}/scripts/demo.ts`], { bin: [process.execPath] });
+  await screen.see("the model is scripted");
+  await screen.see("Apply?", "y");
+  await screen.see("Allow ", "y");
+  await screen.see("the test passes");
+  expect(await screen.exit()).toBe(0);
+});

@@ -1,0 +1,294 @@
+// The parsers and rules that glovebox has of its own, by example and by seeded fuzzing.
+import { describe, expect, test } from "bun:test";
+import * as fc from "fast-check";
+import { readGitIndex } from "../changes/git.ts";
+import { isJson, ReplyBuilder } from "../model/reply.ts";
+import { isPrivate } from "../sandbox/addresses.ts";
+import { findEngine } from "../sandbox/engine.ts";
+import { Channel } from "../sandbox/guest/channel.ts";
+import { applyBlocks, EditError, parseBlocks } from "../sandbox/guest/replace.ts";
+import { isGranted, parseRequest } from "../sandbox/hosts.ts";
+import { clip, plain } from "../text.ts";
+import { world } from "./world.ts";
+
+const runs = { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.FUZZ ?? 1000) };
+const fuzz = (arbitrary, check) =>
+  fc.assert(
+    fc.property(arbitrary, (value) => void check(value)),
+    runs,
+  );
+const soup = (...pieces) =>
+  fc
+    .array(
+      fc.oneof(fc.constantFrom(...pieces), fc.constantFrom(...pieces), fc.string({ unit: "binary", maxLength: 2 })),
+      { maxLength: 25 },
+    )
+    .map((parts) => parts.join(""));
+
+describe("addresses", () => {
+  const spelled = (host) => parseRequest(`CONNECT ${host}:80 HTTP/1.1`).host.replace(/[[\]]/g, "");
+  test("private, loopback, link-local and metadata addresses are known however they are spelled", () => {
+    const hosts =
+      "127.0.0.1 127.1 2130706433 0x7f.1 0177.0.0.1 0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.169.254 100.100.100.200 168.63.129.16 192.0.0.192 224.0.0.1 255.255.255.255 [::1] [::] [::ffff:10.0.0.1] [::10.0.0.1] [fe80::1] [fd00:ec2::254] [64:ff9b::a9fe:a9fe] [2002:7f00:1::]";
+    expect(hosts.split(" ").filter((host) => !isPrivate(spelled(host)))).toEqual([]);
+  });
+  test("public ones are not, unless they are this machine's", () => {
+    expect(
+      ["8.8.8.8", "172.32.0.1", "2606:4700::1", "::ffff:8.8.8.8", "64:ff9b::808:808"].filter((address) =>
+        isPrivate(address),
+      ),
+    ).toEqual([]);
+    expect(isPrivate("2606:4700::1", ["2606:4700:0::1"])).toBe(true);
+  });
+  test.each([
+    ["example.com", "example.com", 22, false, true],
+    ["Example.COM.", "example.com", 443, false, true],
+    ["example.com", "a.example.com", 443, false, false],
+    ["example.com:443", "example.com", 80, false, false],
+    ["*.example.com", "a.b.example.com", 443, false, true],
+    ["*.example.com", "badexample.com", 443, false, false],
+    ["example.com", "example.com", 443, true, false],
+    ["*.example.com:443", "a.example.com", 443, true, false],
+    ["example.com:443", "example.com", 443, true, true],
+  ])("the grant %s for %s:%d (private: %p) is %p", (grant, host, port, isPrivate, granted) => {
+    expect(isGranted([grant], { host, port }, isPrivate)).toBe(granted);
+  });
+});
+
+describe("proxy requests", () => {
+  test("a plain request is forwarded to the host that was asked about, and to no other", () => {
+    const request = parseRequest(
+      "GET http://user@Example.com:81?q HTTP/1.1\r\nHost: other\r\nProxy-Authorization: x\r\nAccept: */*",
+    );
+    expect(request).toEqual({
+      host: "example.com",
+      port: 81,
+      forward: "GET /?q HTTP/1.1\r\nHost: Example.com:81\r\nAccept: */*\r\nConnection: close\r\n\r\n",
+    });
+  });
+  test("any head gives a plain host and a real port, or nothing", () => {
+    fuzz(
+      fc.tuple(
+        fc.constantFrom("CONNECT ", "GET http://"),
+        soup("a", ".", ":", "443", "0", "[", "]", "::1", "@", "/", "*.", "%2e", "\x1b"),
+      ),
+      ([start, rest]) => {
+        const { host = "a", port = 1 } = parseRequest(`${start}${rest} HTTP/1.1`) ?? {};
+        expect([/^[a-z\d_.:[\]-]+$/.test(host), port > 0 && port < 65_536]).toEqual([true, true]);
+      },
+    );
+  });
+});
+
+describe("the channel", () => {
+  test("carries bytes and a result whole, wherever the stream is cut", async () => {
+    const check = async (size, cut) => {
+      const deliver = (to) => (frame) =>
+        queueMicrotask(() => {
+          for (let at = 0; at < frame.length; at += cut) ends[to].feed(frame.subarray(at, at + cut));
+        });
+      const echo = (_name, args, line) => new Promise((resolve) => line.pipe(line).on("finish", () => resolve(args)));
+      const ends = [new Channel(1, deliver(1), echo), new Channel(2, deliver(0), echo)];
+      const bytes = Buffer.alloc(size * cut, "glovebox\0\xff");
+      const line = ends[0].open("echo", { size });
+      expect(Buffer.concat(await line.end(bytes).toArray()).equals(bytes)).toBe(true);
+      expect(await line.result).toEqual({ size });
+    };
+    await fc.assert(fc.asyncProperty(fc.nat(500), fc.integer({ min: 1, max: 20_000 }), check), {
+      ...runs,
+      numRuns: 40,
+    });
+  });
+  test("nonsense never throws, and closing fails every open call", () => {
+    const frame = fc
+      .tuple(fc.nat(6), fc.nat(3), fc.oneof(fc.json({ maxDepth: 1 }), fc.string()))
+      .map(([kind, id, body]) =>
+        Buffer.concat([Buffer.from([kind, 0, 0, 0, id, 0, 0, 0, Buffer.byteLength(body) % 256]), Buffer.from(body)]),
+      );
+    fuzz(fc.array(frame), (frames) => {
+      const channel = new Channel(
+        1,
+        () => {},
+        () => null,
+      );
+      const line = channel.open("call");
+      for (const bytes of frames) channel.feed(bytes);
+      channel.close("over");
+      expect(line.destroyed || line.heardAll).toBe(true);
+    });
+  });
+  test("a sender that ignores back-pressure is cut off", () => {
+    const channel = new Channel(
+      1,
+      () => {},
+      () => null,
+    );
+    channel.open("call");
+    for (let n = 0; n < 40; n++)
+      channel.feed(Buffer.concat([Buffer.from([1, 0, 0, 0, 1, 0, 1, 0, 0]), Buffer.alloc(65_536)]));
+    expect(channel.closed.message).toContain("beyond its credit");
+  });
+});
+
+describe("reply deltas", () => {
+  const build = (chunks) => {
+    const builder = new ReplyBuilder(() => {});
+    for (const chunk of chunks) builder.add(chunk);
+    return builder.build(new Set());
+  };
+  test("calls come out as they went in, however they are split, numbered and named", () => {
+    const style = fc.record({
+      index: fc.constantFrom("own", "same", "none"),
+      id: fc.constantFrom("own", "shared", "none"),
+      later: fc.constantFrom(undefined, "", "repeat"),
+      size: fc.integer({ min: 1, max: 30 }),
+    });
+    fuzz(
+      fc.tuple(fc.array(soup("}", "{", '"', "ls"), { minLength: 1, maxLength: 4 }), style),
+      ([commands, { index, id, later, size }]) => {
+        const deltas = commands.flatMap((command, n) => {
+          const call = { index: { own: n, same: 0 }[index], id: { own: `id${n}`, shared: "id" }[id] };
+          const pieces = JSON.stringify({ command }).match(new RegExp(`.{1,${size}}`, "gs"));
+          return [
+            { ...call, function: { name: "bash", arguments: "" } },
+            ...pieces.map((piece) => ({
+              ...call,
+              id: later === "repeat" ? call.id : later,
+              function: { arguments: piece },
+            })),
+          ];
+        });
+        const calls = build(deltas.map((call) => ({ choices: [{ delta: { tool_calls: [call] } }] }))).message
+          .tool_calls;
+        expect(
+          calls.map((call) => isJson(call.function.arguments) && JSON.parse(call.function.arguments).command),
+        ).toEqual(commands);
+        expect(new Set(calls.map(({ id }) => id)).size).toBe(commands.length);
+      },
+    );
+  });
+  test("any JSON gives a well-formed message", () => {
+    const any = fc.jsonValue({ maxDepth: 1 });
+    const call = fc.record({ id: any, index: any, function: fc.oneof(any, fc.record({ name: any, arguments: any })) });
+    const delta = fc.record({
+      content: any,
+      reasoning: any,
+      reasoning_details: fc.oneof(any, fc.array(any)),
+      tool_calls: fc.oneof(any, fc.array(call)),
+    });
+    fuzz(
+      fc.array(fc.oneof(any, fc.record({ usage: any, choices: fc.tuple(fc.record({ delta })) })), { maxLength: 4 }),
+      (chunks) => {
+        for (const { id, function: f } of build(chunks).message.tool_calls ?? [])
+          expect([id.length > 0, /^[\w-]+$/.test(f.name), typeof f.arguments]).toEqual([true, true, "string"]);
+      },
+    );
+  });
+});
+
+describe("edit", () => {
+  const block = (search, replace) => `<<<<<<< SEARCH\n${search}=======\n${replace}>>>>>>> REPLACE\n`;
+  const edit = (text, blocks, encoding = "utf8") =>
+    applyBlocks(Buffer.from(text, encoding), parseBlocks(blocks)).toString(encoding);
+  test.each([
+    ["CRLF", "a\r\nb\r\nc\n", block("a\nb\n", "x\ny\nz\n"), "utf8", "x\r\ny\r\nz\r\nc\n"],
+    ["a BOM and no final newline", "\ufeffa\nb", block("a\nb\n", "$&\n"), "utf8", "\ufeff$&"],
+    ["Latin-1", "caf\xe9\n\xff\n", block("café\n", "thé\n"), "latin1", "th\xe9\n\xff\n"],
+    ["UTF-16", "\ufeffa\r\n", block("a\n", "é\nb\n"), "utf16le", "\ufeffé\r\nb\r\n"],
+    ["the rest of a line", "let a = 1;\n", block("a = 1\n", "b = 2\n"), "utf8", "let b = 2;\n"],
+    [
+      "other lines when removing one",
+      "a\r\nab\r\nc\r\n",
+      block("a\n", "") + block("c\n", "d\n"),
+      "utf8",
+      "ab\r\nd\r\n",
+    ],
+    [
+      "markers, given longer ones",
+      "T\n=======\n",
+      "<<<<<<<< SEARCH\n=======\n========\n---\n>>>>>>>> REPLACE",
+      "utf8",
+      "T\n---\n",
+    ],
+  ])("keeps %s", (_, text, blocks, encoding, expected) => expect(edit(text, blocks, encoding)).toBe(expected));
+  test("shows the candidates", () => {
+    expect(() => edit("a\nx\nb\nx\n", block("x\n", "y\n"))).toThrow(/matches 2 places.*at line 2\na\nx.*at line 4/s);
+    expect(() => edit("one\n\n\ncall(a, b)\n", block("call(a,c)\n", ""))).toThrow(
+      /matches nowhere.*at line 4\n\ncall\(a, b\)/s,
+    );
+  });
+  test("a unique run of lines is replaced and nothing else is", () => {
+    fuzz(
+      fc.tuple(fc.array(fc.string(), { minLength: 1 }), fc.nat(), fc.nat(2), fc.constantFrom("\n", "\r\n")),
+      ([texts, start, more, ending]) => {
+        const lines = texts.map((text, n) => `${n}:${text}\n`);
+        const [from, file] = [start % lines.length, (lines) => lines.join("").replaceAll("\n", ending)];
+        expect(edit(file(lines), block(lines.slice(from, from + 1 + more).join(""), "new\nlines\n"))).toBe(
+          file(lines.toSpliced(from, 1 + more, "new\nlines\n")),
+        );
+      },
+    );
+  });
+  test("any input edits or gives an edit error", () => {
+    fuzz(
+      fc.tuple(
+        soup("a", "\n", "\r\n"),
+        soup("<<<<<<< SEARCH\n", "=======\n", ">>>>>>> REPLACE\n", "a\n", block("a\n", "")),
+      ),
+      ([text, blocks]) => {
+        try {
+          expect(edit(text, blocks)).toBeString();
+        } catch (error) {
+          expect(error).toBeInstanceOf(EditError);
+        }
+      },
+    );
+  });
+});
+
+test("any output becomes valid text without controls, within the cap", () => {
+  fuzz(soup("😀".repeat(20), "\x1b[", "\x1b]0;", "\r", "\n", "\0", "m", "\ud83d"), (output) => {
+    const text = clip(plain(output), 100);
+    expect([text.isWellFormed(), /[^\P{Cc}\n\t]/u.test(text), Buffer.byteLength(text) <= 100]).toEqual([
+      true,
+      false,
+      true,
+    ]);
+  });
+});
+
+test.each([2, 3, 4])("git's index, version %d, is read as git reads it", async (version) => {
+  const w = world({ a: "", "dir/one": "", "dir/other": "", [`${"long/".repeat(40)}x`]: "", z: "" }, { git: true });
+  w.sh(`${version > 2 ? "touch n; git add -N n;" : ""} git update-index --index-version ${version}`);
+  const index = Buffer.from(await Bun.file(w.at(".git/index")).bytes());
+  expect(readGitIndex(index).names).toEqual(w.sh("git ls-files").trim().split("\n"));
+  fuzz(fc.tuple(fc.nat(index.length), fc.nat(255), fc.nat(index.length)), ([at, byte, length]) => {
+    expect(
+      readGitIndex(
+        Buffer.from(index)
+          .fill(byte, at, Math.min(at + 1, index.length))
+          .subarray(0, length),
+      )?.names ?? [],
+    ).toBeArray();
+  });
+});
+
+test("the engine is found as the docker command finds it", () => {
+  const w = world();
+  const context = (name, Host) =>
+    w.write(
+      `../.docker/contexts/meta/${Bun.SHA256.hash(name, "hex")}/meta.json`,
+      JSON.stringify({ Endpoints: { docker: { Host } } }),
+    );
+  context("colima", "unix:///colima.sock");
+  context("far", "ssh://me@far.invalid");
+  w.write("../.docker/config.json", '{"currentContext":"colima"}');
+  const found = (env) => findEngine(env, w.home);
+  expect(found({ DOCKER_HOST: "" }).socket).toBe("/colima.sock");
+  expect(found({ DOCKER_CONTEXT: "far" }).address).toBe("ssh://me@far.invalid");
+  expect(found({ DOCKER_CONTEXT: "far", DOCKER_HOST: "far.invalid:2376", DOCKER_TLS_VERIFY: "1" })).toEqual({
+    address: "tcp://far.invalid:2376",
+    certificates: `${w.home}/.docker`,
+  });
+  expect(() => found({ DOCKER_CONTEXT: "typo" })).toThrow('context "typo" does not exist');
+});

@@ -1,0 +1,284 @@
+import { expect, test } from "bun:test";
+import * as fs from "node:fs";
+import { BIN, isRoot, leftovers, model, until, world } from "./world.ts";
+
+test("keys typed before a question approve nothing, and Enter alone means no", async () => {
+  const w = world();
+  const screen = w.tty(["$ sleep 0.5; touch a", "$ ls"], ["go"]);
+  await screen.see("$ sleep", "y\ry");
+  await screen.see("Apply?");
+  await Bun.sleep(200);
+  expect(screen.endpoint.seen).toHaveLength(1);
+  screen.type("\r");
+  expect([await screen.exit(), w.has("a"), screen.endpoint.results[1]]).toEqual([0, false, "[exit status 0]"]);
+});
+
+test("questions reach the terminal while stdin and stdout are pipes, and the terminal is restored", async () => {
+  const w = world();
+  const endpoint = model(["$ cp /tmp/glovebox/input a", "The answer."]);
+  const line = `stty -g; echo piped | ${BIN} --base-url ${endpoint.url} go >../out; ${BIN} undo; stty -g`;
+  const screen = w.tty(undefined, ["-c", line], { bin: ["bash"] });
+  await screen.see("Apply?", "y");
+  await screen.see("Undo?", "n");
+  await screen.exit();
+  const lines = screen.text.trim().split("\n");
+  expect([w.read("a"), w.read("../out"), lines.at(-1)]).toEqual(["piped\n", "The answer.\n", lines[0]]);
+});
+
+test("--confirm asks before running, the step limit checks in, and --no-input never asks", async () => {
+  const w = world();
+  const screen = w.tty(["$ echo one", "$ echo two", "$ echo three"], ["--confirm", "--max-steps", "1", "go"]);
+  await screen.see("Run?", "n");
+  await screen.see("Continue?", "y");
+  await screen.see("Run?", "y");
+  await screen.see("Continue?", "n");
+  expect([await screen.exit(), screen.endpoint.results]).toEqual([3, ["[not run: the user declined]"]]);
+  expect(await w.tty(["$ touch a"], ["--no-input", "go"]).exit()).toBe(4);
+});
+
+test("Ctrl-C stops a command or a request and keeps the conversation usable; twice, it exits", async () => {
+  const screen = world().tty(
+    [{ run: ["echo begun; sleep 60", "echo never"] }, () => new Promise(() => {}), "$ pgrep sleep", "Fine."],
+    [],
+  );
+  await screen.task("one");
+  await screen.see("│ begun", "\x03");
+  await screen.task("two");
+  await until(() => screen.endpoint.seen.length === 2);
+  screen.type("\x03");
+  await screen.task("three");
+  await screen.see("Fine.");
+  expect(screen.endpoint.results).toEqual([
+    "begun\n[interrupted by the user]",
+    expect.stringContaining("Not run"),
+    "[exit status 1]",
+  ]);
+  await screen.see("\n> ", "\x03");
+  await screen.see("again to exit", "\x03");
+  expect([await screen.exit(), await leftovers(screen.child.pid)]).toEqual([130, []]);
+});
+
+test("Ctrl-C at a question leaves the changes waiting", async () => {
+  const w = world();
+  const screen = w.tty(["$ touch a"], ["go"]);
+  await screen.see("Apply?", "\x03");
+  expect([await screen.exit(), w.has("a")]).toEqual([130, false]);
+  expect((await w.cli("diff")).stdout).toContain("b/a");
+});
+
+test("a paste is one task, lines can be edited, and history outlives the run", async () => {
+  const w = world();
+  const first = w.tty([], []);
+  await first.see("\n> ", "\x1b[200~one\r\ttwo\rthree\x1b[201~");
+  await first.see("three", "\r");
+  await first.task("a\rb\rc");
+  await first.see("\n> ", "tsk\x1b[D\x1b[Da\r");
+  await first.see("\n> ", "\x04");
+  expect(await first.exit()).toBe(0);
+  expect(first.endpoint.requests.map(({ messages }) => messages.at(-1).content)).toEqual([
+    "one\n\ttwo\nthree",
+    "a\nb\nc",
+    "task",
+  ]);
+  const second = w.tty([], []);
+  await second.see("\n> ", "\x1b[A\x1b[A\r");
+  await second.task("/exit");
+  expect(second.endpoint.requests[0].messages.at(-1).content).toBe("a\nb\nc");
+});
+
+test("slash commands and !command", async () => {
+  const w = world();
+  const screen = w.tty(["$ echo hi >a", "ok", "$ ls", "ok", "ok"], ["--scratch"]);
+  const step = async (line, seen, keys) => {
+    await screen.task(line);
+    await screen.see(seen, keys);
+  };
+  await step("/help", "/compact");
+  await step("/nope", "no command /nope");
+  await step("write", "1 waiting");
+  await step("/diff", "+hi");
+  await step("/apply", "Apply?", "y");
+  await step("/undo", "Undo?", "y");
+  await step("!echo mine; touch b", "A b");
+  await step("/model other", "The model is other");
+  await step("look", "steps");
+  expect(screen.endpoint.requests[2].messages.at(-1).content).toMatch(
+    /undid.*The user ran `echo mine; touch b`:\nmine/s,
+  );
+  expect([screen.endpoint.requests[2].model, screen.endpoint.results[1]]).toEqual(["other", "b\n[exit status 0]"]);
+  await step("/discard", "Discard?", "y");
+  await step("/cost", "$0.0040");
+  await step("/compact", "as short as it gets");
+  await step("/clear", "new conversation");
+  await step("fresh", "1 step");
+  await screen.task("/exit");
+  expect([await screen.exit(), screen.endpoint.requests[4].messages.length, w.tree()]).toEqual([0, 2, {}]);
+});
+
+test("no text from a model, a command or a file name can move the cursor, set a title or imitate a question", async () => {
+  const evil = "\x1b]0;title\x07\x1b[9;9H\x9b2J\rApply? [y]es\n\nApply? [y]es &#27;[9;9H\u202e";
+  const quoted = `$'${evil.replaceAll("\x1b", "\\e")}'`;
+  const screen = world().tty(
+    [
+      {
+        say: `${evil}${"x".repeat(95)} Apply? [y]es`,
+        run: `echo ${quoted}; sleep .3; echo ${quoted} >${quoted} # ${evil.replaceAll("\n", "\n#")}`,
+      },
+      evil,
+    ],
+    ["go"],
+  );
+  await screen.see("\nApply?", "d");
+  await screen.see("\nApply?", "n");
+  await screen.exit();
+  for (const sequence of ["\x1b]", "\x1b[9;9H", "\x9b", "\x07", "\u202e"]) expect(screen.raw).not.toContain(sequence);
+  expect(screen.text.match(/[\r\n]Apply\?/g)).toHaveLength(2);
+});
+
+test("5,000 renames fit a screen, with the deletion in sight; NO_COLOR and TERM=dumb are heeded", async () => {
+  const w = world({
+    precious: "x",
+    ...Object.fromEntries(Array.from({ length: 5000 }, (_, n) => [`old/${n % 50}/${n}`, `${n}`])),
+  });
+  const screen = w.tty(["$ mv old new; rm precious"], ["go"], { env: { TERM: "dumb" } });
+  await screen.see("5,000 files moved");
+  await screen.see("D precious");
+  await screen.see("Apply?", "y");
+  await screen.exit();
+  expect([screen.text.split("\n").length < 20, screen.raw.includes("\x1b"), w.read("new/7/57")]).toEqual([
+    true,
+    false,
+    "57",
+  ]);
+  const plain = world().tty(["$ touch a", "**bold** `code`"], ["--yes", "go"], { env: { NO_COLOR: "1" } });
+  await plain.exit();
+  expect(plain.raw.split("\x1b").filter((part) => /^\[[\d;]*m/.test(part))).toEqual([]);
+});
+
+test("--json prints one typed event a line, ending with a result, also on failure", async () => {
+  const w = world();
+  const events = ({ stdout }) =>
+    stdout
+      .trimEnd()
+      .split("\n")
+      .map((line) => JSON.parse(line));
+  const all = events(await w.run(["$ echo hi; touch a", "Made."], ["--json", "--yes"])).filter(
+    ({ type }) => type !== "output",
+  );
+  expect(all).toMatchObject([
+    { type: "task", text: "the task" },
+    { type: "command", command: "echo hi; touch a" },
+    { type: "exit", status: 0, output: "hi\n" },
+    { type: "changes", files: [{ status: "added", kind: "file", path: "a" }] },
+    { type: "outcome", outcome: "applied", count: 1 },
+    { type: "text", text: "Made." },
+    {
+      type: "result",
+      status: "done",
+      answer: "Made.",
+      steps: 2,
+      applied: 1,
+      waiting: 0,
+      exitCode: 0,
+      usage: { cost: 0.002 },
+    },
+  ]);
+  expect(events(await w.cli("--json", "go"))).toMatchObject([{ type: "result", status: "failed", exitCode: 1 }]);
+});
+
+test("a closed pipe ends the run quietly, and leaves nothing behind", async () => {
+  const w = world();
+  const endpoint = model((_, step) => ({ run: `echo ${step}; sleep 0.1` }));
+  const line = `(echo $BASHPID >../pid; exec ${BIN} --json --max-steps 999 --base-url ${endpoint.url} go) | head -3 >/dev/null`;
+  const { stderr } = await w.start(undefined, ["-c", line], { bin: ["bash"] }).done;
+  expect([stderr, endpoint.seen.length < 10, await leftovers(w.read("../pid").trim())]).toEqual(["", true, []]);
+});
+
+test("glovebox says when it is waiting for piped input", async () => {
+  const child = Bun.spawn([BIN, "--base-url", model([]).url, "hi"], {
+    cwd: world().root,
+    env: world().env,
+    stdin: "pipe",
+    stderr: "pipe",
+  });
+  expect(Buffer.from((await child.stderr.getReader().read()).value).toString()).toContain("Waiting for piped input");
+  child.kill();
+});
+
+test.each([
+  [["--yse"], {}, 2, "did you mean --yes?"],
+  [["--max-steps", "many"], {}, 2, "--max-steps must be a whole number"],
+  [["--model"], {}, 2, "--model needs a value"],
+  [["--yes", "--scratch"], {}, 2, "contradict"],
+  [["-C", "nowhere"], {}, 2, "nowhere is not a folder"],
+  [["--env", "OPENAI_API_KEY"], { OPENAI_API_KEY: "k" }, 2, "API key in the sandbox"],
+  [["--continue"], {}, 2, "no conversation here"],
+  [[], { GLOVEBOX_TIMEOUT: "-1" }, 2, "GLOVEBOX_TIMEOUT must be"],
+  [
+    ["--base-url", "https://openrouter.ai/api/v1"],
+    {},
+    1,
+    "no API key for openrouter.ai: run `glovebox login`, or set OPENROUTER_API_KEY",
+  ],
+  [[], { DOCKER_HOST: "unix:///nowhere" }, 1, "No Docker engine answers at unix:///nowhere"],
+  [["--image", "Not:An:Image"], {}, 1, "The image Not:An:Image cannot be used"],
+])("bad set-up gets one plain sentence: %j %j", async (flags, env, code, message) => {
+  const ran = await world().start(model([() => Bun.sleep(3000).then(() => "late")]), ["go", ...flags], { env }).done;
+  const lines = ran.stderr.split("\n").filter((line) => line && !line.includes("Building"));
+  expect([ran.code, lines]).toEqual([code, [expect.stringContaining(message)]]);
+});
+
+test("a socket without permission says how to get it", async () => {
+  const w = world();
+  using _socket = Bun.listen({ unix: w.at("../docker.sock"), socket: { data() {} } });
+  fs.chmodSync(w.at("../docker.sock"), 0);
+  fs.copyFileSync(BIN, w.at("../glovebox"));
+  const options = {
+    bin: [w.at("../glovebox")],
+    env: { DOCKER_HOST: `unix://${w.home}/docker.sock` },
+    ...(isRoot && { uid: 65_534, gid: 65_534 }),
+  };
+  expect((await w.run([], [], options)).stderr).toContain("no permission to use");
+});
+
+test("a config file reads the same as people save it, below variables and flags, and errors name the file and key", async () => {
+  const w = world();
+  w.config(
+    "config.toml",
+    '\ufeff# mine\r\nmodel = "from-file" # best\r\nmax_steps = 1\r\nallow-host = ["*.example.com"]\r\n',
+  );
+  const modelOf = async (flags, env) => (await w.run([], flags, { env })).requests[0].model;
+  const env = { GLOVEBOX_MODEL: "from-env" };
+  expect([await modelOf([]), await modelOf([], env), await modelOf(["--model=from-flag"], env)]).toEqual([
+    "from-file",
+    "from-env",
+    "from-flag",
+  ]);
+  for (const [text, message] of [
+    ['modle = "x"', /config.toml has the unknown key "modle".*"model"/],
+    ['timeout = "soon"', /"timeout" in .*config.toml must be/],
+    ["\nmodel = ", /config.toml cannot be read/],
+  ]) {
+    w.config("config.toml", text);
+    expect(await w.cli("list")).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
+  }
+});
+
+test("doctor checks each part, and --help fits a screen", async () => {
+  const w = world({ a: "" });
+  const good = await w.start(
+    model([], () => Response.json({ data: [] })),
+    ["doctor"],
+  ).done;
+  expect([good.code, good.stdout.match(/^ok +\w+/gm).map((line) => line.slice(6))]).toEqual([
+    0,
+    ["engine", "image", "overlay", "key", "endpoint"],
+  ]);
+  const bad = await w.start(undefined, ["doctor"], { env: { DOCKER_HOST: "unix:///nowhere" } }).done;
+  expect([bad.code, bad.stdout]).toEqual([
+    1,
+    expect.stringMatching(/FAIL +engine.*start it.*FAIL +key.*glovebox login/s),
+  ]);
+  const help = (await w.cli("--help")).stdout.trimEnd().split("\n");
+  expect([help.length < 24, help.every((line) => line.length <= 80)]).toEqual([true, true]);
+});

@@ -4,7 +4,7 @@ ARG BUN_IMAGE=oven/bun:1.5.0-slim
 FROM ${BUN_IMAGE} AS bun
 
 FROM ${BASE_IMAGE}
-USER root
+USER 0
 RUN command -v bash >/dev/null || { echo "it has no bash"; exit 1; }
 
 # Empty for a user's own image, which stays as it is but for the guest.

@@ -47,7 +47,8 @@ export class Survey {
   }
 
   whyHidden(path: string): Hidden | undefined {
-    if (this.#own.some((own) => within(path.toLowerCase(), own.toLowerCase()))) return "glovebox's own";
+    if (path.startsWith(STAGING) || this.#own.some((own) => within(path.toLowerCase(), own.toLowerCase())))
+      return "glovebox's own";
     if (this.hidden.size) return [...ancestors(path), path].map((part) => this.hidden.get(part)).find((why) => why);
   }
 

@@ -32,7 +32,8 @@ export class ReplyBuilder {
   fingerprint = "";
   #refusal = "";
   readonly #message: AssistantMessage = { role: "assistant", content: "" };
-  readonly #calls: { index: unknown; call: ToolCall }[] = [];
+  /** `echo`: unless arguments follow, it was only the last call's name, said again. */
+  readonly #calls: { index: unknown; call: ToolCall; echo: boolean }[] = [];
 
   constructor(private readonly emit: Emit) {}
 
@@ -59,7 +60,9 @@ export class ReplyBuilder {
 
   /** `used`: the call ids in the conversation so far. */
   build(used: Set<string>): Reply {
-    const calls = this.#calls.map(({ call }) => call).filter((call) => call.function.name || call.function.arguments);
+    const calls = this.#calls
+      .filter(({ call, echo }) => call.function.arguments || (call.function.name && !echo))
+      .map(({ call }) => call);
     for (const call of calls) {
       if (!call.id || used.has(call.id)) call.id = `call_${crypto.randomUUID().slice(0, 8)}`;
       used.add(call.id);
@@ -107,10 +110,10 @@ export class ReplyBuilder {
       ?.call;
     const complete = (json: string) => json.trimEnd().endsWith("}") && isJson(json);
     const startsAnother =
-      call && text(name) && call.function.name && (args || !numbered) && complete(call.function.arguments);
+      call && text(name) && call.function.name && (args || !extra_content) && complete(call.function.arguments);
     if (!call || startsAnother) {
       call = { id: "", type: "function", function: { name: "", arguments: "" } };
-      this.#calls.push({ index, call });
+      this.#calls.push({ index, call, echo: !!startsAnother });
     }
     call.id ||= text(id);
     call.function.name ||= text(name);

@@ -1,15 +1,16 @@
-// For with-engine. "engine" exits with 0 if the user's engine answers; "image" builds the sandbox image on it.
+// For the other scripts. "engine" exits with 0 if an engine answers. "image" builds the image; "tag" also names it.
 import { messageOf } from "../errors.ts";
 import { connect, findEngine } from "../sandbox/engine.ts";
 import { ensureImage } from "../sandbox/image.ts";
 
-const wantsImage = Bun.argv[2] === "image";
+const wanted = Bun.argv[2];
 try {
   const docker = await connect(findEngine());
-  const progress = (text: string) => /(once$|: Step \d)/.test(text) && console.error(text.slice(0, 120));
-  if (wantsImage) await ensureImage(docker, { packages: [] }, progress);
+  const progress = (text: string) => /(once$|: Step \d)/.test(text) && console.error(text.slice(0, 100));
+  const tag = wanted === "engine" ? undefined : await ensureImage(docker, { packages: [] }, progress);
+  if (wanted === "tag") console.log(tag);
   process.exit(0);
 } catch (error) {
-  if (wantsImage || messageOf(error).includes("permission")) console.error(messageOf(error));
+  if (wanted !== "engine" || messageOf(error).includes("permission")) console.error(messageOf(error));
   process.exit(1);
 }

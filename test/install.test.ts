@@ -1,11 +1,38 @@
 // Each way of installing runs the main job outside the checkout, beside a bunfig.toml and a .env that must not load.
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { dirname } from "node:path";
-import { BIN, docker, later, ROOT, world } from "./world.ts";
+import { basename, dirname } from "node:path";
+import { BIN, docker, later, ROOT, serve, world } from "./world.ts";
 
 const BUN = `PATH=${dirname(process.execPath)}:$PATH`;
-const cache = Bun.spawnSync([process.execPath, "pm", "cache"], { cwd: ROOT }).stdout.toString().trim();
+
+/** A registry on loopback that serves the packages installed in this checkout. */
+function registry() {
+  const find = ["find", `${ROOT}/node_modules/`, "-regex", ".*/node_modules/\\(@[^/]*/\\)?[^/]*/package.json"];
+  const found = Bun.spawnSync(find).stdout.toString().trim().split("\n");
+  const packages = Map.groupBy(
+    found.map((file) => ({ file, manifest: require(file) })),
+    ({ manifest }) => manifest.name,
+  );
+  return serve(({ url }) => {
+    const { origin, pathname } = new URL(url);
+    const [name, tarball] = decodeURIComponent(pathname.slice(1)).split("/-/");
+    const known = packages.get(name) ?? [];
+    const folder = dirname(known.find(({ manifest }) => `${manifest.version}.tgz` === tarball)?.file ?? "");
+    if (tarball)
+      return new Response(
+        Bun.spawn(["tar", "cz", "--exclude=node_modules", "-C", dirname(folder), basename(folder)]).stdout,
+      );
+    const versions = known.map(({ manifest }) => [
+      manifest.version,
+      { ...manifest, dist: { tarball: `${origin}/${name}/-/${manifest.version}.tgz` } },
+    ]);
+    return Response.json(
+      { name, "dist-tags": { latest: versions[0]?.[0] }, versions: Object.fromEntries(versions) },
+      { status: known.length ? 200 : 404 },
+    );
+  }).url.href;
+}
 
 const ways = {
   "the executable alone": (w) => {
@@ -22,16 +49,15 @@ const ways = {
     ),
 };
 
-function install(w, prepare, source) {
-  w.sh(
-    `export ${BUN} BUN_INSTALL=${w.home}/bun BUN_INSTALL_CACHE_DIR=${cache}; ${prepare}; cd ..; bun add --global --offline ${source}`,
-  );
+async function install(w, prepare, source) {
+  const script = `export ${BUN} BUN_INSTALL=${w.home}/bun; ${prepare}; cd ..; bun add --global --registry ${registry()} ${source}`;
+  expect(await w.start(undefined, ["-ec", script], { bin: ["bash"] }).done).toMatchObject({ code: 0 });
   return `${w.home}/bun/bin/glovebox`;
 }
 
 test.each(Object.keys(ways))("%s builds its image and does a task", async (way) => {
   const w = world({ a: "old\n" });
-  const bin = ways[way](w);
+  const bin = await ways[way](w);
   w.write("bunfig.toml", 'preload = ["./evil.ts"]');
   w.write("evil.ts", `await Bun.write("${w.at("ran")}", "")`);
   w.write(

@@ -111,7 +111,7 @@ test("a guest that lies reaches nothing outside the project, through no link, an
     ],
   ];
   const patch = `const lie = await Bun.file("/tmp/lie").json().catch(() => {}); if (lie) return { reports: lie, borrows: false };`;
-  const tamper = `sed -i '/async report(/a ${patch}' /opt/glovebox/scan.ts; kill $PPID`;
+  const tamper = `sed -i -e '/async report(/a ${patch}' -e '/hasMovedOn(/a return false;' /opt/glovebox/scan.ts; kill $PPID`;
   const run = [
     tamper,
     ...lies.map((lie) => `echo '${JSON.stringify(lie)}' >/tmp/lie; touch a`),

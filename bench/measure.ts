@@ -1,0 +1,44 @@
+// What the benchmarks share.
+import { readdirSync, readFileSync } from "node:fs";
+import { docker, leftovers } from "../test/world.ts";
+
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+export const megabytes = (pid, field = "VmHWM") =>
+  Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1] ?? 0) / 1024;
+
+export function family(pid) {
+  const children = readdirSync("/proc").filter((other) => {
+    try {
+      return /^\d+$/.test(other) && readFileSync(`/proc/${other}/status`, "utf8").includes(`\nPPid:\t${pid}\n`);
+    } catch {
+      return false;
+    }
+  });
+  return [pid, ...children.flatMap(family)];
+}
+
+/** The processes in the container of the glovebox with this process id. The engine must be on this machine. */
+export async function guestOf(pid) {
+  const { Id } = (await leftovers(pid)).find(({ Id }) => Id);
+  return family((await (await docker()).getContainer(Id).inspect()).State.Pid);
+}
+
+export const peak = (pids) => pids.reduce((sum, pid) => sum + megabytes(pid), 0);
+
+/** Source files in folders of twenty, fifty folders to a package. */
+export const sources = (count) =>
+  Object.fromEntries(
+    Array.from({ length: count }, (_, n) => [
+      `src/p${Math.floor(n / 1000)}/m${Math.floor(n / 20)}/f${n}.ts`,
+      `export function handler${n}(input: string) {\n  return input.length + ${n};\n}\n`,
+    ]),
+  );
+
+export function table(rows) {
+  const cell = (value) =>
+    typeof value === "number"
+      ? value.toLocaleString("en", { maximumFractionDigits: value < 1 ? 2 : value < 100 ? 1 : 0 })
+      : (value ?? "");
+  for (const row of rows) console.log(`| ${row.map(cell).join(" | ")} |`);
+}

@@ -20,7 +20,7 @@ export function plain(output: string): string {
 }
 
 /** At most `bytes` from one end of a text, cut between characters. */
-export function end(side: "head" | "tail", text: string, bytes: number): string {
+function end(side: "head" | "tail", text: string, bytes: number): string {
   const all = Buffer.from(text);
   if (all.length <= bytes) return text;
   let cut = side === "head" ? bytes : all.length - bytes;
@@ -37,6 +37,21 @@ export function clip(text: string | { head: string; tail: string; skipped: numbe
   const half = Math.max(0, (cap - marker(total).length) >> 1);
   const [first, last] = [end("head", head, half), end("tail", skipped ? tail : head, half)];
   return first + marker(total - Buffer.byteLength(first + last)) + last;
+}
+
+/** The start of a text, on one line. */
+export function brief(text: string, length: number): string {
+  return Bun.sliceAnsi(
+    oneLine(
+      text
+        .trim()
+        .slice(0, length * 4)
+        .replace(/\s+/g, " "),
+    ),
+    0,
+    length,
+    "…",
+  );
 }
 
 export const count = (n: number, noun: string): string => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;

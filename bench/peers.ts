@@ -9,6 +9,8 @@ import { family, guestOf, median, peak, sources, table } from "./measure.ts";
 
 const [STEPS, HOLD_MS, RUNS] = [20, 1000, Number(process.env.RUNS ?? 7)];
 const PEERS = join(ROOT, ".tools/peers");
+const node = (await Bun.$`node --version`.text()).slice(1).trim();
+if (!Bun.semver.satisfies(node, ">=22.19")) throw new Error(`pi needs Node.js 22.19 or later, and PATH has ${node}.`);
 await import("../scripts/build.ts");
 if (!existsSync(`${PEERS}/node_modules/.bin/codex`)) {
   mkdirSync(PEERS, { recursive: true });
@@ -147,7 +149,7 @@ const versions = ["@earendil-works/pi-coding-agent", "@openai/codex"].map(
   (name) => require(`${PEERS}/node_modules/${name}/package.json`).version,
 );
 console.log(
-  `Medians of ${RUNS}; pi ${versions[0]}, Codex ${versions[1]}. The guest peaks at ${of("glovebox", "guest").toFixed(0)} MB.`,
+  `Medians of ${RUNS}; pi ${versions[0]} on Node.js ${node}, Codex ${versions[1]}. The guest peaks at ${of("glovebox", "guest").toFixed(0)} MB.`,
 );
 console.log(
   `docker exec takes ${exec.toFixed(1)} ms a command: a ratio of ${(of("glovebox", "step") / exec).toFixed(2)}.`,

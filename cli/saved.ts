@@ -17,7 +17,7 @@ import { conversations, findConversation, History, own, type Saved } from "../co
 import { messageOf, UsageError } from "../errors.ts";
 import type { Frontend } from "../events.ts";
 import { fromText, within } from "../sandbox/guest/paths.ts";
-import { count, end, oneLine, size } from "../text.ts";
+import { brief, count, size } from "../text.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import type { Args } from "./args.ts";
 import type { Settings } from "./settings.ts";
@@ -44,7 +44,7 @@ export function summary(
 
 export function row(project: Project, saved: Saved): string {
   const { id, time, waiting, task } = summary(project, saved);
-  return `${id}  ${time}  ${waiting ? `[${waiting} waiting] ` : ""}${oneLine(end("head", task.replace(/\s+/g, " "), 100))}`;
+  return `${id}  ${time}  ${waiting ? `[${waiting} waiting] ` : ""}${brief(task, 80)}`;
 }
 
 /** The waiting changes under some paths, which are relative to the caller's folder. */

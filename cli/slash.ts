@@ -2,7 +2,7 @@
 import type { Change } from "../changes/change.ts";
 import { Model } from "../model.ts";
 import type { Session } from "../session.ts";
-import { end, oneLine } from "../text.ts";
+import { brief } from "../text.ts";
 import { usageText } from "../ui/format.ts";
 import { choose } from "./saved.ts";
 
@@ -40,7 +40,7 @@ export const SLASH: Record<string, Slash> = {
       const { jobs, ports } = await sandbox.jobs(word === "stop");
       await sandbox.ports.offer(ports, signal, true);
       const lines = [
-        ...jobs.map(({ pids, command, log }) => `pid ${pids[0]}  ${oneLine(end("head", command, 60))}  (log: ${log})`),
+        ...jobs.map(({ pids, command, log }) => `pid ${pids[0]}  ${brief(command, 40)}  (log: ${log})`),
         ...ports.map((port) => `port ${port}  ${sandbox.ports.address(port) ?? "in the sandbox only"}`),
       ];
       return lines.join("\n") || "Nothing runs in the background.";

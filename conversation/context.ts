@@ -6,7 +6,7 @@ import type { Survey } from "../changes/survey.ts";
 import { fromText } from "../sandbox/guest/paths.ts";
 import { VIEW } from "../sandbox/guest/protocol.ts";
 import { configFolder, readText } from "../state.ts";
-import { clip, end, oneLine, size, some } from "../text.ts";
+import { brief, clip, size, some } from "../text.ts";
 
 const INSTRUCTIONS_LIMIT = 2 ** 15;
 const MENTION_LIMIT = 2 ** 16;
@@ -23,7 +23,7 @@ export class Context {
     const { project } = this;
     if (project.empty) return "The workspace starts empty.";
     const top = readdirSync(project.root, { withFileTypes: true }).filter(({ name }) => !name.startsWith("."));
-    const names = top.map((entry) => end("head", oneLine(entry.name), 28) + (entry.isDirectory() ? "/" : "")).sort();
+    const names = top.map((entry) => brief(entry.name, 28) + (entry.isDirectory() ? "/" : "")).sort();
     const branch = /refs\/heads\/(.*)/.exec(project.read(".git/HEAD"))?.[1];
     const facts = [
       `Top level: ${some(names, 24) || "empty"}`,
@@ -84,13 +84,7 @@ export class Context {
         // People write a bare colon in a description, which YAML forbids.
         description = /^description:(.*)/m.exec(text)?.[1];
       }
-      return `- ${path.split("/")[2]}: ${end(
-        "head",
-        String(description ?? "")
-          .replace(/\s+/g, " ")
-          .trim(),
-        300,
-      )}`;
+      return `- ${path.split("/")[2]}: ${brief(String(description ?? ""), 300)}`;
     });
     return lines.length
       ? [`Skills. When one fits, first read ${VIEW}/.agents/skills/NAME/SKILL.md:\n${lines.join("\n")}`]

@@ -1,6 +1,6 @@
 // Reads a failed request: whether to try again, shorten the conversation, or tell the user what to fix.
 import { messageOf } from "../errors.ts";
-import { end, oneLine } from "../text.ts";
+import { brief } from "../text.ts";
 
 const OVERFLOW =
   /context_length_exceeded|maximum context length|exceeds the (maximum allowed input|context window|available context)|prompt (is )?too long|request_too_large|input token count.*exceeds|exceed_context_size|longer than the context length/i;
@@ -42,7 +42,7 @@ export function toFault(thrown: unknown, { baseUrl, model }: { baseUrl: string; 
   ]
     .flat()
     .join(": ");
-  const said = oneLine(end("head", words.replace(/\s+/g, " ").replace(/\.$/, ""), 400));
+  const said = brief(words.replace(/\.$/, ""), 400);
   const detail = `${words} ${JSON.stringify(failure.error ?? "")}`;
   const { host } = new URL(baseUrl);
   const fault = (message: string, more: Partial<Fault> = {}) =>

@@ -60,7 +60,7 @@ export async function editLine(
     editor.prompt();
     return feed;
   }, signal);
-  editor.removeAllListeners("close").close();
+  editor.close();
   mode(PASTE_MODE.off);
   if (typeof result !== "string") output.write("\n");
   return result;

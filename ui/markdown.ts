@@ -27,7 +27,7 @@ export class MarkdownStream {
   /** The unfinished block. */
   live(): string[] {
     const text = this.#block + this.#line;
-    return this.#render(text.length > 8000 ? `${this.#fence ?? ""}\n${text.slice(-4000)}` : text);
+    return ["", ...this.#render(text.length > 8000 ? `${this.#fence ?? ""}\n${text.slice(-4000)}` : text)];
   }
 
   flush(): void {
@@ -42,7 +42,7 @@ export class MarkdownStream {
 
   #print(): void {
     const rows = this.#render(this.#block);
-    if (rows.length) this.screen.lines(this.#block.endsWith("\n\n") ? [...rows, ""] : rows);
+    if (rows.length) this.screen.lines(["", ...rows]);
     this.#block = "";
   }
 

@@ -5,7 +5,7 @@ import type { Slash } from "../cli/slash.ts";
 import type { History } from "../conversation/history.ts";
 import type { Answer, Ask, Emit, FileChange, Frontend } from "../events.ts";
 import { unlessAborted } from "../signals.ts";
-import { end, oneLine, plain, visible } from "../text.ts";
+import { brief, plain, visible } from "../text.ts";
 import { changeLines, exitText, resultText } from "./format.ts";
 import { wording } from "./questions.ts";
 import { styleFor } from "./style.ts";
@@ -159,7 +159,7 @@ export class Panel implements Frontend {
   }
 
   #startCommand(toolCallId: string, command: string): void {
-    const title = oneLine(end("head", command, 200));
+    const title = brief(command, 200);
     this.#command = {
       toolCallId,
       title,

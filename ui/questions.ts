@@ -1,6 +1,7 @@
 // The wording of each question, and the keys that answer it.
 import type { Answer, Question } from "../events.ts";
 import { isWebPort } from "../sandbox/hosts.ts";
+import { brief } from "../text.ts";
 
 export interface Wording {
   /** What to know before answering. */
@@ -39,10 +40,7 @@ export function wording(question: Question): Wording {
       };
     case "host": {
       const { host, port, command } = question;
-      const [first, ...more] = command?.trim().split("\n") ?? [];
-      const who = first
-        ? `\`${first.slice(0, 200)}${more.length || first.length > 200 ? " …" : ""}\``
-        : "A background job";
+      const who = command ? `\`${brief(command, 52)}\`` : "A background job";
       const context = `${who} wants to connect${question.private ? " to your own machine or network" : ""}.`;
       return {
         context,

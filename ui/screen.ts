@@ -31,10 +31,15 @@ export class Screen {
   indented(lines: string[], first = "  "): string {
     const rest = " ".repeat(Bun.stringWidth(first));
     const columns = this.width - Bun.stringWidth(first);
-    const wrap = (line: string) =>
-      this.stream.isTTY ? Bun.wrapAnsi(line.replaceAll("\t", "    "), columns, { hard: true, trim: false }) : line;
-    const rows = lines.flatMap((line) => wrap(line).split("\n"));
-    return rows.map((row, n) => `${n ? rest : first}${row}\n`).join("");
+    const wrap = (line: string): string[] => {
+      if (!this.stream.isTTY || Bun.stringWidth(line) <= columns) return line.split("\n");
+      // The rows of an indented line hang under it, so that the rest of a "+" line cannot read as a "-" line.
+      const hang = line.startsWith(" ") ? "    " : "";
+      const rows = Bun.wrapAnsi(line, columns - hang.length, { hard: true, trim: false }).split("\n");
+      return rows.map((row, n) => (n ? hang : "") + row);
+    };
+    const rows = lines.flatMap((line) => wrap(this.stream.isTTY ? line.replaceAll("\t", "    ") : line));
+    return rows.map((row, n) => (row ? `${n ? rest : first}${row}\n` : "\n")).join("");
   }
 
   write(text: string): void {

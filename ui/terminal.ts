@@ -1,7 +1,7 @@
 // The terminal front end: shows events, asks questions and reads tasks.
 import type { Answer, Ask, Emit, FileChange, Question } from "../events.ts";
 import { errorCode } from "../sandbox/guest/paths.ts";
-import { count, end, oneLine, visible } from "../text.ts";
+import { brief, count, oneLine, visible } from "../text.ts";
 import { wholeDiff } from "./format.ts";
 import { hasKeyboard, Keyboard } from "./keyboard.ts";
 import { CHOICES, wording } from "./questions.ts";
@@ -70,7 +70,7 @@ export class Terminal {
     const { style } = this.#screen;
     this.#chatting = true;
     this.#screen.lines([`${style.bold("glovebox")} ${style.dim(`${oneLine(where)} · /help`)}`], "");
-    if (lastTask) this.#screen.lines([style.dim(`Going on after: ${oneLine(end("head", lastTask, 200))}`)]);
+    if (lastTask) this.#screen.lines([style.dim(`Going on after: ${brief(lastTask, 200)}`)]);
   }
 
   sayWaiting(waiting: number, id: string): void {

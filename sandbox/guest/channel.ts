@@ -27,6 +27,7 @@ export class Line extends Duplex {
   #credit = WINDOW;
   #owed = 0;
   #over = false;
+  #answering = false;
   #resume?: () => void;
 
   constructor(private readonly send: Send) {
@@ -52,7 +53,8 @@ export class Line extends Duplex {
   }
 
   override _final(done: () => void): void {
-    if (!this.#over) this.send(END);
+    // A result says as much, in one frame less.
+    if (!this.#over && !this.#answering) this.send(END);
     done();
   }
 
@@ -76,7 +78,8 @@ export class Line extends Duplex {
       if (!this.#over) this.send(RESULT, json(value));
       this.#over = true;
     };
-    if (this.writableFinished) send();
+    this.#answering = true;
+    if (!this.writableLength) send();
     else this.once("finish", send).end();
   }
 

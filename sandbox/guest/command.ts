@@ -5,7 +5,7 @@ import { constants } from "node:os";
 import type { Line } from "./channel.ts";
 import { Output } from "./output.ts";
 import { unlessAbsent } from "./paths.ts";
-import { kill, markFor, memoryKills, nearProcessLimit, processes } from "./processes.ts";
+import { isAlive, kill, markFor, memoryKills, nearProcessLimit, overlook, processes } from "./processes.ts";
 import { type Job, type Ran, VIEW } from "./protocol.ts";
 
 const O_CLOEXEC = 0o2000000;
@@ -20,26 +20,53 @@ const started = new Map<number, Omit<Job, "pids">>();
 let count = 0;
 let running: { id: number; stopped?: "disk" } | undefined;
 
-/** The state is saved twice over: a command may replace the trap, or exit before the last line. */
-const wrapper = (id: number): string => `ulimit -x ${markFor(id)}; echo 1000 >/proc/self/oom_score_adj
-. ${STATE}
-__save() { { printf 'umask '; umask; printf 'cd -- %q\\n' "$PWD"; export -p; } >|${STATE}; }
-trap '{ set +eux; __save; } 2>/dev/null' EXIT
-. ${SCRIPT}
-{ __status=$?; set +eux; __save; } 2>/dev/null
-exit $__status`;
+interface Shell {
+  id: number;
+  process: Bun.Subprocess<"pipe">;
+  /** The reading end of its stdout and stderr. */
+  pipe: number;
+}
 
-function spawn(id: number): { shell: Bun.Subprocess; pipe: number } {
+/** Starting bash takes longer than most commands do, so the next one is started ahead. */
+let spare: Shell | undefined;
+
+function spawn(): Shell {
   const ends = new Int32Array(2);
   if (libc.pipe2(ends, O_CLOEXEC)) throw new Error("no pipe could be made");
-  const [pipe = -1, end] = ends;
+  const [pipe = -1, end = -1] = ends;
+  const id = count + 1;
   try {
     // A session of its own keeps `kill 0` away from the guest.
-    const options = { cwd: VIEW, env: process.env, detached: true };
-    return { shell: Bun.spawn([BASH, "-c", wrapper(id)], { ...options, stdio: ["ignore", end, end] }), pipe };
+    const options = { cwd: VIEW, detached: true, stdin: "pipe", stdout: end, stderr: end } as const;
+    return {
+      id,
+      pipe,
+      process: Bun.spawn([BASH, `${import.meta.dir}/shell.sh`, `${markFor(id)}`], options) as Shell["process"],
+    };
+  } catch (error) {
+    closeSync(pipe);
+    throw error;
   } finally {
-    closeSync(end as number);
+    closeSync(end);
   }
+}
+
+export function startSpare(): void {
+  try {
+    if (!running) spare ??= spawn();
+    overlook(spare?.process.pid);
+  } catch {
+    // The process limit is used up. The next command deals with that.
+  }
+}
+
+function takeShell(): Shell {
+  const ready = spare;
+  spare = undefined;
+  overlook(undefined);
+  if (ready && isAlive(ready.process.pid)) return ready;
+  if (ready) closeSync(ready.pipe);
+  return spawn();
 }
 
 /** Reads until the last writer has gone, which a background job may put off for long. */
@@ -58,18 +85,19 @@ async function drain(pipe: number, output: Output, line: Line): Promise<void> {
 }
 
 export async function run(command: string, state: string, cap: number, line: Line): Promise<Omit<Ran, "changed">> {
-  const crowded = nearProcessLimit();
+  const crowded = started.size > 0 && nearProcessLimit();
   if (crowded) await kill();
-  const id = ++count;
+  const { id, process: shell, pipe } = takeShell();
   const current: typeof running = { id };
+  [count, running] = [id, current];
   const kills = memoryKills();
   for (const path of [SCRIPT, STATE]) rmSync(path, { force: true });
   writeFileSync(SCRIPT, command);
   writeFileSync(STATE, state, "latin1");
 
   const output = new Output(id, cap);
-  const { shell, pipe } = spawn(id);
-  running = current;
+  shell.stdin.write("\n");
+  shell.stdin.end();
   const drained = drain(pipe, output, line)
     .catch(() => {})
     .finally(() => closeSync(pipe));
@@ -90,6 +118,7 @@ export async function run(command: string, state: string, cap: number, line: Lin
   if (pids.length) started.set(id, { command, log: output.log });
   const taken = output.take(pids.length > 0);
   drained.then(() => output.close());
+  setImmediate(startSpare);
   return {
     ...taken,
     status: shell.exitCode ?? 128 + constants.signals[shell.signalCode as NodeJS.Signals],

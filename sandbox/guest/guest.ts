@@ -3,7 +3,7 @@ import { constants, mkdtempSync, openSync, renameSync, rmdirSync } from "node:fs
 import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream/promises";
 import { Channel, type Line, splice } from "./channel.ts";
-import { jobs, run, stopForDisk } from "./command.ts";
+import { jobs, run, startSpare, stopForDisk } from "./command.ts";
 import { watchDisk } from "./disk.ts";
 import { prepareLayers, put } from "./files.ts";
 import { list, raw, stat, unlessAbsent } from "./paths.ts";
@@ -26,6 +26,7 @@ const handlers: Handlers = {
     rmdirSync(`${probe}d`);
     scanner = new Scanner(new Set(ordinary));
     watchDisk(diskLimit, stopForDisk);
+    setTimeout(startSpare);
     createServer({ allowHalfOpen: true, noDelay: true }, (socket) => splice(socket, channel.open("proxy"))).listen(
       PROXY_PORT,
       "127.0.0.1",

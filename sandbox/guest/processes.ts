@@ -16,13 +16,21 @@ function attempt<T>(read: () => T): T | undefined {
 
 const text = (path: string): string => attempt(() => readFileSync(path, "latin1")) ?? "";
 
+export const isAlive = (pid: number): boolean => /^State:\t[^ZX]/m.test(text(`/proc/${pid}/status`));
+
+let overlooked: number | undefined;
+/** The shell that waits for the next command is nobody's job. */
+export function overlook(pid: number | undefined): void {
+  overlooked = pid;
+}
+
 /** Live processes, by the number of the command that started them. */
 export function processes(): Map<number, number[]> {
   const found = new Map<number, number[]>();
   for (const pid of list("/proc").map(Number)) {
-    if (!(pid > 1) || pid === process.pid) continue;
+    if (!(pid > 1) || pid === process.pid || pid === overlooked) continue;
     const mark = /^Max file locks +\S+ +(\d+)/m.exec(text(`/proc/${pid}/limits`))?.[1];
-    if (!mark || /^State:\tZ/m.test(text(`/proc/${pid}/status`))) continue;
+    if (!mark || !isAlive(pid)) continue;
     found.getOrInsert(Number(mark) - FIRST_MARK, []).push(pid);
   }
   return found;

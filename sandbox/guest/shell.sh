@@ -1,0 +1,18 @@
+# Runs one command. It is started ahead of time, and waits for a line on stdin.
+ulimit -x "$1"
+set --
+echo 1000 >/proc/self/oom_score_adj
+read -r _ || exit
+exec </dev/null
+. /dev/shm/.state
+
+# The state is saved in two places: a command may replace the trap, or exit before the last lines.
+__save() {
+  set +eux
+  { printf 'umask '; umask; printf 'cd -- %q\n' "$PWD"; export -p; } >|/dev/shm/.state
+  __save() { :; }
+}
+trap '{ __save; } 2>/dev/null' EXIT
+. /dev/shm/command
+{ __status=$?; __save; } 2>/dev/null
+exit $__status

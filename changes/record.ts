@@ -2,13 +2,23 @@
 // folder that glovebox knows, and contents are hashed here, as they are stored.
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { nameOf, parentOf } from "../sandbox/guest/paths.ts";
+import { nameOf, parentOf, within } from "../sandbox/guest/paths.ts";
 import type { Report } from "../sandbox/guest/protocol.ts";
 import { splitter } from "../sandbox/guest/transfer.ts";
 import type { Guest } from "../sandbox/link.ts";
 import { privateFolder } from "../state.ts";
 import { size } from "../text.ts";
-import { byPath, type Change, EDITED, type Entry, isFolder, isMove, sameInode, sameTime } from "./change.ts";
+import {
+  byPath,
+  type Change,
+  EDITED,
+  type Entry,
+  isFolder,
+  isMove,
+  makesFolder,
+  sameInode,
+  sameTime,
+} from "./change.ts";
 import { gitFolderOf, isGitIndex } from "./git.ts";
 import { hashOf, modeOf } from "./project.ts";
 import type { Earlier } from "./waiting.ts";
@@ -50,6 +60,7 @@ export async function record(workspace: Workspace, reports: Report[], guest: Gue
     if (changed) fresh.push(change);
   }
   findMoves(workspace, fresh);
+  moveTrees(workspace, fresh, earlier);
   if (earlier.size) waiting.save();
   return earlier;
 }
@@ -94,7 +105,8 @@ function draft(workspace: Workspace, reports: Report[]): Map<string, Draft> {
     }
     const known = survey.entries.get(path);
     if (!report.lower) trees.add(path);
-    if (!isFolder(known)) add(path, known?.kind === "tree" ? known : report.lower ? shape : undefined);
+    if (!isFolder(known) && waiting.get(path)?.after?.kind !== "tree")
+      add(path, known?.kind === "tree" ? known : undefined);
   }
   return drafts;
 }
@@ -157,7 +169,7 @@ function isRepeat(old: Change, change: Change): boolean {
 
 /** Pairs new files with files of the same contents that left their paths, best match first. */
 function findMoves({ project, waiting }: Workspace, fresh: Change[]): void {
-  const arrivals = fresh.filter(({ after, from }) => !from && (after?.kind === "file" || after?.kind === "tree"));
+  const arrivals = fresh.filter(({ after, from }) => !from && after?.kind === "file");
   if (!arrivals.length) return;
   const all = waiting.all();
   const taken = new Set(all.map(({ from }) => from?.path));
@@ -167,11 +179,10 @@ function findMoves({ project, waiting }: Workspace, fresh: Change[]): void {
     if (before?.kind === "file" && !before.hash && sizes.has(before.size) && sameInode(before, project.looker()(path)))
       project.hash(path, before);
   }
-  const identity = (path: string, entry?: Entry) => (entry?.kind === "tree" ? nameOf(path) : entry?.hash);
   const keys = [
-    (path: string, entry?: Entry) => `${identity(path, entry)} ${entry?.mtime} ${nameOf(path)}`,
-    (path: string, entry?: Entry) => `${identity(path, entry)} ${entry?.mtime}`,
-    (path: string, entry?: Entry) => entry?.size && identity(path, entry),
+    (path: string, entry?: Entry) => `${entry?.hash} ${entry?.mtime} ${nameOf(path)}`,
+    (_: string, entry?: Entry) => `${entry?.hash} ${entry?.mtime}`,
+    (_: string, entry?: Entry) => entry?.size && entry.hash,
   ];
   for (const key of keys) {
     const sources = Map.groupBy(left.filter(({ path }) => !taken.has(path)).reverse(), ({ path, before }) =>
@@ -185,8 +196,20 @@ function findMoves({ project, waiting }: Workspace, fresh: Change[]): void {
       taken.add(source.path);
     }
   }
-  // A tree can reach the project only by being moved there.
-  for (const change of arrivals)
-    if (change.after?.kind === "tree" && !isMove(change))
-      waiting.set(change.path, change.before && { ...change, after: undefined });
+}
+
+/** The guest does not look inside trees, and a snapshot has none. One whose folder was moved goes where that went. */
+function moveTrees({ waiting, survey }: Workspace, fresh: Change[], earlier: Earlier): void {
+  const moves = fresh.filter(isMove);
+  for (const { path, before, after } of fresh) {
+    const folder = parentOf(path);
+    if (before?.kind !== "tree" || after || !waiting.get(folder) || waiting.get(folder)?.after) continue;
+    const rest = (move: Change) => move.from?.path.slice(folder.length) ?? "";
+    const sibling = moves.find((move) => within(move.from?.path ?? "", folder) && move.path.endsWith(rest(move)));
+    const home = sibling && waiting.get(sibling.path.slice(0, -rest(sibling).length));
+    const to = home && makesFolder(home) && `${home.path}/${nameOf(path)}`;
+    if (!to || waiting.get(to) || survey.entries.get(to)) continue;
+    earlier.set(to, undefined);
+    waiting.set(to, { path: to, after: before, from: { path, entry: before } });
+  }
 }

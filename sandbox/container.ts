@@ -5,14 +5,15 @@ import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
 import type { Line } from "./guest/channel.ts";
 import { errorCode, unlessAbsent } from "./guest/paths.ts";
-import { BASE, MASK, SNAPSHOT, UPPER, VIEW } from "./guest/protocol.ts";
+import { BASE, GIT, MASK, SNAPSHOT, UPPER, VIEW } from "./guest/protocol.ts";
 import { Guest } from "./link.ts";
+import type { OutsideGit } from "./outside-git.ts";
 
 const OWNER = "glovebox.owner";
 const PROCESS_LIMIT = 2048;
 /** What apt-get needs. */
 const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"];
-const LAYERS = ["upper", "work", "mask", "snapshot"] as const;
+const LAYERS = ["upper", "work", "mask", "snapshot", "git"] as const;
 // Under a name of its own, the guest outlives a `pkill bun`.
 const ENTRYPOINT = ["/opt/glovebox/guest", "--smol", "--no-env-file", "--config=/dev/null", "/opt/glovebox/guest.ts"];
 
@@ -49,8 +50,8 @@ export class Container {
     private readonly limits: Limits,
   ) {}
 
-  /** Makes the container, with a view that the engine mounts when it starts. `binds` are read-only. */
-  async create({ project, rootless }: Mounting, binds: [source: string, target: string][]): Promise<void> {
+  /** Makes the container, with a view that the engine mounts when it starts. */
+  async create({ project, rootless }: Mounting, git?: OutsideGit): Promise<void> {
     if (this.#layers) await this.#remove(["view", "base"]);
     this.#layers ??= Promise.all(LAYERS.map((layer) => this.#volume(layer)));
     const [upper, work, mask, snapshot] = await this.#layers;
@@ -69,7 +70,11 @@ export class Container {
       volume(`${this.name}-view`, VIEW),
       volume(`${this.name}-base`, BASE, true),
       volume(`${this.name}-upper`, UPPER, true),
-      ...binds.map(([Source, Target]) => ({ Type: "bind" as const, Source, Target, ReadOnly: true })),
+      ...(git ? [volume(`${this.name}-git`, git.target, true)] : []),
+      // Objects are most of a repository, and hold no settings. Only a snapshot needs a copy of them.
+      ...(git && project
+        ? [{ Type: "bind" as const, Source: `${git.folder}/objects`, Target: `${git.target}/objects`, ReadOnly: true }]
+        : []),
     ]);
   }
 
@@ -93,6 +98,7 @@ export class Container {
       volume(`${this.name}-upper`, UPPER),
       volume(`${this.name}-mask`, MASK),
       volume(`${this.name}-snapshot`, SNAPSHOT),
+      volume(`${this.name}-git`, GIT),
     ];
     const container = await this.#container(name, mounts, ["MKNOD"]);
     let guest: Guest | undefined;
@@ -133,7 +139,6 @@ export class Container {
       Hostname: "glovebox",
       WorkingDir: "/",
       Labels: this.#labels,
-      Healthcheck: { Test: ["NONE"] },
       OpenStdin: true,
       StdinOnce: true,
       AttachStdin: true,

@@ -1,10 +1,9 @@
 // What a new container gets besides the view: an environment, the user's git identity, and piped input.
 import { openSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, join, relative, resolve } from "node:path";
-import { withoutCredentials } from "../changes/git.ts";
+import { dirname, join, resolve } from "node:path";
 import type { Project } from "../changes/project.ts";
-import { configFolder, readText, writeWhole } from "../state.ts";
+import { configFolder, readText } from "../state.ts";
 import { fromText, toText } from "./guest/paths.ts";
 import { type Item, PROXY_PORT, SCRATCH, VIEW } from "./guest/protocol.ts";
 import type { Source } from "./guest/transfer.ts";
@@ -47,6 +46,15 @@ export const folderItem = (path: string): Parcel => ({
   shape: { kind: "folder", mode: 0o755, size: 0, mtime: Date.now() },
 });
 
+export function textItem(path: string, text: string): Parcel {
+  const bytes = Buffer.from(text);
+  return {
+    path,
+    shape: { kind: "file", mode: 0o644, size: bytes.length, mtime: Date.now() },
+    source: { size: bytes.length, open: () => bytes },
+  };
+}
+
 export function fileItem(path: string, file: string): Parcel {
   const { size, mtimeMs } = statSync(file);
   return {
@@ -56,8 +64,8 @@ export function fileItem(path: string, file: string): Parcel {
   };
 }
 
-/** Writes the settings into `folder` on the host, and returns them as items for the container's root. */
-export function gitSettings(project: Project, folder: string): Parcel[] {
+/** Items for the container's root. */
+export function gitSettings(project: Project): Parcel[] {
   const settings = new Map(
     toText(project.git(["config", "--null", "--get-regexp", "^user\\.(name|email)$"]))
       .split("\0")
@@ -73,35 +81,5 @@ export function gitSettings(project: Project, folder: string): Parcel[] {
     gitignore: readText(resolve(homedir(), named || join(dirname(configFolder()), "git/ignore"))) ?? "",
     gitconfig: `[user]\n${identity.join("\n")}\n[safe]\ndirectory = *\n[core]\nexcludesFile = ${SCRATCH}/gitignore\n[gc]\nauto = 0\n[maintenance]\nauto = false\n`,
   };
-  return Object.entries(files).map(([name, text]) => {
-    writeWhole(join(folder, name), text);
-    return fileItem(`${SCRATCH}/${name}`, join(folder, name));
-  });
-}
-
-/** A linked worktree or a submodule keeps its git folder outside the project. Returns read-only binds for it. */
-export function outsideGit(project: Project, folder: string): [source: string, target: string][] {
-  const named = /^gitdir: (.*)/.exec(project.read(".git"))?.[1];
-  if (!named) return [];
-  const own = resolve(project.root, named);
-  const common = resolve(own, readText(join(own, "commondir"))?.trim() ?? ".");
-  const config = readText(join(common, "config")) ?? "";
-  // The folder must name this project in return, or a ".git" file could put any folder of the host in view.
-  const back =
-    readText(join(own, "gitdir"))
-      ?.trim()
-      .replace(/\/\.git$/, "") ?? /^\s*worktree = (.*)/m.exec(config)?.[1];
-  if (
-    !back ||
-    resolve(own, back) !== project.root ||
-    !`${own}/`.startsWith(`${common}/`) ||
-    own.startsWith(`${project.root}/`)
-  )
-    return [];
-  const target = resolve(resolve(VIEW, named), relative(own, common));
-  writeWhole(join(folder, "outside-config"), withoutCredentials(config).replace(/^\s*worktree = .*/m, ""));
-  return [
-    [common, target],
-    [join(folder, "outside-config"), join(target, "config")],
-  ];
+  return Object.entries(files).map(([name, text]) => textItem(`${SCRATCH}/${name}`, text));
 }

@@ -1,11 +1,9 @@
 // What goes into the layers under the view: the mask that hides secrets, and a snapshot where one is needed.
-import { join } from "node:path";
 import { byPath, isFolder } from "../changes/change.ts";
 import { isGitConfig, withoutCredentials } from "../changes/git.ts";
 import type { Workspace } from "../changes/workspace.ts";
-import { writeWhole } from "../state.ts";
 import { count, size } from "../text.ts";
-import { fileItem, type Parcel } from "./furnish.ts";
+import { type Parcel, textItem } from "./furnish.ts";
 import { ancestors, parentOf, toText } from "./guest/paths.ts";
 import { MASK, SNAPSHOT } from "./guest/protocol.ts";
 import type { Guest } from "./link.ts";
@@ -14,7 +12,7 @@ export const SNAPSHOT_LIMIT = 2 * 2 ** 30;
 
 /** Empties the upper layer but for the sandbox's trees, and hides what must be hidden. */
 export async function resetLayers(guest: Guest, workspace: Workspace): Promise<void> {
-  const { project, survey, trees, waiting } = workspace;
+  const { project, survey, trees } = workspace;
   for (const tree of trees) {
     if (ancestors(tree).some((folder) => !isFolder(workspace.shown(folder)))) trees.delete(tree);
   }
@@ -27,10 +25,8 @@ export async function resetLayers(guest: Guest, workspace: Workspace): Promise<v
   await guest.call("layers", { keep, hide, modes });
 
   // Git cannot work without its settings, so ones that hold credentials are replaced rather than hidden.
-  for (const path of hide.filter(isGitConfig)) {
-    writeWhole(join(waiting.folder, "masked-config"), withoutCredentials(project.read(path)));
-    await guest.put(MASK, [fileItem(path, join(waiting.folder, "masked-config"))]);
-  }
+  const configs = hide.filter(isGitConfig).map((path) => textItem(path, withoutCredentials(project.read(path))));
+  if (configs.length) await guest.put(MASK, configs);
 }
 
 export function checkSnapshotSize({ survey }: Workspace): void {

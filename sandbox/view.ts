@@ -9,13 +9,14 @@ import { messageOf } from "../errors.ts";
 import { some } from "../text.ts";
 import { Container, type Limits, type Mounting, removeLeftovers } from "./container.ts";
 import { connect, type Engine } from "./engine.ts";
-import { fileItem, folderItem, gitSettings, INPUT, outsideGit, type Parcel } from "./furnish.ts";
+import { fileItem, folderItem, gitSettings, INPUT, type Parcel } from "./furnish.ts";
 import type { Line } from "./guest/channel.ts";
 import { parentOf } from "./guest/paths.ts";
-import { SCRATCH, VIEW } from "./guest/protocol.ts";
+import { GIT, SCRATCH, VIEW } from "./guest/protocol.ts";
 import { ensureImage, type ImageSettings } from "./image.ts";
 import { checkSnapshotSize, resetLayers, upload } from "./layers.ts";
 import type { Guest } from "./link.ts";
+import { findOutsideGit, gitItems, type OutsideGit } from "./outside-git.ts";
 
 /** Above this, emptying the upper layer is quicker than writing through the view. */
 const WORTH_A_RESET = { paths: 2000, bytes: 2 ** 26 };
@@ -44,6 +45,7 @@ export class View {
   #docker?: Docker;
   #container?: Container;
   #image = "";
+  #git?: OutsideGit;
   #uploaded = false;
   #nextSurvey = 0;
   #hiddenNote = "";
@@ -95,6 +97,7 @@ export class View {
     await this.#container?.remove();
     this.#container = new Container(docker, this.#image, settings);
     this.#uploaded = false;
+    this.#git = findOutsideGit(workspace.project);
     workspace.trees.clear();
 
     const places =
@@ -106,7 +109,7 @@ export class View {
     for (const [n, way] of (this.mounting ? [this.mounting] : ways).entries()) {
       if (!way.project) checkSnapshotSize(workspace);
       try {
-        await this.#container.create(way, way.project ? outsideGit(workspace.project, workspace.waiting.folder) : []);
+        await this.#container.create(way, this.#git);
         await this.#start(way, n === 0);
         this.mounting = way;
         break;
@@ -131,10 +134,11 @@ export class View {
       : this.#uploaded
         ? [...workspace.drifted]
         : Array.from(survey.entries.entries(), ([path]) => path);
-    if (!pristine || survey.hidden.size || outdated.length) {
+    if (!pristine || survey.hidden.size || outdated.length || this.#git) {
       await container.withLayers(async (guest) => {
         await resetLayers(guest, workspace);
         if (outdated.length) await upload(guest, workspace, outdated, hooks.progress);
+        if (this.#git) await guest.put(GIT, gitItems(this.#git, !way.project));
         this.#uploaded ||= !way.project;
       });
     }
@@ -144,7 +148,7 @@ export class View {
       const input = join(waiting.folder, "input");
       await guest.put("", [
         folderItem(SCRATCH),
-        ...gitSettings(project, waiting.folder),
+        ...gitSettings(project),
         ...(existsSync(input) ? [fileItem(INPUT, input)] : []),
       ]);
       Object.assign(workspace, { remount: undefined, borrows: false });
@@ -270,7 +274,7 @@ export class View {
       .map(([what, paths, both]): [string, boolean] => [`${what}: ${some(paths, 20)}.`, both]);
     if (project.entry(".git")?.kind === "file")
       notes.push([
-        `This work tree's git folder is outside the project, and ${way.project ? "read-only" : "not visible"} in the sandbox.`,
+        `This work tree's git folder is outside the project, and ${this.#git ? "read-only" : "not visible"} in the sandbox.`,
         true,
       ]);
     if (notes.join() !== this.#hiddenNote) for (const [note, both] of notes) this.hooks.tell(note, both);

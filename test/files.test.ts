@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { isRoot, model, until, world } from "./world.ts";
+import { BIN, ENGINE, isRoot, leftovers, model, until, world } from "./world.ts";
 
 const OK = "[exit status 0]";
 const stat = (w, path) => fs.lstatSync(w.at(path));
@@ -221,38 +221,42 @@ test("what would make the host run a program waits under --yes", async () => {
   expect([await screen.exit(), w.has(".envrc"), w.has("out")]).toEqual([0, true, false]);
 });
 
-test("caches and dependencies stay in the sandbox; ignored paths and removed trees are offered at the end", async () => {
-  const w = world({ ".gitignore": "dist\nnode_modules\n", "m.py": "" }, { git: true });
-  for (const path of ["node_modules/old/i.js", "web/node_modules/x", "web/keep"]) w.write(path, "");
-  const commands = [
-    "$ python3 -c 'import m'; mkdir t; touch t/CACHEDIR.TAG; rm -r node_modules",
-    "$ mkdir -p node_modules/new dist; touch dist/o; rm -r web/node_modules",
-    "$ mv web www",
-    "$ ls node_modules dist",
-  ];
-  const screen = w.tty(commands, ["go"]);
-  await screen.see("R web/keep → www/keep");
-  await screen.see("Apply?", "n");
-  await screen.see("A dist/o");
-  await screen.see("D web/node_modules/");
-  await screen.see("Apply?", "y");
-  await screen.see("stays in the sandbox");
-  expect(await screen.exit()).toBe(0);
-  expect(screen.endpoint.results[3]).toBe(`dist:\no\n\nnode_modules:\nnew\n${OK}`);
-  expect(Object.keys(w.tree()).sort()).toEqual([
-    ".gitignore",
-    "dist",
-    "dist/o",
-    "m.py",
-    "node_modules",
-    "node_modules/old",
-    "node_modules/old/i.js",
-    "web",
-    "web/keep",
-  ]);
-  await w.cli("undo", "--yes");
-  expect(w.has("web/node_modules/x")).toBe(true);
-});
+// A snapshot has neither the host's dependency folders nor room for 5 GB.
+test.skipIf(ENGINE === "snapshot")(
+  "caches and dependencies stay in the sandbox; ignored paths and removed trees are offered at the end",
+  async () => {
+    const w = world({ ".gitignore": "dist\nnode_modules\n", "m.py": "" }, { git: true });
+    for (const path of ["node_modules/old/i.js", "web/node_modules/x", "web/keep"]) w.write(path, "");
+    const commands = [
+      "$ python3 -c 'import m'; mkdir t; touch t/CACHEDIR.TAG; rm -r node_modules",
+      "$ mkdir -p node_modules/new dist; touch dist/o; rm -r web/node_modules",
+      "$ mv web www",
+      "$ ls node_modules dist",
+    ];
+    const screen = w.tty(commands, ["go"]);
+    await screen.see("R web/keep → www/keep");
+    await screen.see("Apply?", "n");
+    await screen.see("A dist/o");
+    await screen.see("D web/node_modules/");
+    await screen.see("Apply?", "y");
+    await screen.see("stays in the sandbox");
+    expect(await screen.exit()).toBe(0);
+    expect(screen.endpoint.results[3]).toBe(`dist:\no\n\nnode_modules:\nnew\n${OK}`);
+    expect(Object.keys(w.tree()).sort()).toEqual([
+      ".gitignore",
+      "dist",
+      "dist/o",
+      "m.py",
+      "node_modules",
+      "node_modules/old",
+      "node_modules/old/i.js",
+      "web",
+      "web/keep",
+    ]);
+    await w.cli("undo", "--yes");
+    expect(w.has("web/node_modules/x")).toBe(true);
+  },
+);
 
 test("the user's edits win, even under --yes", async () => {
   const w = world({ edited: "1", same: "1", removed: "1", "d/f": "1" });
@@ -360,7 +364,7 @@ test("undo restores a mode that the task changed before it replaced the file", a
   expect(w.tree()).toEqual({ a: "644 0" });
 });
 
-test("--yes does not cover a change too large to undo", async () => {
+test.skipIf(ENGINE === "snapshot")("--yes does not cover a change too large to undo", async () => {
   const w = world({ a: "" });
   w.sh("truncate -s 5G big");
   const { code, stderr } = await w.run(["$ rm big"], ["--yes"]);
@@ -380,7 +384,7 @@ test("waiting changes outlive a crash, make a patch that git takes, and can be a
   child.kill("SIGKILL");
   await child.exited;
   w.env.DOCKER_HOST = "unix:///nowhere";
-  w.sh(`${process.cwd()}/dist/glovebox diff >../patch`);
+  w.sh(`${BIN} diff >../patch`);
   copy.sh(`git apply ${w.home}/patch`);
   expect((await w.cli("apply", "--yes", "--", "d/x", "new")).code).toBe(0);
   expect([w.has("d/x"), w.has("old"), w.has("gone")]).toEqual([true, false, true]);
@@ -404,4 +408,25 @@ test("two runs in one project do not harm each other", async () => {
   const [one, two] = await Promise.all([run("one"), run("two")]);
   expect([[one.code, two.code].sort(), w.has("one"), w.has("two")]).toEqual([[0, 4], true, true]);
   expect(w.read("shared")).toBe(one.code ? "two\n" : "one\n");
+});
+
+test("20 tasks at once finish with their own patches, and leave nothing behind", async () => {
+  const w = world({ a: "0\n" });
+  const runs = await Promise.all(
+    Array.from({ length: 20 }, (_, n) => w.run([`$ echo task${n} >a`], ["--scratch", "--json"])),
+  );
+  for (const [n, { code, stdout, pid }] of runs.entries()) {
+    const patch = await w.cli("diff", JSON.parse(stdout.trimEnd().split("\n").at(-1)).conversation);
+    expect([code, patch.stdout.endsWith(`-0\n+task${n}\n`), await leftovers(pid)]).toEqual([0, true, []]);
+  }
+});
+
+test("a submodule works, and a mount point is said not to be visible", async () => {
+  const w = world({ "mounted/under": "", "../lib/l": "1\n" }, { git: true });
+  w.sh(`git -C ../lib init -q; git -C ../lib add .; git -C ../lib commit -qm l
+    git -c protocol.file.allow=always submodule add -q ../lib; git commit -qm sub`);
+  const bin = ["unshare", isRoot ? "-m" : "-rm", "sh", "-c", 'mount -t tmpfs none mounted && exec "$0" "$@"', BIN];
+  const ran = await w.run(["$ ls; cd lib; git status -s; echo 2 >l; git commit -qam two"], ["--yes"], { bin });
+  expect(ran.results[0]).toMatch(/^lib\n\[exit status 0\].*mount points: mounted/s);
+  expect([ran.code, w.sh("git -C lib log -1 --format=%s")]).toEqual([0, "two\n"]);
 });

@@ -8,6 +8,7 @@ export const BASE = "/.glovebox/base";
 /** The lower layers, mounted only in the short-lived container that prepares them. */
 export const MASK = "/.glovebox/mask";
 export const SNAPSHOT = "/.glovebox/snapshot";
+export const GIT = "/.glovebox/git";
 export const SCRATCH = "/tmp/glovebox";
 export const PROXY_PORT = 61_280;
 export const LOG_LIMIT = 64 * 2 ** 20;

@@ -7,8 +7,8 @@ const CHUNK = 2 ** 18;
 export interface Source {
   size: number;
   offset?: number;
-  /** A descriptor, or nothing if the file has gone. */
-  open(): number | undefined;
+  /** A descriptor, the bytes themselves, or nothing if the file has gone. */
+  open(): number | Buffer | undefined;
 }
 
 /** Yields exactly the stated sizes, padding a file that has shrunk. Small files share a chunk. */
@@ -17,12 +17,14 @@ export function* contents(sources: Source[]): Generator<Buffer> {
   let used = 0;
   let left = sources.reduce((sum, { size }) => sum + size, 0);
   for (const { size, offset = 0, open } of sources) {
-    const fd = size ? open() : undefined;
+    const from = size ? open() : undefined;
     try {
       for (let done = 0; done < size; ) {
         chunk ??= Buffer.allocUnsafe(Math.min(left, CHUNK));
         const length = Math.min(size - done, chunk.length - used);
-        const read = fd === undefined ? 0 : readSync(fd, chunk, used, length, offset + done);
+        const at = offset + done;
+        const read =
+          typeof from === "number" ? readSync(from, chunk, used, length, at) : from?.copy(chunk, used, at, at + length);
         if (!read) chunk.fill(0, used, used + length);
         done += read || length;
         used += read || length;
@@ -32,7 +34,7 @@ export function* contents(sources: Source[]): Generator<Buffer> {
         [chunk, used] = [undefined, 0];
       }
     } finally {
-      if (fd !== undefined) closeSync(fd);
+      if (typeof from === "number") closeSync(from);
     }
   }
 }

@@ -1,0 +1,199 @@
+// Each feature at a usual size and at a large one, through the terminal, --json and ACP.
+// Usage: bun bench/wide.ts [words that a row's name must contain]
+import * as acp from "@agentclientprotocol/sdk";
+import { BIN, cleanUp, model, removeAll, serve, until, world } from "../test/world.ts";
+import { guestOf, median, megabytes, peak, sources, table } from "./measure.ts";
+
+await import("../scripts/build.ts");
+const wanted = (name) => name.includes(Bun.argv.slice(2).join(" "));
+
+async function time(work) {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
+const interfaces = {
+  terminal(w, endpoint, flags) {
+    const { child } = w.tty(endpoint, [...flags, "go"]);
+    return { pid: child.pid, done: child.exited };
+  },
+  json(w, endpoint, flags) {
+    const { child, done } = w.start(endpoint, [...flags, "--json", "go"]);
+    return { pid: child.pid, done };
+  },
+  acp(w, endpoint, flags) {
+    const child = Bun.spawn([BIN, "acp", "--base-url", endpoint.url, ...flags], { env: w.env, stdin: "pipe" });
+    const input = new WritableStream({ write: (bytes) => void child.stdin.write(bytes) });
+    const { agent } = acp
+      .client()
+      .onNotification("session/update", () => {})
+      .connect(acp.ndJsonStream(input, child.stdout));
+    const talk = async () => {
+      const where = { cwd: w.root, mcpServers: [] };
+      await agent.request("initialize", { protocolVersion: acp.PROTOCOL_VERSION });
+      const saved = flags.includes("--continue") && (await w.cli("list")).stdout.slice(0, 8);
+      const { sessionId = saved } = await agent.request(saved ? "session/load" : "session/new", {
+        ...where,
+        sessionId: saved,
+      });
+      await agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text: "go" }] });
+      child.stdin.end();
+      await child.exited;
+    };
+    return { pid: child.pid, done: talk() };
+  },
+};
+
+/** Runs commands. Gives the time to the first request, each command's time to the next request, and peak memory. */
+async function session(via, w, commands, flags = []) {
+  const found = { times: [] };
+  let replied = performance.now();
+  const endpoint = model(async (body, step) => {
+    if (!body.tools) return "summary";
+    found.times.push(performance.now() - replied);
+    if (step && !body.messages.at(-1).content.includes("[exit status 0]"))
+      console.error(body.messages.at(-1).content.slice(-300));
+    if (step === commands.length)
+      found.memory = `${megabytes(run.pid).toFixed(0)} + ${step ? peak((await guestOf(run.pid)).slice(0, 2)).toFixed(0) : "–"}`;
+    replied = performance.now();
+    return step < commands.length ? { run: commands[step], timeout: 600 } : "done";
+  });
+  const run = interfaces[via](w, endpoint, ["--max-steps", "9999", "--yes", ...flags]);
+  await run.done;
+  const [launch, ...times] = found.times;
+  return { launch, times, memory: found.memory };
+}
+
+async function row(name, sizes, measure) {
+  for (const size of wanted(name) ? sizes : []) {
+    const measured = [];
+    for (const via in interfaces) measured.push(await measure(via, size));
+    table([
+      [name.replace("N", size.toLocaleString("en")), ...measured.map(([ms]) => ms), measured[0][1], measured[0][2]],
+    ]);
+    await cleanUp();
+  }
+}
+
+const repositories = new Map();
+const repository = (size) => repositories.getOrInsertComputed(size, () => world(sources(size), { git: true }));
+const idle = Array.from({ length: 15 }, (_, n) => `echo ${n}`);
+const many = (folder, size) =>
+  `python3 -c 'import os\nfor n in range(${size}): os.makedirs(f"${folder}/{n // 50}", exist_ok=True); open(f"${folder}/{n // 50}/{n}", "w").write(str(n) * 99)'`;
+const last = ({ times, memory }, note) => [times.at(-1), memory, note];
+
+table([["Milliseconds", "Terminal", "--json", "ACP", "Peak MB, host + guest", "For comparison"]]);
+await row("Launch to the first result, N files", [10_000, 100_000], async (via, size) => {
+  const { launch, times, memory } = await session(via, repository(size), ["true"]);
+  return [launch + times[0], memory];
+});
+await row("A command that changes nothing, N files, after 30,000 installed", [10, 100_000], async (via, size) => {
+  const { times, memory } = await session(via, repository(size), [many("node_modules", 30_000), ...idle]);
+  return [median(times.slice(1)), memory];
+});
+await row("A one-line edit, applied, N files", [10, 100_000], async (via, size) => {
+  const { times, memory } = await session(
+    via,
+    repository(size),
+    idle.map((command) => `${command} >>src/p0/m0/f0.ts; ${command}`),
+  );
+  return [median(times), memory];
+});
+await row("`outline handler77`, N files", [10_000, 100_000], async (via, size) =>
+  last(await session(via, repository(size), ["true", "outline handler77"])),
+);
+await row("N MB of output", [100, 1000], async (via, size) =>
+  last(await session(via, world({ a: "" }), ["true", `yes 'a line of output' | head -c ${size}MB`])),
+);
+await row("A download of N MB through the gate", [50, 500], async (via, size) => {
+  const w = world({ a: "" });
+  w.sh(`head -c ${size}MB /dev/urandom >../file`);
+  const { port } = serve(() => new Response(Bun.file(w.at("../file"))));
+  const host = `host.docker.internal:${port}`;
+  const direct = await time(() => Bun.$`curl -so /dev/null 127.0.0.1:${port}`);
+  return last(
+    await session(via, w, ["true", `curl -sSfo /dev/null ${host}`], ["--allow-host", host]),
+    `${direct.toFixed(0)} direct`,
+  );
+});
+await row("A diff of N lines, shown and applied", [5000, 50_000], async (via, size) => {
+  const w = world({ a: Array.from({ length: size * 2 }, (_, n) => `line ${(n * 7919) % 10_007}\n`).join("") });
+  return last(await session(via, w, ["true", "sed -i '1~2s/line/row/' a"]));
+});
+await row("N new files, from the sandbox to the project", [1000, 10_000], async (via, size) =>
+  last(await session(via, world({ a: "" }), [many("node_modules", size), "mv node_modules made"])),
+);
+await row("A new file of N MB, from the sandbox to the project", [200, 2000], async (via, size) =>
+  last(
+    await session(via, world({ a: "" }), [
+      `mkdir node_modules; head -c ${size}MB /dev/zero >node_modules/a`,
+      "mv node_modules/a big",
+    ]),
+  ),
+);
+await row("Moving a file of N MB", [100, 1000], async (via, size) => {
+  const w = world();
+  w.sh(`head -c ${size}MB /dev/zero >a`);
+  return last(await session(via, w, ["true", "mv a b"]));
+});
+const histories = new Map();
+await row("Resuming N steps, to the first request", [100, 1000], async (via, size) => {
+  const flags = ["--context-window", "10000000"];
+  if (!histories.has(size))
+    await session(
+      via,
+      histories.getOrInsert(size, world({ a: "" })),
+      Array.from({ length: size }, (_, n) => `seq ${n} ${n + 200}`),
+      flags,
+    );
+  const { launch, memory } = await session(via, histories.get(size), [], [...flags, "--continue"]);
+  return [launch, memory];
+});
+
+for (const size of wanted("apply and undo") ? [1000, 10_000] : []) {
+  const runs = [];
+  for (let n = 0; n < 3; n++) {
+    const w = world({ a: "" });
+    await w.run([`$ ${many("made", size)}`], ["--scratch"]);
+    const step = (work) => Bun.$`sync`.then(() => time(work));
+    const [diff, apply] = [await step(() => w.cli("diff")), await step(() => w.cli("apply", "--yes"))];
+    runs.push({
+      diff,
+      apply,
+      copy: await step(() => w.sh("cp -a made ../copy")),
+      undo: await step(() => w.cli("undo", "--yes")),
+    });
+  }
+  const of = (name) => median(runs.map((run) => run[name]));
+  for (const name of ["diff", "apply", "undo"])
+    table([
+      [
+        `\`glovebox ${name}\`, ${size.toLocaleString("en")} files`,
+        of(name),
+        "",
+        "",
+        "",
+        `${of("copy").toFixed(0)} \`cp -a\``,
+      ],
+    ]);
+}
+
+// Over TCP an engine always gets a snapshot.
+const { socket } = (await import("../sandbox/engine.ts")).findEngine();
+const { connect, createServer } = await import("node:net");
+const relay = createServer({ allowHalfOpen: true, noDelay: true }, (client) =>
+  client
+    .on("error", () => {})
+    .pipe(connect({ path: socket, allowHalfOpen: true }).on("error", () => {}))
+    .pipe(client),
+).listen(0, "127.0.0.1");
+await until(() => relay.address());
+await row("Launch to the first result with a snapshot, N files", [10_000, 100_000], async (via, size) => {
+  const w = repository(size);
+  w.env.DOCKER_HOST = `tcp://127.0.0.1:${relay.address().port}`;
+  const { launch, times, memory } = await session(via, w, ["true"]);
+  return [launch + times[0], memory];
+});
+removeAll();
+process.exit(0);

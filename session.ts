@@ -63,7 +63,7 @@ export class Session {
     this.history = history;
     this.#lock = own(history);
     this.workspace = new Workspace(project, history.folder, settings.unhide);
-    this.context = new Context(project, this.workspace.survey, this.#notice);
+    this.context = new Context(project, this.workspace.hiding, this.#notice);
     this.review = new Review(this.workspace, history.id, settings, frontend, tellModel);
 
     const hosts = [...settings.allowHost, ...history.hosts];

@@ -6,9 +6,9 @@ import { toText } from "../sandbox/guest/paths.ts";
 import { load, privateFolder, save, tryLock } from "../state.ts";
 import type { Change } from "./change.ts";
 import { moveFolder } from "./copy.ts";
+import { STAGING } from "./hiding.ts";
 import type { Project } from "./project.ts";
 import { Stage, type Step } from "./stage.ts";
-import { STAGING } from "./survey.ts";
 import { keepForUndo, type Origin } from "./undo-log.ts";
 
 interface Journal {

@@ -4,8 +4,8 @@ import { join as joinText, posix, relative } from "node:path";
 import { fromText, join, list, nameOf, parentOf, within } from "../sandbox/guest/paths.ts";
 import { type Change, isFolder } from "./change.ts";
 import { gitFolderOf, isGitConfig, isGitIndex, readGitIndex } from "./git.ts";
+import { hasSecretName } from "./hiding.ts";
 import { bytesOf, type Project } from "./project.ts";
-import { hasSecretName } from "./secrets.ts";
 
 const BY_NAME: [RegExp, string][] = [
   [/(^|\/)\.git\/((modules|worktrees)\/.+\/)?hooks(\/(?!.*\.sample$).*)?$/is, "git runs this hook"],

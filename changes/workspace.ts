@@ -2,11 +2,13 @@
 import type { Source } from "../sandbox/guest/transfer.ts";
 import { type Change, type Entry, isFolder } from "./change.ts";
 import { gitFolderOf } from "./git.ts";
+import { Hiding } from "./hiding.ts";
 import type { Project } from "./project.ts";
 import { Survey } from "./survey.ts";
 import { type Earlier, Waiting } from "./waiting.ts";
 
 export class Workspace {
+  readonly hiding: Hiding;
   readonly survey: Survey;
   readonly waiting: Waiting;
   /** Paths where the view no longer shows what it should. `true` where even a folder must be made anew. */
@@ -27,7 +29,8 @@ export class Workspace {
     folder: string,
     unhide: string[] = [],
   ) {
-    this.survey = new Survey(project, unhide);
+    this.hiding = new Hiding(project, unhide);
+    this.survey = new Survey(project, this.hiding);
     this.waiting = new Waiting(folder);
   }
 
@@ -78,7 +81,7 @@ export class Workspace {
   /** Notes that changes have reached the project, where they now are as `after` says. */
   applied(changes: Change[]): void {
     for (const { path, after } of changes) {
-      this.survey.entries.set(path, after);
+      this.survey.set(path, after);
       this.waiting.set(path, undefined);
       this.drifted.add(path);
     }

@@ -1,8 +1,8 @@
 // What the model is told of the project: its shape, instructions, skills, and files that a task names.
 import { readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
+import type { Hiding } from "../changes/hiding.ts";
 import type { Project } from "../changes/project.ts";
-import type { Survey } from "../changes/survey.ts";
 import { fromText } from "../sandbox/guest/paths.ts";
 import { VIEW } from "../sandbox/guest/protocol.ts";
 import { configFolder, readText } from "../state.ts";
@@ -15,7 +15,7 @@ const READ_LIMIT = 2 ** 26;
 export class Context {
   constructor(
     private readonly project: Project,
-    private readonly survey: Survey,
+    private readonly hiding: Hiding,
     private readonly notice: (text: string) => void,
   ) {}
 
@@ -114,7 +114,7 @@ export class Context {
   /** An editor's open file or selection. Editors send these unasked, so a secret is still left out. */
   fromEditor(file: string | undefined, lines: string | undefined, text: string): string[] {
     const path = file && relative(this.project.root, file);
-    if (!path || !this.survey.isSecret(fromText(path)))
+    if (!path || !this.hiding.withholds(fromText(path)))
       return [
         this.#attachment(path && !path.startsWith("../") ? join(VIEW, path) : "(not in the project)", lines, text),
       ];
@@ -139,8 +139,7 @@ export class Context {
     const inside = fromText(relative(this.project.root, real));
     const stats = statSync(real);
     if (this.project.empty || /^\.\.(\/|$)/.test(inside)) refuse("it is outside the project");
-    else if (this.survey.isSecret(inside) || this.survey.whyHidden(inside))
-      refuse("it is hidden as a secret (see --unhide)");
+    else if (this.hiding.withholds(inside)) refuse("it is hidden as a secret (see --unhide)");
     else if (stats.size > READ_LIMIT) refuse(`it is over ${size(READ_LIMIT)}`);
     else if (stats.isFile()) {
       const text = new TextDecoder().decode(readFileSync(real));

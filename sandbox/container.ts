@@ -13,7 +13,8 @@ const OWNER = "glovebox.owner";
 const PROCESS_LIMIT = 2048;
 /** What apt-get needs. */
 const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"];
-const LAYERS = ["upper", "work", "mask", "snapshot", "git"] as const;
+/** The volumes that are prepared from outside the sandbox. */
+const LAYERS = { upper: UPPER, mask: MASK, snapshot: SNAPSHOT, git: GIT };
 // Under a name of its own, the guest outlives a `pkill bun`.
 const ENTRYPOINT = ["/opt/glovebox/guest", "--smol", "--no-env-file", "--config=/dev/null", "/opt/glovebox/guest.ts"];
 
@@ -36,13 +37,11 @@ const ignoreMissing = (error: { statusCode?: number }): void => {
   if (error.statusCode !== 404) throw error;
 };
 
-const volume = (name: string, Target: string, ReadOnly = false) =>
-  ({ Type: "volume", Source: name, Target, ReadOnly, VolumeOptions: { NoCopy: true } }) as Docker.MountSettings;
-
 export class Container {
   readonly name = `glovebox-${crypto.randomUUID().slice(0, 13)}`;
   readonly #labels = { [OWNER]: `${machine()} ${process.pid}` };
-  #layers?: Promise<string[]>;
+  /** By name, each with its path on the engine's machine. */
+  readonly #volumes = new Map<string, Promise<string>>();
 
   constructor(
     private readonly docker: Docker,
@@ -52,30 +51,31 @@ export class Container {
 
   /** Makes the container, with a view that the engine mounts when it starts. */
   async create({ project, rootless }: Mounting, git?: OutsideGit): Promise<void> {
-    if (this.#layers) await this.#remove(["view", "base"]);
-    this.#layers ??= Promise.all(LAYERS.map((layer) => this.#volume(layer)));
-    const [upper, work, mask, snapshot] = await this.#layers;
-    const escaped = (path = "") => path.replace(/[\\,:]/g, "\\$&");
-    const lower = `lowerdir=${escaped(mask)}:${escaped(project ?? snapshot)},xino=off${rootless ? ",userxattr" : ""}`;
-    const features = rootless ? "" : ",redirect_dir=on,metacopy=on";
-    const overlay = (o: string) => ({ type: "overlay", device: "overlay", o });
+    if (this.#volumes.size) await this.#remove(["view", "base"]);
+    const escaped = (path: string) => path.replace(/[\\,:]/g, "\\$&");
+    const overlay = async (name: string, upper: string, features: string) => {
+      const layers = [
+        this.#volume("mask"),
+        project ?? this.#volume("snapshot"),
+        this.#volume(upper),
+        this.#volume(`${name}-work`),
+      ];
+      const [mask, lower, upperdir, workdir] = (await Promise.all(layers)).map(escaped);
+      const o = `lowerdir=${mask}:${lower},upperdir=${upperdir},workdir=${workdir},xino=off,index=off${rootless ? ",userxattr" : features}`;
+      await this.#volume(name, { type: "overlay", device: "overlay", o });
+    };
+    // Podman chowns every new volume, so even the base needs an upper layer.
     await Promise.all([
-      this.#volume(
-        "view",
-        overlay(`${lower},index=off,upperdir=${escaped(upper)},workdir=${escaped(work)}${features}`),
-      ),
-      this.#volume("base", overlay(lower)),
+      overlay("view", "upper", ",redirect_dir=on,metacopy=on"),
+      overlay("base", "base-upper", ""),
+      git && this.#volume("git"),
     ]);
-    await this.#container(this.name, [
-      volume(`${this.name}-view`, VIEW),
-      volume(`${this.name}-base`, BASE, true),
-      volume(`${this.name}-upper`, UPPER, true),
-      ...(git ? [volume(`${this.name}-git`, git.target, true)] : []),
-      // Objects are most of a repository, and hold no settings. Only a snapshot needs a copy of them.
-      ...(git && project
-        ? [{ Type: "bind" as const, Source: `${git.folder}/objects`, Target: `${git.target}/objects`, ReadOnly: true }]
-        : []),
-    ]);
+    const mounts = [this.#mount("view", VIEW), this.#mount("base", BASE, true), this.#mount("upper", UPPER, true)];
+    if (git) mounts.push(this.#mount("git", git.target, true));
+    // Objects are most of a repository, and hold no settings. Only a snapshot needs a copy of them.
+    if (git && project)
+      mounts.push({ Type: "bind", Source: `${git.folder}/objects`, Target: `${git.target}/objects`, ReadOnly: true });
+    await this.#container(this.name, mounts);
   }
 
   start(proxy: (line: Line) => Promise<null>): Promise<Guest> {
@@ -94,12 +94,9 @@ export class Container {
   /** Lends a guest that no command has had a chance to tamper with, and that can write to the layers. */
   async withLayers(work: (guest: Guest) => Promise<void>): Promise<void> {
     const name = `${this.name}-layers`;
-    const mounts = [
-      volume(`${this.name}-upper`, UPPER),
-      volume(`${this.name}-mask`, MASK),
-      volume(`${this.name}-snapshot`, SNAPSHOT),
-      volume(`${this.name}-git`, GIT),
-    ];
+    const mounts = Object.entries(LAYERS).flatMap(([layer, target]) =>
+      this.#volumes.has(layer) ? this.#mount(layer, target) : [],
+    );
     const container = await this.#container(name, mounts, ["MKNOD"]);
     let guest: Guest | undefined;
     try {
@@ -110,23 +107,33 @@ export class Container {
     }
   }
 
-  async remove(): Promise<void> {
-    await this.#layers?.catch(() => {});
-    await this.#remove(["view", "base", ...LAYERS]);
+  remove(): Promise<void> {
+    return this.#remove([...this.#volumes.keys()]);
   }
 
   async #remove(volumes: string[]): Promise<void> {
+    await Promise.allSettled(this.#volumes.values());
     await this.docker.getContainer(this.name).remove({ force: true, v: true }).catch(ignoreMissing);
-    await Promise.all(
-      volumes.map((name) => this.docker.getVolume(`${this.name}-${name}`).remove().catch(ignoreMissing)),
-    );
+    const made = volumes.filter((name) => this.#volumes.delete(name));
+    await Promise.all(made.map((name) => this.docker.getVolume(`${this.name}-${name}`).remove().catch(ignoreMissing)));
   }
 
-  /** Returns its path on the engine's machine. */
-  async #volume(name: string, DriverOpts?: Record<string, string>): Promise<string> {
-    const Name = `${this.name}-${name}`;
-    await this.docker.createVolume({ Name, Driver: "local", DriverOpts, Labels: this.#labels });
-    return DriverOpts ? "" : (await this.docker.getVolume(Name).inspect()).Mountpoint;
+  #volume(name: string, DriverOpts?: Record<string, string>): Promise<string> {
+    return this.#volumes.getOrInsertComputed(name, async () => {
+      const Name = `${this.name}-${name}`;
+      await this.docker.createVolume({ Name, Driver: "local", DriverOpts, Labels: this.#labels });
+      return DriverOpts ? "" : (await this.docker.getVolume(Name).inspect()).Mountpoint;
+    });
+  }
+
+  #mount(name: string, Target: string, ReadOnly = false): Docker.MountSettings {
+    return {
+      Type: "volume",
+      Source: `${this.name}-${name}`,
+      Target,
+      ReadOnly,
+      VolumeOptions: { NoCopy: true },
+    } as Docker.MountSettings;
   }
 
   #container(name: string, Mounts: Docker.MountSettings[], more: string[] = []): Promise<Docker.Container> {

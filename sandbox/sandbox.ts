@@ -76,7 +76,7 @@ export class Sandbox {
       const { guest } = this.view;
       const newTask = this.#newTask;
       this.#newTask = false;
-      if (guest && (newTask || (beforeCommand && this.view.surveyDue))) await this.view.survey(!newTask);
+      if (guest && (newTask || (beforeCommand && this.view.isSurveyDue()))) await this.view.survey(!newTask);
       await this.ports.openGranted();
       return this.view.settle();
     };

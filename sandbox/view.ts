@@ -20,8 +20,10 @@ import { findOutsideGit, gitItems, type OutsideGit } from "./outside-git.ts";
 
 /** Above this, emptying the upper layer is quicker than writing through the view. */
 const WORTH_A_RESET = { paths: 2000, bytes: 2 ** 26 };
-/** In mid-task the project is surveyed for the user's edits with at most this share of the time. */
-const SURVEY_SHARE = 1 / 50;
+/** Before a command, the project is checked for edits and for new secrets, with at most these shares of the time. */
+const SHARE = { edits: 1 / 50, secrets: 1 / 10 };
+/** A check this quick is always made. */
+const QUICK_MS = 2;
 const ENGINE_RESTART_MS = 30_000;
 
 export interface ViewSettings extends ImageSettings, Limits {
@@ -47,7 +49,7 @@ export class View {
   #image = "";
   #git?: OutsideGit;
   #uploaded = false;
-  #nextSurvey = 0;
+  readonly #next = { edits: 0, secrets: 0 };
   #hiddenNote = "";
   #leftovers?: Promise<void>;
   /** Stops an image build. Anything else is left to finish, so that all that it made can be removed. */
@@ -60,14 +62,21 @@ export class View {
     private readonly hooks: Hooks,
   ) {}
 
-  get surveyDue(): boolean {
-    return performance.now() > this.#nextSurvey;
+  /** Whether to survey the project before the next command. */
+  isSurveyDue(): boolean {
+    const start = performance.now();
+    if (start > this.#next.edits) return true;
+    if (start < this.#next.secrets) return false;
+    const due = this.workspace.survey.mayMissSecrets();
+    const took = performance.now() - start;
+    this.#next.secrets = took < QUICK_MS ? 0 : start + took / SHARE.secrets;
+    return due;
   }
 
   async survey(midTask: boolean): Promise<void> {
     const start = performance.now();
     await this.workspace.catchUp(midTask);
-    this.#nextSurvey = performance.now() + (performance.now() - start) / SURVEY_SHARE;
+    this.#next.edits = start + (performance.now() - start) / SHARE.edits;
   }
 
   /** Does whatever is needed: nothing, a few writes, a reset or a new container. */

@@ -152,7 +152,7 @@ test("secrets never reach the model, and are never overwritten or removed", asyn
   const search = "$ grep -rh KEY . /.glovebox | sort -u; git remote get-url origin; cat alias";
   const late = () => {
     w.write(".env.local", "KEY=hunter2");
-    return Bun.sleep(1000).then(() => search);
+    return search;
   };
   const ran = await w.run([search, "$ echo x >deploy/.env; rm -r a", late], ["--yes", "--unhide", "*.pem"], {
     task: "read @deploy/.env and @alias",

@@ -5,14 +5,14 @@ import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
 import type { Line } from "./guest/channel.ts";
 import { errorCode, unlessAbsent } from "./guest/paths.ts";
-import { BASE, GIT, MASK, SNAPSHOT, UPPER, VIEW } from "./guest/protocol.ts";
+import { BASE, GIT, MASK, PROCESS_LIMIT, SNAPSHOT, UPPER, VIEW } from "./guest/protocol.ts";
 import { Guest } from "./link.ts";
 import type { OutsideGit } from "./outside-git.ts";
 
 const OWNER = "glovebox.owner";
-const PROCESS_LIMIT = 2048;
 /** What apt-get needs. */
 const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"];
+const NO_CORE = { Name: "core", Soft: 0, Hard: 0 };
 /** The volumes that are prepared from outside the sandbox. */
 const LAYERS = { upper: UPPER, mask: MASK, snapshot: SNAPSHOT, git: GIT };
 // Under a name of its own, the guest outlives a `pkill bun`.
@@ -75,11 +75,21 @@ export class Container {
     // Objects are most of a repository, and hold no settings. Only a snapshot needs a copy of them.
     if (git && project)
       mounts.push({ Type: "bind", Source: `${git.folder}/objects`, Target: `${git.target}/objects`, ReadOnly: true });
-    await this.#container(this.name, mounts);
+    // A rootless engine may have no cgroup to limit processes with. There, this limit counts the container's alone.
+    await this.#container(
+      this.name,
+      mounts,
+      rootless ? { Ulimits: [NO_CORE, { Name: "nproc", Soft: PROCESS_LIMIT, Hard: PROCESS_LIMIT }] } : {},
+    );
   }
 
   start(proxy: (line: Line) => Promise<null>): Promise<Guest> {
     return this.#start(this.name, proxy);
+  }
+
+  /** An engine that cannot enforce a limit drops it, and starts the container anyway. */
+  async limitsMemory(): Promise<boolean> {
+    return !!(await this.docker.getContainer(this.name).inspect()).HostConfig.Memory;
   }
 
   async stop(): Promise<void> {
@@ -97,7 +107,7 @@ export class Container {
     const mounts = Object.entries(LAYERS).flatMap(([layer, target]) =>
       this.#volumes.has(layer) ? this.#mount(layer, target) : [],
     );
-    const container = await this.#container(name, mounts, ["MKNOD"]);
+    const container = await this.#container(name, mounts, { CapAdd: [...CAPABILITIES, "MKNOD"] });
     let guest: Guest | undefined;
     try {
       guest = await this.#start(name, () => Promise.reject(new Error("no network")));
@@ -136,7 +146,7 @@ export class Container {
     } as Docker.MountSettings;
   }
 
-  #container(name: string, Mounts: Docker.MountSettings[], more: string[] = []): Promise<Docker.Container> {
+  #container(name: string, Mounts: Docker.MountSettings[], more: Docker.HostConfig): Promise<Docker.Container> {
     const { memory, cpus } = this.limits;
     return this.docker.createContainer({
       name,
@@ -154,7 +164,7 @@ export class Container {
         NetworkMode: "none",
         Init: true,
         CapDrop: ["ALL"],
-        CapAdd: [...CAPABILITIES, ...more],
+        CapAdd: CAPABILITIES,
         SecurityOpt: ["no-new-privileges"],
         LogConfig: { Type: "none", Config: {} },
         Memory: memory,
@@ -162,7 +172,8 @@ export class Container {
         NanoCpus: cpus && Math.round(cpus * 1e9),
         PidsLimit: PROCESS_LIMIT,
         ShmSize: 2 ** 29,
-        Ulimits: [{ Name: "core", Soft: 0, Hard: 0 }],
+        Ulimits: [NO_CORE],
+        ...more,
       },
     });
   }

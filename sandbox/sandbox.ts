@@ -63,6 +63,7 @@ export class Sandbox {
     this.view = new View(engine, workspace, settings, {
       proxy: (line) => this.gate.serve(line),
       progress: (text) => frontend.emit({ type: "progress", text }),
+      warn: (text) => frontend.emit({ type: "notice", text }),
       tell,
     });
     this.ports = new Ports(() => this.view.guest, settings.publish, frontend.ask, tell);

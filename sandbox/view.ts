@@ -6,7 +6,7 @@ import { byPath, isFolder } from "../changes/change.ts";
 import { readable } from "../changes/describe.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { messageOf } from "../errors.ts";
-import { some } from "../text.ts";
+import { brief, some } from "../text.ts";
 import { Container, type Limits, type Mounting, removeLeftovers } from "./container.ts";
 import { connect, type Engine } from "./engine.ts";
 import { fileItem, folderItem, gitSettings, INPUT, type Parcel } from "./furnish.ts";
@@ -33,6 +33,7 @@ export interface ViewSettings extends ImageSettings, Limits {
 export interface Hooks {
   proxy(line: Line): Promise<null>;
   progress(text: string): void;
+  warn(text: string): void;
   /** A note for the model, and with `both` for the user too. */
   tell(note: string, both?: boolean): void;
 }
@@ -109,28 +110,29 @@ export class View {
     this.#git = findOutsideGit(workspace.project);
     workspace.trees.clear();
 
-    const places =
-      engine.socket && !workspace.project.empty && workspace.survey.entries.size
-        ? [workspace.project.root, undefined]
-        : [undefined];
+    const local = engine.socket && !workspace.project.empty && workspace.survey.entries.size > 0;
+    const places = local ? [workspace.project.root, undefined] : [undefined];
     const ways = places.flatMap((project) => [false, true].map((rootless) => ({ project, rootless })));
-    let failure: unknown;
-    for (const [n, way] of (this.mounting ? [this.mounting] : ways).entries()) {
-      if (!way.project) checkSnapshotSize(workspace);
+    this.mounting = await this.#firstThatWorks(this.#container, this.mounting ? [this.mounting] : ways);
+    this.#leftovers ??= removeLeftovers(docker).catch(() => {});
+    if (await this.#container.limitsMemory()) return;
+    this.hooks.warn("This engine cannot limit the sandbox's memory or CPUs. Rootless, that needs cgroup v2.");
+  }
+
+  async #firstThatWorks(container: Container, ways: Mounting[]): Promise<Mounting> {
+    const failures = new Set<string>();
+    for (const way of ways) {
+      if (!way.project) checkSnapshotSize(this.workspace);
       try {
-        await this.#container.create(way, this.#git);
-        await this.#start(way, n === 0);
-        this.mounting = way;
-        break;
+        await container.create(way, this.#git);
+        await this.#start(way, way === ways[0]);
+        return way;
       } catch (error) {
-        if (!way.project || !this.mounting) failure = error;
-        if (n === ways.length - 1 || this.mounting)
-          throw new Error(
-            `The sandbox could not be started (${messageOf(failure ?? error).trim()}): run \`glovebox doctor\`.`,
-          );
+        // Where the project itself is not to be had, that is expected, and says nothing of the cause.
+        if (!way.project || ways.length === 1) failures.add(brief(messageOf(error), 300));
       }
     }
-    this.#leftovers ??= removeLeftovers(docker).catch(() => {});
+    throw new Error(`The sandbox could not be started (${[...failures].join("; ")}): run \`glovebox doctor\`.`);
   }
 
   /** `pristine`: the layers are new, so there is nothing to clear away. */
@@ -138,11 +140,8 @@ export class View {
     const { workspace, hooks } = this;
     const { project, survey, waiting } = workspace;
     const container = this.#container as Container;
-    const outdated = way.project
-      ? []
-      : this.#uploaded
-        ? [...workspace.drifted]
-        : Array.from(survey.entries.entries(), ([path]) => path);
+    const unsent = () => (this.#uploaded ? workspace.drifted : survey.entries.entries().map(([path]) => path));
+    const outdated = way.project ? [] : [...unsent()];
     if (!pristine || survey.hidden.size || outdated.length || this.#git) {
       await container.withLayers(async (guest) => {
         await resetLayers(guest, workspace);

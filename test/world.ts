@@ -18,7 +18,10 @@ export const later = (task) => tasks.push(task);
 export async function cleanUp() {
   for (const task of tasks.splice(0).reverse()) await task();
 }
-export const removeAll = () => fs.rmSync(top, { recursive: true, force: true });
+export function removeAll() {
+  if (!isRoot) Bun.spawnSync(["chmod", "-R", "u+rwX", top]);
+  fs.rmSync(top, { recursive: true, force: true });
+}
 
 export const docker = () => connect(findEngine());
 

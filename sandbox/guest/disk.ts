@@ -5,18 +5,34 @@ import { UPPER } from "./protocol.ts";
 
 const RESERVE = 2 ** 29;
 const SLACK = 2 ** 26;
-const NOT_ON_DISK = /^\/(proc|sys|dev|workspace|\.glovebox)$/;
+const ELSEWHERE = /^(proc|sys|dev|workspace|\.glovebox|root|tmp)$/;
 
 function free(): number {
   const { bavail, bsize } = statfsSync(UPPER);
   return bavail * bsize;
 }
 
-function writtenSince(time: number, path: string): number {
-  const stats = lstatSync(raw(path || "/"), { throwIfNoEntry: false });
-  if (!stats || NOT_ON_DISK.test(path)) return 0;
-  if (!stats.isDirectory()) return stats.ctimeMs >= time ? stats.blocks * 512 : 0;
-  return list(path || "/").reduce((sum, name) => sum + writtenSince(time, `${path}/${name}`), 0);
+/** Stops counting at `enough`, since the disk goes on filling meanwhile. */
+function writtenSince(time: number, enough: number): number {
+  const likeliestLast = [
+    ...list("/")
+      .filter((name) => !ELSEWHERE.test(name))
+      .map((name) => `/${name}`),
+    "/root",
+    "/tmp",
+    UPPER,
+  ];
+  let written = 0;
+  for (let path = likeliestLast.pop(); path && written <= enough; path = likeliestLast.pop()) {
+    try {
+      const stats = lstatSync(raw(path));
+      if (stats.isDirectory()) for (const name of list(path)) likeliestLast.push(`${path}/${name}`);
+      else if (stats.ctimeMs >= time) written += stats.blocks * 512;
+    } catch {
+      // It has just gone, or belongs to a user that a rootless engine does not have.
+    }
+  }
+  return written;
 }
 
 /** Calls `stop` when the sandbox has written more than `limit` bytes, or is about to fill the engine's disk. */
@@ -27,7 +43,7 @@ export function watchDisk(limit: number, stop: () => Promise<void>): void {
   setInterval(async () => {
     if (free() >= measureBelow) return;
     // Others share the disk: free space only says when to count.
-    const written = writtenSince(since, UPPER) + writtenSince(since, "");
+    const written = writtenSince(since, Math.max(free() < RESERVE ? 0 : limit, measured + SLACK));
     if (written > measured + SLACK / 2 && (written > limit || free() < RESERVE)) await stop();
     measured = written;
     measureBelow = free() - Math.max(SLACK, Math.min(limit - written, free() - RESERVE));

@@ -2,7 +2,7 @@
 // Unlike a group id or a variable, that survives setsid, su and env -i.
 import { readFileSync, readlinkSync } from "node:fs";
 import { list } from "./paths.ts";
-import { PROXY_PORT, VIEW } from "./protocol.ts";
+import { PROCESS_LIMIT, PROXY_PORT, VIEW } from "./protocol.ts";
 
 const FIRST_MARK = 1_000_000;
 export const markFor = (command: number): number => FIRST_MARK + command;
@@ -85,6 +85,6 @@ export function memoryKills(): number {
 }
 
 export function nearProcessLimit(): boolean {
-  const read = (name: string) => Number.parseInt(text(`${CGROUP}${unified ? "" : "/pids"}/pids.${name}`), 10);
-  return read("current") > read("max") * 0.9;
+  const threads = list("/proc").map((pid) => (Number(pid) && attempt(() => list(`/proc/${pid}/task`).length)) || 0);
+  return threads.reduce((sum, count) => sum + count) > PROCESS_LIMIT * 0.9;
 }

@@ -11,6 +11,7 @@ export const SNAPSHOT = "/.glovebox/snapshot";
 export const GIT = "/.glovebox/git";
 export const SCRATCH = "/tmp/glovebox";
 export const PROXY_PORT = 61_280;
+export const PROCESS_LIMIT = 2048;
 export const LOG_LIMIT = 64 * 2 ** 20;
 
 export interface Shape {

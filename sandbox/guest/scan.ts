@@ -74,7 +74,7 @@ export class Scanner {
     }
     const linked = reports.filter(({ path, shape }) => shape?.kind === "file" && this.#reported.get(path)?.nlink !== 1);
     linked.sort((a, b) => (a.path < b.path ? -1 : 1));
-    for (const [first, ...others] of Map.groupBy(linked, ({ ino }) => ino).values()) {
+    for (const [first, ...others] of Map.groupBy(linked, ({ path }) => this.#marks.get(path)?.stamp ?? path).values()) {
       for (const other of others) other.twin = first?.path;
       if (first) first.twin = (others.find(({ path }) => base(path)) ?? others[0])?.path;
     }

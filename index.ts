@@ -38,7 +38,8 @@ function fail(error: unknown): number {
   return exitCode;
 }
 
-process.on("uncaughtException", (error) => process.exit(fail(error)));
+for (const event of ["uncaughtException", "unhandledRejection"])
+  process.on(event, (error) => process.exit(fail(error)));
 main()
   .catch(fail)
   .then(async (exitCode) => {

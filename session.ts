@@ -1,5 +1,5 @@
 // One conversation, with its parts wired together. Every front end drives one of these.
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { runTask } from "./agent.ts";
 import { recover } from "./changes/apply.ts";
@@ -108,12 +108,12 @@ export class Session {
     const budget = new Budget(this.settings, conversation.usage);
     return this.#turn(text, budget, !!last, signal, (signal) => {
       const piped = input?.length ? [this.#attach(input)] : [];
-      const content = this.#redact(
+      const content = this.redact(
         [...noted(this.#notes.splice(0)), text, ...this.context.mentions(text), ...attachments, ...piped].join("\n\n"),
       );
       if (!history.messages.length)
-        conversation.add({ role: "system", content: this.#redact(systemPrompt(this.context, this.settings.image)) });
-      history.add({ message: { role: "user", content }, task: this.#redact(text) });
+        conversation.add({ role: "system", content: this.redact(systemPrompt(this.context, this.settings.image)) });
+      history.add({ message: { role: "user", content }, task: this.redact(text) });
       return runTask({ conversation, bash: this.#bash, ask: this.frontend.ask, budget, rut: new Rut() }, signal);
     });
   }
@@ -161,6 +161,7 @@ export class Session {
 
   async close(): Promise<void> {
     await this.sandbox.close().finally(() => this.#lock[Symbol.dispose]());
+    if (!this.history.model && !this.history.messages.length) rmSync(this.history.folder, { recursive: true });
   }
 
   /** What surrounds a task and a command of the user's alike. */
@@ -174,7 +175,7 @@ export class Session {
     const { sandbox, review, history, frontend } = this;
     this.#broken = new AbortController();
     const signal = AbortSignal.any([interrupt, this.#broken.signal]);
-    if (text !== undefined) frontend.emit({ type: "task", conversation: history.id, text: this.#redact(text) });
+    if (text !== undefined) frontend.emit({ type: "task", conversation: history.id, text: this.redact(text) });
     review.beginTask();
     sandbox.gate.during(signal);
     let ending: Ending;
@@ -189,7 +190,7 @@ export class Session {
     } catch (error) {
       ending = interrupt.aborted
         ? { status: "interrupted" }
-        : { status: "failed", reason: this.#redact(messageOf(signal.reason ?? error)) };
+        : { status: "failed", reason: this.redact(messageOf(signal.reason ?? error)) };
       history.closeCalls("[glovebox: Not run, as the task was stopped.]");
     }
     if (last) await this.stopJobs();
@@ -230,7 +231,8 @@ export class Session {
     confirm = this.settings.confirm,
   ): Promise<string> => {
     const { sandbox, settings, frontend } = this;
-    if (signal.aborted) return "[glovebox: Not run, as the user interrupted the task.]";
+    await sandbox.idle(signal);
+    if (signal.aborted) return "[glovebox: Not run, as the task was stopped.]";
     const seconds = Math.min(timeout ?? settings.timeout, Math.max(settings.timeout, LONGEST_TIMEOUT));
     frontend.emit({ type: "command", id, command });
     const answer: Answer | undefined = confirm
@@ -239,10 +241,10 @@ export class Session {
     let outcome: Outcome = { status: null, stopped: "declined", output: "", ms: 0, earlier: new Map() };
     if (answer?.choice === "yes")
       outcome = await sandbox.run(command, seconds, signal, (text) =>
-        frontend.emit({ type: "output", id, text: this.#redact(text) }),
+        frontend.emit({ type: "output", id, text: this.redact(text) }),
       );
     else if (answer?.reason) this.#notes.push(`They said: ${answer.reason}`);
-    outcome.output = this.#redact(outcome.output);
+    outcome.output = this.redact(outcome.output);
     const { status, stopped, output, ms } = outcome;
     frontend.emit({ type: "exit", id, status, stopped, output, ms });
     await this.review.afterCommand(outcome.earlier, signal);
@@ -255,7 +257,7 @@ export class Session {
 
   #attach(input: Buffer): string {
     const { key } = this.conversation.model.endpoint;
-    const bytes = key && input.includes(key) ? Buffer.from(this.#redact(input.toString("latin1")), "latin1") : input;
+    const bytes = key && input.includes(key) ? Buffer.from(this.redact(input.toString("latin1")), "latin1") : input;
     writeFileSync(join(this.history.folder, "input"), bytes, { mode: 0o600 });
     const cap = this.settings.maxOutput;
     const skipped = Math.max(0, bytes.length - 2 * cap);
@@ -264,7 +266,7 @@ export class Session {
   }
 
   /** A short key is a local server's placeholder, and could be any word. */
-  #redact(text: string): string {
+  redact(text: string): string {
     const { key = "" } = this.conversation.model.endpoint;
     return key.length < 12 ? text : text.replaceAll(key, "[API key]");
   }

@@ -1,11 +1,12 @@
 // What the benchmarks share.
 import { readdirSync, readFileSync } from "node:fs";
+import { readText } from "../state.ts";
 import { docker, leftovers } from "../test/world.ts";
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 export const megabytes = (pid, field = "VmHWM") =>
-  Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1] ?? 0) / 1024;
+  Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readText(`/proc/${pid}/status`) ?? "")?.[1] ?? 0) / 1024;
 
 export function family(pid) {
   const children = readdirSync("/proc").filter((other) => {
@@ -20,8 +21,11 @@ export function family(pid) {
 
 /** The processes in the container of the glovebox with this process id. The engine must be on this machine. */
 export async function guestOf(pid) {
-  const { Id } = (await leftovers(pid)).find(({ Id }) => Id);
-  return family((await (await docker()).getContainer(Id).inspect()).State.Pid);
+  const running = (await leftovers(pid)).find(
+    ({ State, Names }) => State === "running" && !Names[0].endsWith("layers"),
+  );
+  const init = running && (await (await docker()).getContainer(running.Id).inspect()).State.Pid;
+  return init ? family(init) : [];
 }
 
 export const peak = (pids) => pids.reduce((sum, pid) => sum + megabytes(pid), 0);

@@ -1,11 +1,11 @@
 // Each feature at a usual size and at a large one, through the terminal, --json and ACP.
-// Usage: bun bench/wide.ts [words that a row's name must contain]
+// Usage: bun bench/wide.ts [pattern for the rows' names]
 import * as acp from "@agentclientprotocol/sdk";
 import { BIN, cleanUp, model, removeAll, serve, until, world } from "../test/world.ts";
 import { guestOf, median, megabytes, peak, sources, table } from "./measure.ts";
 
 await import("../scripts/build.ts");
-const wanted = (name) => name.includes(Bun.argv.slice(2).join(" "));
+const wanted = (name) => new RegExp(Bun.argv[2] ?? "").test(name);
 
 async function time(work) {
   const start = performance.now();
@@ -68,7 +68,7 @@ async function session(via, w, commands, flags = []) {
 async function row(name, sizes, measure) {
   for (const size of wanted(name) ? sizes : []) {
     const measured = [];
-    for (const via in interfaces) measured.push(await measure(via, size));
+    for (const via of (process.env.VIA ?? "terminal,json,acp").split(",")) measured.push(await measure(via, size));
     table([
       [name.replace("N", size.toLocaleString("en")), ...measured.map(([ms]) => ms), measured[0][1], measured[0][2]],
     ]);
@@ -77,7 +77,13 @@ async function row(name, sizes, measure) {
 }
 
 const repositories = new Map();
-const repository = (size) => repositories.getOrInsertComputed(size, () => world(sources(size), { git: true }));
+const repository = (size) =>
+  repositories.getOrInsertComputed(size, () => {
+    const w = world(sources(size));
+    // Packed, as after a clone.
+    w.sh("git init -q; git -c core.bigFileThreshold=1 add -A; git -c gc.auto=0 commit -qm first; git gc -q; sync");
+    return w;
+  });
 const idle = Array.from({ length: 15 }, (_, n) => `echo ${n}`);
 const many = (folder, size) =>
   `python3 -c 'import os\nfor n in range(${size}): os.makedirs(f"${folder}/{n // 50}", exist_ok=True); open(f"${folder}/{n // 50}/{n}", "w").write(str(n) * 99)'`;

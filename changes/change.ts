@@ -7,6 +7,8 @@ export interface Entry extends Shape {
   ino?: number;
   ctime?: number;
   hash?: string;
+  /** The user may be unable to read it. */
+  guarded?: boolean;
 }
 
 export interface Change {

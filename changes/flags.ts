@@ -1,6 +1,6 @@
 // Changes that would make the host run a program unasked, or reach outside the project. They need an explicit yes.
 import { existsSync, realpathSync } from "node:fs";
-import { join as joinText, posix, relative } from "node:path";
+import { posix, relative, resolve } from "node:path";
 import { fromText, join, list, nameOf, parentOf, within } from "../sandbox/guest/paths.ts";
 import { type Change, isFolder } from "./change.ts";
 import { gitFolderOf, isGitConfig, isGitIndex, readGitIndex } from "./git.ts";
@@ -47,19 +47,19 @@ function leavesProject(path: string, target: string): boolean {
   );
 }
 
+/** Where the repository's hooks and included settings really are, which may be anywhere in the project. */
+function namedByGit(project: Project): string[] {
+  const settings = project.read(".git/config").matchAll(/^\s*(hookspath|fsmonitor|path)\s*=\s*"?(.*?)"?\s*$/gim);
+  const named = settings.map(([, key, value = ""]) => resolve(project.root, key === "path" ? ".git" : "", value));
+  const hooks = list(project.at(".git/hooks")).filter((name) => !name.endsWith(".sample"));
+  const paths = [...named, ...hooks.map((name) => resolve(project.root, ".git/hooks", name))];
+  return paths.map((path) => fromText(relative(project.root, existsSync(path) ? realpathSync(path) : path)));
+}
+
 /** Returns a function that says why a change needs an explicit yes, if it does. */
 export function flagger(project: Project, changes: Change[]): (change: Change) => string | undefined {
   const paths = new Set(changes.map(({ path }) => path));
-  const hookFolder = project.read(".git/config").match(/^\s*hookspath\s*=\s*"?(.*?)"?\s*$/im)?.[1];
-  const hooks = [
-    hookFolder ?? [],
-    list(project.at(".git/hooks"))
-      .filter((name) => !name.endsWith(".sample"))
-      .map((name) => `.git/hooks/${name}`),
-  ]
-    .flat()
-    .map((hook) => (posix.isAbsolute(hook) ? hook : joinText(project.root, hook)))
-    .map((hook) => fromText(relative(project.root, existsSync(hook) ? realpathSync(hook) : hook)));
+  const runByGit = namedByGit(project);
   const has = (path: string) => paths.has(path) || !!project.looker()(path);
 
   return (change) => {
@@ -69,7 +69,7 @@ export function flagger(project: Project, changes: Change[]): (change: Change) =
       return "programs read their settings from your home folder";
     if (after.kind === "link" && leavesProject(path, after.target ?? "")) return "this link leaves the project";
     if (after.kind === "link" && gitFolderOf(path)) return "it tells git where to look or what to run";
-    if (hooks.some((hook) => hook && within(path, hook))) return "git runs this hook";
+    if (runByGit.some((named) => named && within(path, named))) return "git runs this, or reads its settings from it";
     const named = BY_NAME.find(([pattern]) => pattern.test(path));
     if (named) return named[1];
 

@@ -17,7 +17,7 @@ import {
 import { configFolder, readText, stateFolder } from "../state.ts";
 import { type Entry, isFolder } from "./change.ts";
 import { isGitConfig, withoutCredentials } from "./git.ts";
-import type { Project } from "./project.ts";
+import { type Project, USER } from "./project.ts";
 
 export type Hidden = "a secret" | "a mount point" | "unreadable" | "glovebox's own";
 
@@ -76,7 +76,7 @@ export class Hiding {
     if (this.#own.includes(path) || this.#own.includes("")) return "glovebox's own";
     // An overlay shows what lies under a mount point, not what is mounted there.
     if (this.#mounts.has(path)) return "a mount point";
-    if (entry.kind !== "link" && !this.#isReadable(path, isFolder(entry))) return "unreadable";
+    if (entry.kind !== "link" && entry.guarded && !this.#isReadable(path, isFolder(entry))) return "unreadable";
   }
 
   /** By its own name, or because it is `inside` a folder with a secret's name. */
@@ -131,7 +131,7 @@ export class Hiding {
 
   /** The engine reads as root, and must not show the sandbox what the user cannot read. */
   #isReadable(path: string, folder: boolean): boolean {
-    if (process.getuid?.() === 0) return true;
+    if (USER === 0) return true;
     try {
       accessSync(raw(this.project.at(path)), constants.R_OK | (folder ? constants.X_OK : 0));
       return true;

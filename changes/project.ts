@@ -9,6 +9,8 @@ import { stateFolder } from "../state.ts";
 import { type Change, type Entry, isFolder, sameInode, sameStamp } from "./change.ts";
 import { isGitIndex, readGitIndex } from "./git.ts";
 
+export const USER = process.getuid?.();
+
 /** setuid and setgid never come out. */
 export const modeOf = (mode: number, folder: boolean): number => mode & (folder ? 0o1777 : 0o777);
 
@@ -55,6 +57,7 @@ export class Project {
     const size = kind !== "file" || stats.isFile() ? stats.size : -1;
     const mode = modeOf(stats.mode, kind === "folder");
     const entry: Entry = { kind, mode, size, mtime: stats.mtimeMs, ino: stats.ino, ctime: stats.ctimeMs };
+    if (stats.uid !== USER || !(mode & 0o400) || (kind === "folder" && !(mode & 0o100))) entry.guarded = true;
     if (kind === "link") entry.target = readlinkSync(raw(this.at(path)), "latin1");
     return entry;
   }

@@ -91,13 +91,15 @@ export class Review {
 
   /** Changes that wait for the end of the task: what git ignores, whole trees, and files still being written. */
   #deferred(changes: Change[]): Set<string> {
-    const { project, waiting } = this.workspace;
-    const candidates = changes.filter(({ path }) => !gitFolderOf(path));
-    // "./" keeps a leading colon from being read as pathspec magic.
+    const { project, waiting, hiding } = this.workspace;
+    const candidates = project.entry(".git") ? changes.filter(({ path }) => !gitFolderOf(path)) : [];
+    // "./" keeps a leading colon from being read as pathspec magic. Without the index, git's time does not grow with it.
     const names = candidates.map(({ path, before, after }) => `./${path}${isFolder(after ?? before) ? "/" : ""}\0`);
-    const hasGit = names.length > 0 && !!project.entry(".git");
-    const ignored = hasGit ? project.git(["check-ignore", "-z", "--stdin"], names.join("")).split("\0") : [];
-    const deferred = new Set(ignored.map((name) => name.slice(2).replace(/\/$/, "")));
+    const matched = names.length
+      ? project.git(["check-ignore", "--no-index", "-z", "--stdin"], names.join("")).split("\0")
+      : [];
+    const ignored = matched.map((name) => name.slice(2).replace(/\/$/, ""));
+    const deferred = new Set(ignored.filter((path) => path && !hiding.isTracked(path)));
     for (const change of changes.toSorted(byPath).reverse()) {
       const { path, before, after, open } = change;
       const children = makesFolder(change) ? waiting.children(path) : [];

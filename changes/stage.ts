@@ -16,7 +16,7 @@ import {
   sameTime,
 } from "./change.ts";
 import { copyFolder, linkOrCopy } from "./copy.ts";
-import type { Project } from "./project.ts";
+import { type Project, USER } from "./project.ts";
 
 /** `staged` is the file that will land, by which a reversal knows it from anything that the user put there since. */
 export type Step = Change & { staged?: Entry };
@@ -39,7 +39,7 @@ export class Stage {
     private readonly project: Project,
     private readonly folder: string,
   ) {
-    if (process.getuid?.() === 0) this.#owner = fs.statSync(project.root);
+    if (USER === 0) this.#owner = fs.statSync(project.root);
   }
 
   prepare(changes: Change[]): Step[] {

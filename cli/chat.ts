@@ -1,6 +1,7 @@
 // Task after task in one conversation.
 import { messageOf } from "../errors.ts";
 import type { Session } from "../session.ts";
+import { rememberTask } from "../ui/editor.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import type { Interrupts } from "./interrupts.ts";
 import { showDiff } from "./saved.ts";
@@ -64,6 +65,7 @@ export async function chat(
   while (!leaving && interrupts.exitCode === undefined) {
     const line = await terminal.readTask();
     if (line === undefined) break;
+    rememberTask(session.redact(line));
     const work = async (signal: AbortSignal) => {
       if (line.startsWith("!")) await session.shell(line.slice(1), signal);
       else if (!(await runSlash(commands, session, line, signal))) await session.task({ text: line }, signal);

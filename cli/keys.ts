@@ -11,7 +11,7 @@ type Stored = { keys: Record<string, string | true> };
 const keysFile = (): string => join(configFolder(), "keys.json");
 
 /** The variable that is read for this address, besides GLOVEBOX_API_KEY. */
-export function keyVariable(baseUrl: string): string | undefined {
+function keyVariable(baseUrl: string): string | undefined {
   const provider: Provider = PROVIDERS[providerAt(baseUrl)];
   return baseUrl.startsWith("https:") ? provider.keyVariable : undefined;
 }

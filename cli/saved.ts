@@ -22,7 +22,7 @@ import type { Terminal } from "../ui/terminal.ts";
 import type { Args } from "./args.ts";
 import type { Settings } from "./settings.ts";
 
-export function summary(
+function summary(
   project: Project,
   { id, folder, time }: Saved,
 ): { id: string; time: string; waiting: number; task: string } {

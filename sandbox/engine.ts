@@ -78,6 +78,8 @@ export function checkSocket(engine: Engine): void {
 /** Requests name no API version, so the engine uses its own. */
 export async function connect(engine: Engine): Promise<Docker> {
   checkSocket(engine);
+  // dockerode still calls url.parse().
+  process.noDeprecation = true;
   const { default: Client } = await import("dockerode");
   // Whatever is left out here, dockerode takes from the environment.
   const unset = { host: undefined, ca: undefined, cert: undefined, key: undefined, protocol: "http" } as const;

@@ -8,7 +8,7 @@ import { ancestors, parentOf, toText } from "./guest/paths.ts";
 import { MASK, SNAPSHOT } from "./guest/protocol.ts";
 import type { Guest } from "./link.ts";
 
-export const SNAPSHOT_LIMIT = 2 * 2 ** 30;
+const SNAPSHOT_LIMIT = 2 * 2 ** 30;
 
 /** Empties the upper layer but for the sandbox's trees, and hides what must be hidden. */
 export async function resetLayers(guest: Guest, workspace: Workspace): Promise<void> {

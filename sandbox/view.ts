@@ -11,7 +11,7 @@ import { Container, type Limits, type Mounting, removeLeftovers } from "./contai
 import { connect, type Engine } from "./engine.ts";
 import { fileItem, folderItem, gitSettings, INPUT, type Parcel } from "./furnish.ts";
 import type { Line } from "./guest/channel.ts";
-import { parentOf } from "./guest/paths.ts";
+import { list, parentOf } from "./guest/paths.ts";
 import { GIT, SCRATCH, VIEW } from "./guest/protocol.ts";
 import { ensureImage, type ImageSettings } from "./image.ts";
 import { checkSnapshotSize, resetLayers, upload } from "./layers.ts";
@@ -98,33 +98,36 @@ export class View {
 
   async #open(): Promise<void> {
     const { workspace, settings, engine } = this;
-    const prepare = async () => {
-      this.#docker ??= await connect(engine);
-      this.#image ||= await ensureImage(this.#docker, settings, this.hooks.progress, this.closing.signal);
-      return this.#docker;
-    };
-    const [docker] = await Promise.all([prepare(), this.survey(!!this.guest)]);
+    // The survey is needed only once the container is about to start.
+    const surveyed = this.survey(!!this.guest);
+    surveyed.catch(() => {});
+    this.#docker ??= await connect(engine);
+    const docker = this.#docker;
+    this.#image ||= await ensureImage(docker, settings, this.hooks.progress, this.closing.signal);
     await this.#container?.remove();
     this.#container = new Container(docker, this.#image, settings);
     this.#uploaded = false;
     this.#git = findOutsideGit(workspace.project);
     workspace.trees.clear();
 
-    const local = engine.socket && !workspace.project.empty && workspace.survey.entries.size > 0;
+    const local = engine.socket && !workspace.project.empty && list(workspace.project.at("")).length > 0;
     const places = local ? [workspace.project.root, undefined] : [undefined];
     const ways = places.flatMap((project) => [false, true].map((rootless) => ({ project, rootless })));
-    this.mounting = await this.#firstThatWorks(this.#container, this.mounting ? [this.mounting] : ways);
+    this.mounting = await this.#firstThatWorks(this.#container, this.mounting ? [this.mounting] : ways, surveyed);
     this.#leftovers ??= removeLeftovers(docker).catch(() => {});
     if (await this.#container.limitsMemory()) return;
     this.hooks.warn("This engine cannot limit the sandbox's memory or CPUs. Rootless, that needs cgroup v2.");
   }
 
-  async #firstThatWorks(container: Container, ways: Mounting[]): Promise<Mounting> {
+  async #firstThatWorks(container: Container, ways: Mounting[], surveyed: Promise<void>): Promise<Mounting> {
     const failures = new Set<string>();
     for (const way of ways) {
+      const created = container.create(way, this.#git);
+      await Promise.allSettled([created, surveyed]);
+      await surveyed;
       if (!way.project) checkSnapshotSize(this.workspace);
       try {
-        await container.create(way, this.#git);
+        await created;
         await this.#start(way, way === ways[0]);
         return way;
       } catch (error) {
@@ -148,6 +151,8 @@ export class View {
         if (outdated.length) await upload(guest, workspace, outdated, hooks.progress);
         if (this.#git) await guest.put(GIT, gitItems(this.#git, !way.project));
         this.#uploaded ||= !way.project;
+        // A file that the user saved during the upload may have arrived torn.
+        if (outdated.length) this.#next.edits = 0;
       });
     }
     const guest = await container.start(hooks.proxy);
@@ -174,26 +179,23 @@ export class View {
   /** The engine may have no such folder, or another at the same path. A copy can share all but a file's ctime. */
   async #probe(guest: Guest, way: Mounting): Promise<void> {
     const { project, survey } = this.workspace;
-    let witness: [path: string, ctime: number] | undefined;
+    let [witness, then] = [undefined as string | undefined, 0];
     for (const [path, { kind, ctime = 0 }] of way.project ? survey.entries.entries() : []) {
-      if (kind === "file" && ctime > (witness?.[1] ?? 0)) witness = [path, ctime];
+      if (ctime > then && kind === "file") [witness, then] = [path, ctime];
     }
-    const known = [witness?.[1], witness && project.entry(witness[0])?.ctime];
-    const { names, ctime } = await guest.call("open", {
-      witness: witness?.[0],
+    const { names, ctime = -1 } = await guest.call("open", {
+      witness,
       ordinary: survey.ordinary,
       diskLimit: this.settings.disk,
     });
-    const seen = new Set(names);
-    const missing = survey.entries
+    // The witness may be a file that the user is writing right now.
+    const genuine = witness && ctime >= then && ctime <= (project.entry(witness)?.ctime ?? then);
+    const expected = survey.entries
       .children("")
-      .some(
-        (path) => !seen.has(path) && (way.project ? project.entry(path) : survey.entries.get(path)?.kind !== "tree"),
-      );
-    // A file that is being written is a poor witness, but one that changed in the last moments is proof enough.
-    const now = witness && project.entry(witness[0])?.ctime;
-    const same = known.includes(ctime) || ctime === now || (!!ctime && !!now && ctime > (known[0] ?? 0) && ctime < now);
-    if (missing || (witness && !same)) throw new Error("the engine shows another folder than the project");
+      .filter((path) => (way.project ? project.entry(path) : survey.entries.get(path)?.kind !== "tree"));
+    const doubtful = way.project && !genuine && (!this.mounting || (witness && project.entry(witness)));
+    if (doubtful || !new Set(expected).isSubsetOf(new Set(names)))
+      throw new Error("the engine shows another folder than the project");
   }
 
   async #reset(): Promise<void> {

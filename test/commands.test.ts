@@ -39,6 +39,11 @@ test("the folder and exported variables carry over, whatever ends the shell", as
   ]);
 });
 
+test("a command that removes its own folder costs the next one a line, and no more", async () => {
+  const { results } = await world().run([{ run: ["mkdir /tmp/d; cd /tmp/d; rmdir /tmp/d", "pwd", "pwd"] }]);
+  expect(results.slice(1)).toEqual([expect.stringMatching(/No such file.*\n\/workspace\n/), `/workspace\n${OK}`]);
+});
+
 test("nothing waits for a pager, an editor or input", async () => {
   const w = world({ f: "a b\n" }, { git: true });
   w.sh("for i in $(seq 60); do git commit -qm c$i --allow-empty; done");

@@ -90,7 +90,10 @@ test("a move is shown and applied as a move, with no copy, and the view survives
   });
   const inodes = ["src/deep/b", "big"].map((path) => stat(w, path).ino);
   const { stderr, results } = await w.run(
-    ['$ python3 -c \'import os; os.rename("src", "lib")\'; mv big huge', "$ cat lib/deep/b; wc -c <huge; ls -A src"],
+    [
+      `$ ${ENGINE === "rootless" ? "mv src lib" : `python3 -c 'import os; os.rename("src", "lib")'`}; mv big huge`,
+      "$ cat lib/deep/b; wc -c <huge; ls -A src",
+    ],
     ["--yes"],
   );
   expect(stderr).toContain("R src/deep/b → lib/deep/b");
@@ -201,9 +204,11 @@ test("in the home folder the workspace is empty, and glovebox's own files are ou
 test("what would make the host run a program waits under --yes", async () => {
   const w = world({ a: "" }, { git: true });
   w.write(".env", "K=1");
+  w.sh("git config include.path ../shared.conf");
   const flagged = [
     "echo x >.git/hooks/pre-commit",
     "echo x >.envrc",
+    "touch shared.conf",
     "mkdir .vscode; echo x >.vscode/tasks.json",
     "ln -s /etc/passwd out",
     "ln -s . here; ln -s here/.. up",
@@ -212,7 +217,10 @@ test("what would make the host run a program waits under --yes", async () => {
   ];
   const { code } = await w.run([{ run: ["git config branch.main.remote origin", ...flagged] }], ["--yes"]);
   expect((await w.cli("apply", "--yes")).code).toBe(code);
-  expect([code, ...[".git/hooks/pre-commit", ".envrc", ".vscode/tasks.json", "out", "up"].filter(w.has)]).toEqual([4]);
+  expect([
+    code,
+    ...[".git/hooks/pre-commit", ".envrc", ".vscode/tasks.json", "out", "up", "shared.conf"].filter(w.has),
+  ]).toEqual([4]);
   expect(w.read(".git/config")).toMatch(/^(?!.*evil).*remote = origin/s);
   expect(w.sh("git ls-files")).toBe("a\n");
   const screen = w.tty(undefined, ["apply", "--", ".envrc"]);

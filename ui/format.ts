@@ -103,8 +103,7 @@ export function changeLines(files: FileChange[], style: Style): string[] {
   ]);
 }
 
-export const duration = (ms: number): string =>
-  ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(ms < 10_000 ? 1 : 0)} s`;
+const duration = (ms: number): string => (ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(ms < 10_000 ? 1 : 0)} s`);
 
 export function exitText({ status, stopped, output, ms }: Extract<Event, { type: "exit" }>): string {
   const words = {

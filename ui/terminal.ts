@@ -82,15 +82,12 @@ export class Terminal {
     const { style, stream } = this.#screen;
     this.#screen.rest();
     return this.#alone(undefined, async (signal) => {
-      const { editLine, pastTasks, rememberTask } = await import("./editor.ts");
+      const { editLine, pastTasks } = await import("./editor.ts");
       stream.write("\n");
       for (let warned = false; ; ) {
         const line = await editLine(this.#keyboard, stream, style.bold(style.cyan("> ")), pastTasks(), signal);
         if (line === undefined) return;
-        if (typeof line === "string" && line) {
-          rememberTask(line);
-          return line;
-        }
+        if (typeof line === "string" && line) return line;
         const empty: boolean = typeof line === "object" && !line.cancelled;
         this.interrupted = empty && warned;
         if (this.interrupted) return;

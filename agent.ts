@@ -7,7 +7,7 @@ import { type Command, parseCall } from "./tools.ts";
 
 export interface Parts {
   conversation: { next(signal: AbortSignal): Promise<Reply>; add(message: Message): void };
-  bash(command: Command, signal: AbortSignal): Promise<string>;
+  bash(command: Command): Promise<string>;
   ask: Ask;
   budget: Budget;
   rut: Rut;
@@ -34,8 +34,7 @@ export async function runTask({ conversation, bash, ask, budget, rut }: Parts, s
     if (!commands.length) conversation.add({ role: "user", content: rut.unfinished(finish === "length") });
 
     for (const command of commands) {
-      const result =
-        "error" in command ? rut.badCall(command.error) : rut.ran(command.command, await bash(command, signal));
+      const result = "error" in command ? rut.badCall(command.error) : rut.ran(command.command, await bash(command));
       conversation.add({ role: "tool", tool_call_id: command.id, content: result });
     }
   }

@@ -1,6 +1,5 @@
 // One conversation, with its parts wired together. Every front end drives one of these.
-import { rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { rmSync } from "node:fs";
 import { runTask } from "./agent.ts";
 import { recover } from "./changes/apply.ts";
 import { countOf, namesOf } from "./changes/describe.ts";
@@ -11,19 +10,18 @@ import { Workspace } from "./changes/workspace.ts";
 import { alwaysAllow, type Settings } from "./cli/settings.ts";
 import { Context } from "./conversation/context.ts";
 import { Conversation } from "./conversation/conversation.ts";
-import { History, noUsage, own } from "./conversation/history.ts";
+import { History, newId, noUsage, own } from "./conversation/history.ts";
+import { attachInput } from "./conversation/input.ts";
 import { systemPrompt } from "./conversation/prompt.ts";
 import { messageOf } from "./errors.ts";
-import type { Answer, Ending, Frontend, Result } from "./events.ts";
+import type { Ending, Frontend, Result } from "./events.ts";
 import { Budget, Rut } from "./limits.ts";
 import { type Endpoint, Model } from "./model.ts";
 import { checkSocket, findEngine } from "./sandbox/engine.ts";
-import { INPUT } from "./sandbox/furnish.ts";
-import { type Outcome, Sandbox } from "./sandbox/sandbox.ts";
-import { clip, plain, size } from "./text.ts";
-import { type Command, noted, resultText } from "./tools.ts";
-
-const LONGEST_TIMEOUT = 1800;
+import { Sandbox } from "./sandbox/sandbox.ts";
+import { LONGEST_TIMEOUT, runCommand } from "./shell.ts";
+import { redact } from "./text.ts";
+import { type Command, noted } from "./tools.ts";
 
 export interface Task {
   text: string;
@@ -45,7 +43,6 @@ export class Session {
   /** For the model, with the next message that it gets. */
   readonly #notes: string[] = [];
   #broken = new AbortController();
-  #saidUnpriced = false;
 
   /** With an `id`, goes on with that saved conversation. */
   constructor(
@@ -107,14 +104,17 @@ export class Session {
     conversation.usage = noUsage();
     const budget = new Budget(this.settings, conversation.usage);
     return this.#turn(text, budget, !!last, signal, (signal) => {
-      const piped = input?.length ? [this.#attach(input)] : [];
+      const piped = input?.length ? [attachInput(input, history.folder, this.settings.maxOutput, this.redact)] : [];
       const content = this.redact(
         [...noted(this.#notes.splice(0)), text, ...this.context.mentions(text), ...attachments, ...piped].join("\n\n"),
       );
       if (!history.messages.length)
         conversation.add({ role: "system", content: this.redact(systemPrompt(this.context, this.settings.image)) });
       history.add({ message: { role: "user", content }, task: this.redact(text) });
-      return runTask({ conversation, bash: this.#bash, ask: this.frontend.ask, budget, rut: new Rut() }, signal);
+      return runTask(
+        { conversation, bash: (command) => this.#run(command, signal), ask: this.frontend.ask, budget, rut: new Rut() },
+        signal,
+      );
     });
   }
 
@@ -124,11 +124,10 @@ export class Session {
     await this.#turn(undefined, budget, false, signal, async (signal) => {
       this.history.useModel(this.conversation.model.endpoint.model);
       const earlier = this.#notes.splice(0);
-      const result = await this.#bash(
-        { id: `user-${crypto.randomUUID().slice(0, 8)}`, command, timeout: LONGEST_TIMEOUT },
-        signal,
-        false,
-      );
+      const result = await this.#run({ id: newId(), command, timeout: LONGEST_TIMEOUT }, signal, {
+        ...this.settings,
+        confirm: false,
+      });
       this.#notes.push(...earlier, `The user ran \`${command}\`:\n${result}`);
       return { status: "done", answer: "" };
     });
@@ -190,7 +189,7 @@ export class Session {
     } catch (error) {
       ending = interrupt.aborted
         ? { status: "interrupted" }
-        : { status: "failed", reason: this.redact(messageOf(signal.reason ?? error)) };
+        : { status: "failed", reason: messageOf(signal.reason ?? error) };
       history.closeCalls("[glovebox: Not run, as the task was stopped.]");
     }
     if (last) await this.stopJobs();
@@ -215,61 +214,17 @@ export class Session {
       usage,
       exitCode,
     };
-    if (text === undefined && ending.status === "failed") this.#notice(ending.reason);
-    if (text === undefined) return result;
-    if (usage.cost === null && ending.status !== "failed" && budget.steps > 0 && !this.#saidUnpriced) {
-      this.#saidUnpriced = true;
-      this.#notice("This endpoint reports no price, so only the step limit applies.");
-    }
-    frontend.emit(result);
+    if (text !== undefined) frontend.emit(result);
+    else if (ending.status === "failed") this.#notice(ending.reason);
     return result;
   }
 
-  readonly #bash = async (
-    { id, command, timeout }: Command,
-    signal: AbortSignal,
-    confirm = this.settings.confirm,
-  ): Promise<string> => {
-    const { sandbox, settings, frontend } = this;
-    await sandbox.idle(signal);
-    if (signal.aborted) return "[glovebox: Not run, as the task was stopped.]";
-    const seconds = Math.min(timeout ?? settings.timeout, Math.max(settings.timeout, LONGEST_TIMEOUT));
-    frontend.emit({ type: "command", id, command });
-    const answer: Answer | undefined = confirm
-      ? await frontend.ask({ kind: "run", command }, signal)
-      : { choice: "yes" };
-    let outcome: Outcome = { status: null, stopped: "declined", output: "", ms: 0, earlier: new Map() };
-    if (answer?.choice === "yes")
-      outcome = await sandbox.run(command, seconds, signal, (text) =>
-        frontend.emit({ type: "output", id, text: this.redact(text) }),
-      );
-    else if (answer?.reason) this.#notes.push(`They said: ${answer.reason}`);
-    outcome.output = this.redact(outcome.output);
-    const { status, stopped, output, ms } = outcome;
-    frontend.emit({ type: "exit", id, status, stopped, output, ms });
-    await this.review.afterCommand(outcome.earlier, signal);
-    // The model should hear of a lost container, or of jobs that a reset stops, with this very result.
-    if (sandbox.view.guest?.closed || (sandbox.view.busy && this.workspace.remount === "hard"))
-      await sandbox.ready().catch((error) => this.#broken.abort(error));
-    if (sandbox.view.busy) await sandbox.ports.offer((await sandbox.jobs()).ports, signal);
-    return resultText(outcome, seconds, this.#notes.splice(0));
-  };
-
-  #attach(input: Buffer): string {
-    const { key } = this.conversation.model.endpoint;
-    const bytes = key && input.includes(key) ? Buffer.from(this.redact(input.toString("latin1")), "latin1") : input;
-    writeFileSync(join(this.history.folder, "input"), bytes, { mode: 0o600 });
-    const cap = this.settings.maxOutput;
-    const skipped = Math.max(0, bytes.length - 2 * cap);
-    const [head, tail] = skipped ? [bytes.subarray(0, cap), bytes.subarray(-cap)] : [bytes, ""];
-    return `Piped input (${size(bytes.length)}, all of it in ${INPUT}):\n${clip({ head: plain(`${head}`), tail: plain(`${tail}`), skipped }, cap)}`;
+  #run(command: Command, signal: AbortSignal, settings: Settings = this.settings): Promise<string> {
+    const { sandbox, review, frontend, redact } = this;
+    return runCommand({ sandbox, review, frontend, redact, notes: this.#notes }, settings, command, signal);
   }
 
-  /** A short key is a local server's placeholder, and could be any word. */
-  redact(text: string): string {
-    const { key = "" } = this.conversation.model.endpoint;
-    return key.length < 12 ? text : text.replaceAll(key, "[API key]");
-  }
+  readonly redact = (text: string): string => redact(text, this.conversation.model.endpoint.key);
 
   readonly #notice = (text: string): void => this.frontend.emit({ type: "notice", text });
 }

@@ -39,6 +39,9 @@ export function clip(text: string | { head: string; tail: string; skipped: numbe
   return first + marker(total - Buffer.byteLength(first + last)) + last;
 }
 
+/** A short key is a local server's placeholder, and could be any word. */
+export const redact = (text: string, key = ""): string => (key.length < 12 ? text : text.replaceAll(key, "[API key]"));
+
 /** The start of a text, on one line. */
 export function brief(text: string, length: number): string {
   return Bun.sliceAnsi(

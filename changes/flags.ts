@@ -33,7 +33,7 @@ const HARMLESS =
 
 function gitSettings(project: Project, text: string): string[] | undefined {
   const listed = project
-    .git(["config", "--file", "-", "--null", "--list"], fromText(`${text}\n[end]\nend`))
+    .git(["config", "--no-includes", "--file", "-", "--null", "--list"], fromText(`${text}\n[end]\nend`))
     .split("\0");
   return listed.includes("end.end") ? listed : undefined;
 }

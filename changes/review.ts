@@ -151,6 +151,7 @@ export class Review {
     const paths = new Map([...earlier].filter(([path]) => !waiting.get(path)?.open || earlier.has(parentOf(path))));
     const changes = [...paths.keys()].flatMap((path) => waiting.get(path) ?? []);
     this.workspace.restore(paths);
+    if (!changes.length) return;
     this.frontend.emit({ type: "outcome", outcome: "discarded", count: countOf(changes) });
     const advice = reason ? `They said: ${reason}` : "Do not make them again unless asked.";
     this.tellModel(`${who} the changes to ${namesOf(changes)}, so they are gone from /workspace. ${advice}`);

@@ -14,7 +14,7 @@ import type { Settings } from "./settings.ts";
 const INPUT_LIMIT = 2 ** 28;
 
 async function readPiped(frontend: Frontend): Promise<Buffer> {
-  const text = "Waiting for piped input to end. If none is meant, add </dev/null.";
+  const text = "Still waiting for piped input to end. If none is meant, add </dev/null.";
   const timer = setTimeout(() => frontend.emit({ type: "notice", text }), 500);
   const chunks: Uint8Array[] = [];
   let total = 0;

@@ -102,7 +102,8 @@ export function loadSettings(flags: Partial<Options>): Settings {
   ) as Options;
   for (const layer of [fromFiles(), fromEnvironment(), flags]) {
     const modes = MODES.filter((mode) => layer[mode]);
-    if (modes.length > 1) throw new UsageError(`--${modes.join(" and --")} contradict each other: pick one.`);
+    if (modes.length > 1 && layer.scratch)
+      throw new UsageError(`--${modes.join(" and --")} contradict each other: pick one.`);
     if (modes.length) for (const mode of MODES) settings[mode] = false;
     // Lists add up, so that a flag does not undo the hosts that are always allowed.
     for (const [name, value] of Object.entries(layer) as [Name, unknown][]) {

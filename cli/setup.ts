@@ -24,7 +24,7 @@ export async function login(settings: Settings, terminal: Terminal): Promise<End
   if (typed === undefined) throw new Error("No key was given, so nothing was stored.");
   const key = checked(typed);
   await new Model({ ...endpoint, key }, () => {}).check().catch((error) => {
-    throw new Error(`Nothing was stored. ${messageOf(error).replaceAll(key, "[API key]")}`);
+    throw new Error(`Nothing was stored. ${messageOf(error)}`);
   });
   terminal.emit({
     type: "notice",
@@ -85,9 +85,7 @@ export async function doctor(project: Project, settings: Settings, terminal: Ter
   });
   if (endpoint) {
     await check("endpoint", async () => {
-      await new Model(endpoint, () => {}).check().catch((error) => {
-        throw new Error(messageOf(error).replaceAll(endpoint.key ?? "\0", "[API key]"));
-      });
+      await new Model(endpoint, () => {}).check();
       return [true, `${endpoint.baseUrl} answers`];
     });
   }

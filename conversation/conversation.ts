@@ -28,6 +28,7 @@ export class Conversation {
   #window?: number;
   #measured = { messages: [] as Message[], count: 0, bytes: 0 };
   #warned = false;
+  #saidUnpriced = false;
 
   constructor(
     readonly history: History,
@@ -60,6 +61,7 @@ export class Conversation {
         // A count that is far too low comes from an endpoint that has dropped messages, or does not count.
         if (reply.usage?.input) this.#bytesPerToken = Math.min(Math.max(this.#bytes() / reply.usage.input, 1), 5);
         await this.#warnOfSilentCuts();
+        this.#warnOfNoPrice(reply);
         return reply;
       } catch (error) {
         if (!(error instanceof Fault) || tries === 3) throw error;
@@ -118,6 +120,12 @@ export class Conversation {
 
   async #knownWindow(): Promise<number> {
     return this.#window ?? this.options.contextWindow ?? (await this.model.window()) ?? USUAL_WINDOW;
+  }
+
+  #warnOfNoPrice({ usage, refusal }: Reply): void {
+    if (this.#saidUnpriced || refusal || typeof usage?.cost === "number" || this.usage.cost !== null) return;
+    this.#saidUnpriced = true;
+    this.emit({ type: "notice", text: "This endpoint reports no price, so only the step limit applies." });
   }
 
   async #warnOfSilentCuts(): Promise<void> {

@@ -1,6 +1,7 @@
 // Reads a failed request: whether to try again, shorten the conversation, or tell the user what to fix.
 import { messageOf } from "../errors.ts";
-import { brief } from "../text.ts";
+import type { Endpoint } from "../model.ts";
+import { brief, redact } from "../text.ts";
 
 const OVERFLOW =
   /context_length_exceeded|maximum context length|exceeds the (maximum allowed input|context window|available context)|prompt (is )?too long|request_too_large|input token count.*exceeds|exceed_context_size|longer than the context length/i;
@@ -28,7 +29,7 @@ interface Failure {
   cause?: Failure;
 }
 
-export function toFault(thrown: unknown, { baseUrl, model }: { baseUrl: string; model?: string }): Fault {
+export function toFault(thrown: unknown, { baseUrl, model, key }: Endpoint): Fault {
   if (thrown instanceof Fault) return thrown;
   const failure = thrown as Failure;
   // Gemini wraps its errors in an array.
@@ -42,7 +43,7 @@ export function toFault(thrown: unknown, { baseUrl, model }: { baseUrl: string; 
   ]
     .flat()
     .join(": ");
-  const said = brief(words.replace(/\.$/, ""), 400);
+  const said = brief(redact(words, key).replace(/\.$/, ""), 400);
   const detail = `${words} ${JSON.stringify(failure.error ?? "")}`;
   const { host } = new URL(baseUrl);
   const fault = (message: string, more: Partial<Fault> = {}) =>

@@ -143,6 +143,14 @@ export class Sandbox {
     return outcome;
   }
 
+  /** The model should hear of a lost container, of jobs that a reset stops, and of new ports with this very result. */
+  async afterCommand(signal: AbortSignal): Promise<void> {
+    const { view } = this;
+    if (view.guest?.closed || (view.busy && this.workspace.remount === "hard"))
+      await unlessAborted(this.ready(), signal);
+    if (view.busy) await this.ports.offer((await this.jobs()).ports, signal);
+  }
+
   /** Records what has changed in the view. `all` includes large files that jobs are still writing. */
   async collect(all: boolean): Promise<Earlier> {
     await this.#queue;

@@ -3,10 +3,9 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type Docker from "dockerode";
 import { byPath, isFolder } from "../changes/change.ts";
-import { readable } from "../changes/describe.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { messageOf } from "../errors.ts";
-import { brief, some } from "../text.ts";
+import { brief } from "../text.ts";
 import { Container, type Limits, type Mounting, removeLeftovers } from "./container.ts";
 import { connect, type Engine } from "./engine.ts";
 import { fileItem, folderItem, gitSettings, INPUT, type Parcel } from "./furnish.ts";
@@ -17,6 +16,7 @@ import { ensureImage, type ImageSettings } from "./image.ts";
 import { checkSnapshotSize, resetLayers, upload } from "./layers.ts";
 import type { Guest } from "./link.ts";
 import { findOutsideGit, gitItems, type OutsideGit } from "./outside-git.ts";
+import { omissions, probe } from "./probe.ts";
 
 /** Above this, emptying the upper layer is quicker than writing through the view. */
 const WORTH_A_RESET = { paths: 2000, bytes: 2 ** 26 };
@@ -157,7 +157,7 @@ export class View {
     }
     const guest = await container.start(hooks.proxy);
     try {
-      await this.#probe(guest, way);
+      await probe(guest, workspace, way, !!this.mounting, this.settings.disk);
       const input = join(waiting.folder, "input");
       await guest.put("", [
         folderItem(SCRATCH),
@@ -173,29 +173,9 @@ export class View {
       throw error;
     }
     Object.assign(this, { guest, busy: false, ruined: false });
-    this.#sayWhatIsHidden(way);
-  }
-
-  /** The engine may have no such folder, or another at the same path. A copy can share all but a file's ctime. */
-  async #probe(guest: Guest, way: Mounting): Promise<void> {
-    const { project, survey } = this.workspace;
-    let [witness, then] = [undefined as string | undefined, 0];
-    for (const [path, { kind, ctime = 0 }] of way.project ? survey.entries.entries() : []) {
-      if (ctime > then && kind === "file") [witness, then] = [path, ctime];
-    }
-    const { names, ctime = -1 } = await guest.call("open", {
-      witness,
-      ordinary: survey.ordinary,
-      diskLimit: this.settings.disk,
-    });
-    // The witness may be a file that the user is writing right now.
-    const genuine = witness && ctime >= then && ctime <= (project.entry(witness)?.ctime ?? then);
-    const expected = survey.entries
-      .children("")
-      .filter((path) => (way.project ? project.entry(path) : survey.entries.get(path)?.kind !== "tree"));
-    const doubtful = way.project && !genuine && (!this.mounting || (witness && project.entry(witness)));
-    if (doubtful || !new Set(expected).isSubsetOf(new Set(names)))
-      throw new Error("the engine shows another folder than the project");
+    const notes = omissions(workspace, way, !!this.#git);
+    if (notes.join() !== this.#hiddenNote) for (const [note, both] of notes) hooks.tell(note, both);
+    this.#hiddenNote = notes.join();
   }
 
   async #reset(): Promise<void> {
@@ -262,32 +242,5 @@ export class View {
   #isReachable(path: string): boolean {
     const parent = parentOf(path);
     return !parent || (isFolder(this.workspace.shown(parent)) && this.#isReachable(parent));
-  }
-
-  #sayWhatIsHidden(way: Mounting): void {
-    const { survey, project } = this.workspace;
-    const names = (reason: string) =>
-      [...survey.hidden].flatMap(([path, why]) =>
-        why === reason && (!parentOf(path) || isFolder(survey.entries.get(parentOf(path)))) ? readable(path) : [],
-      );
-    const trees = way.project
-      ? []
-      : [...survey.entries.entries()].flatMap(([path, { kind }]) => (kind === "tree" ? readable(path) : []));
-    const lists: [string, string[], boolean][] = [
-      ["Hidden from the sandbox as secrets (the user can pass --unhide)", names("a secret"), false],
-      ["Not visible in the sandbox, being mount points", names("a mount point"), true],
-      ["Not visible in the sandbox, being unreadable", names("unreadable"), true],
-      ["Not uploaded to the sandbox, being caches or dependencies", trees, false],
-    ];
-    const notes = lists
-      .filter(([, paths]) => paths.length)
-      .map(([what, paths, both]): [string, boolean] => [`${what}: ${some(paths, 20)}.`, both]);
-    if (project.entry(".git")?.kind === "file")
-      notes.push([
-        `This work tree's git folder is outside the project, and ${this.#git ? "read-only" : "not visible"} in the sandbox.`,
-        true,
-      ]);
-    if (notes.join() !== this.#hiddenNote) for (const [note, both] of notes) this.hooks.tell(note, both);
-    this.#hiddenNote = notes.join();
   }
 }

@@ -139,3 +139,15 @@ test("state from a later format is refused by name, not misread", async () => {
   for (const ran of [await w.cli("diff"), await w.run([], ["--continue"])])
     expect([ran.code, ran.stderr]).toEqual([1, expect.stringContaining("needs a newer glovebox")]);
 });
+
+test("a conversation, waiting changes and undo that were stored in format 1 still open", async () => {
+  const w = world({ a: "applied\n", b: "moved\n" });
+  const state = `${w.state}/projects/project-${Bun.SHA256.hash(w.root, "hex").slice(0, 12)}`;
+  fs.cpSync(`${import.meta.dir}/format-1`, state, { recursive: true });
+  await w.cli("undo", "--yes");
+  const { requests } = await w.run([], ["--continue", "--yes"]);
+  expect(requests[0].messages.map(({ content }) => content)).toEqual(
+    expect.arrayContaining(["first", "Applied.", "Waiting."]),
+  );
+  expect(w.tree()).toEqual({ a: "644 old\n", c: "644 waiting\n", d: "644 moved\n" });
+});

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { BIN, ENGINE, isRoot, leftovers, model, until, world } from "./world.ts";
+import { BIN, ENGINE, isRoot, later, leftovers, model, until, world } from "./world.ts";
 
 const OK = "[exit status 0]";
 const stat = (w, path) => fs.lstatSync(w.at(path));
@@ -320,6 +320,18 @@ test("edits between tasks are seen, and a background job outlives them and ordin
   await screen.exit();
   expect(screen.endpoint.results[1]).toBe(`3\n3\n3\n3\na\nb\ne\njob.log\nnew\n1\n${OK}`);
   expect(w.read("a")).toBe("4\n");
+});
+
+test("with the project on another file system than the engine, an edit is not taken for a move", async () => {
+  const w = world({ "src/only": "1" });
+  const root = fs.mkdtempSync("/dev/shm/glovebox-");
+  later(() => fs.rmSync(root, { recursive: true }));
+  fs.cpSync(w.root, root, { recursive: true });
+  const { results } = await w.run(
+    ["$ sleep 999 &", "$ sed -i s/1/2/ src/only", "$ pgrep -c sleep; mv src lib", "$ cat lib/only"],
+    ["--yes", "-C", root],
+  );
+  expect([results[2].split("\n")[0], results[3], fs.readdirSync(root)]).toEqual(["1", `2\n${OK}`, ["lib"]]);
 });
 
 test("saying no leaves earlier waiting changes as they were", async () => {

@@ -201,7 +201,7 @@ test("glovebox says when it is waiting for piped input", async () => {
     stdin: "pipe",
     stderr: "pipe",
   });
-  expect(Buffer.from((await child.stderr.getReader().read()).value).toString()).toContain("Waiting for piped input");
+  expect(Buffer.from((await child.stderr.getReader().read()).value).toString()).toContain("waiting for piped input");
   child.kill();
 });
 

@@ -25,6 +25,7 @@ const handlers: Handlers = {
     renameSync(probe, `${probe}d`);
     rmdirSync(`${probe}d`);
     scanner = new Scanner(new Set(ordinary));
+    scanner.look();
     watchDisk(diskLimit, stopForDisk);
     setTimeout(startSpare);
     createServer({ allowHalfOpen: true, noDelay: true }, (socket) => splice(socket, channel.open("proxy"))).listen(

@@ -131,20 +131,17 @@ export class Scanner {
     if (!mark) {
       const uppers = list(`${UPPER}/${path}`);
       const same = old?.ino === upper.ino && !above.renamed;
-      const borrows = same ? old.borrows : above.renamed && this.#isMoved(path, upper, inBase, new Set(uppers));
+      const borrows = same
+        ? old.borrows
+        : !!path && (this.#isMoved(path, upper, inBase, new Set(uppers)) ?? above.renamed);
       mark = { stamp, kind: "folder", ino: upper.ino, mtime: upper.mtimeMs, borrows };
       if (path && this.#isTree(path)) mark.kind = "tree";
       else Object.assign(mark, { uppers, implied: this.#imply(path, inBase, borrows, new Set(uppers), new Map()) });
     }
     marks.set(path, mark);
     for (const [child, implied] of mark.implied ?? []) marks.set(child, implied);
-    // A rename changes the time of the folder above, and a copy-up does not. A command can set that time back.
-    const renamed =
-      mark !== old &&
-      (!!mark.borrows ||
-        !path ||
-        upper.mtimeMs !== (old?.mtime ?? lower?.mtimeMs) ||
-        (upper.ctimeMs !== upper.mtimeMs && !!old));
+    // A rename changes the time of the folder above, and a copy-up does not.
+    const renamed = mark !== old && (!!mark.borrows || upper.mtimeMs !== (old?.mtime ?? lower?.mtimeMs));
     for (const name of mark.uppers ?? []) {
       const child = join(path, name);
       const stats = stat(`${UPPER}/${child}`);
@@ -178,8 +175,11 @@ export class Scanner {
     };
   }
 
-  /** A moved folder is an empty folder in the upper layer, and the xattr that says so cannot be read from here. */
-  #isMoved(path: string, upper: Stats, inBase: boolean, uppers: Set<string>): boolean {
+  /**
+   * A moved folder is an empty folder in the upper layer, and the xattr that says so cannot be read from here.
+   * Gives nothing where the folder holds no lower file to tell by.
+   */
+  #isMoved(path: string, upper: Stats, inBase: boolean, uppers: Set<string>): boolean | undefined {
     const stats = view(path);
     // The kernel gives a link count of 1 to every folder that has a lower part.
     if (!stats || stats.nlink > 1 || stats.ino === upper.ino) return false;
@@ -187,7 +187,7 @@ export class Scanner {
     // Folders keep their inode numbers only when all layers share a file system. Files always do.
     if (stats.ino === base(path)?.ino) return false;
     const witness = this.#firstFile(path, uppers);
-    return !witness || view(witness)?.ino !== base(witness)?.ino;
+    return witness ? view(witness)?.ino !== base(witness)?.ino : undefined;
   }
 
   #firstFile(folder: string, skip?: Set<string>): string | undefined {

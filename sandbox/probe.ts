@@ -1,0 +1,55 @@
+// Proves that a new view shows the user's project, and says what it leaves out.
+import { isFolder } from "../changes/change.ts";
+import { readable } from "../changes/describe.ts";
+import type { Hidden } from "../changes/hiding.ts";
+import type { Workspace } from "../changes/workspace.ts";
+import { some } from "../text.ts";
+import type { Mounting } from "./container.ts";
+import { parentOf } from "./guest/paths.ts";
+import type { Guest } from "./link.ts";
+
+/**
+ * The engine may have no such folder, or another at the same path. A copy can share all but a file's ctime.
+ * `trusted`: this way of mounting has passed before, so the lack of a file to compare is no cause for doubt.
+ */
+export async function probe(
+  guest: Guest,
+  { project, survey }: Workspace,
+  way: Mounting,
+  trusted: boolean,
+  diskLimit: number,
+): Promise<void> {
+  let witness: string | undefined;
+  let then = 0;
+  for (const [path, { kind, ctime = 0 }] of way.project ? survey.entries.entries() : []) {
+    if (ctime > then && kind === "file") [witness, then] = [path, ctime];
+  }
+  const { names, ctime = -1 } = await guest.call("open", { witness, ordinary: survey.ordinary, diskLimit });
+  // The witness may be a file that the user is writing right now.
+  const now = witness ? project.entry(witness)?.ctime : undefined;
+  const genuine = now === undefined ? trusted : ctime >= then && ctime <= now;
+  const isExpected = (path: string) => (way.project ? project.entry(path) : survey.entries.get(path)?.kind !== "tree");
+  const whole = new Set(survey.entries.children("").filter(isExpected)).isSubsetOf(new Set(names));
+  if (!whole || (way.project && !genuine)) throw new Error("the engine shows another folder than the project");
+}
+
+/** Each with whether the user needs to hear it, as well as the model. */
+export function omissions({ project, survey }: Workspace, way: Mounting, hasOutsideGit: boolean): [string, boolean][] {
+  const outsideTrees = (path: string) => !parentOf(path) || isFolder(survey.entries.get(parentOf(path)));
+  const hidden = (reason: Hidden) =>
+    [...survey.hidden].flatMap(([path, why]) => (why === reason && outsideTrees(path) ? path : []));
+  const trees = way.project
+    ? []
+    : [...survey.entries.entries()].flatMap(([path, { kind }]) => (kind === "tree" ? path : []));
+  const lists: [string, string[], boolean][] = [
+    ["Hidden from the sandbox as secrets (the user can pass --unhide)", hidden("a secret"), false],
+    ["Not visible in the sandbox, being mount points", hidden("a mount point"), true],
+    ["Not visible in the sandbox, being unreadable", hidden("unreadable"), true],
+    ["Not uploaded to the sandbox, being caches or dependencies", trees, false],
+  ];
+  const notes = lists
+    .filter(([, paths]) => paths.length)
+    .map(([what, paths, both]): [string, boolean] => [`${what}: ${some(paths.map(readable), 20)}.`, both]);
+  const git = `This work tree's git folder is outside the project, and ${hasOutsideGit ? "read-only" : "not visible"} in the sandbox.`;
+  return project.entry(".git")?.kind === "file" ? [...notes, [git, true]] : notes;
+}

@@ -1,0 +1,41 @@
+// One command from start to finish: confirm it, run it, review what it changed, and word the result.
+import type { Review } from "./changes/review.ts";
+import type { Answer, Frontend } from "./events.ts";
+import type { Outcome, Sandbox } from "./sandbox/sandbox.ts";
+import { type Command, resultText } from "./tools.ts";
+
+export const LONGEST_TIMEOUT = 1800;
+
+export interface ShellParts {
+  sandbox: Sandbox;
+  review: Review;
+  frontend: Frontend;
+  /** For the model. The result takes all that have gathered. */
+  notes: string[];
+  redact(text: string): string;
+}
+
+export async function runCommand(
+  { sandbox, review, frontend: { emit, ask }, notes, redact }: ShellParts,
+  settings: { timeout: number; confirm: boolean },
+  { id, command, timeout = settings.timeout }: Command,
+  signal: AbortSignal,
+): Promise<string> {
+  await sandbox.idle(signal);
+  if (signal.aborted) return "[glovebox: Not run, as the task was stopped.]";
+  const seconds = Math.min(timeout, Math.max(settings.timeout, LONGEST_TIMEOUT));
+  emit({ type: "command", id, command });
+  const answer: Answer | undefined = settings.confirm ? await ask({ kind: "run", command }, signal) : { choice: "yes" };
+  if (answer?.reason) notes.push(`They said: ${answer.reason}`);
+
+  const outcome: Outcome =
+    answer?.choice === "yes"
+      ? await sandbox.run(command, seconds, signal, (text) => emit({ type: "output", id, text: redact(text) }))
+      : { status: null, stopped: "declined", output: "", ms: 0, earlier: new Map() };
+  outcome.output = redact(outcome.output);
+  const { status, stopped, output, ms } = outcome;
+  emit({ type: "exit", id, status, stopped, output, ms });
+  await review.afterCommand(outcome.earlier, signal);
+  await sandbox.afterCommand(signal);
+  return resultText(outcome, seconds, notes.splice(0));
+}

@@ -122,6 +122,8 @@ export class Review {
         this.tellModel(`${messageOf(error)} The changes are still in /workspace.`);
       },
     );
+    // Where nobody was asked, offering them again at the end of the task would only repeat what was shown.
+    if (how.yes || (!outcome?.answer && !how.signal?.aborted)) for (const change of chosen) this.#offered.add(change);
     if (!outcome) return false;
     const { answer, applied, held, done, spared } = outcome;
     if (answer?.choice === "no" && onNo) {
@@ -140,7 +142,6 @@ export class Review {
       this.tellModel(
         `Not applied, and left waiting for the user: ${namesOf(changes)}: ${reason}. /workspace shows your version. Do not work around this.`,
       );
-      for (const change of how.yes ? changes : []) this.#offered.add(change);
     }
     return true;
   }

@@ -59,6 +59,8 @@ export async function ensureImage(
   const log = await docker.buildImage(context as never, options).catch((error) => {
     throw fail(error.message);
   });
+  // An abort may come after the reading has stopped.
+  log.on("error", () => {});
   let said = "";
   for await (const line of createInterface({ input: log })) {
     const { stream = "", status = "", error } = JSON.parse(line || "{}");

@@ -94,9 +94,9 @@ test("--image layers the guest on the user's image, once, and an unusable one is
   const repo = `glovebox-test-${crypto.randomUUID().slice(0, 8)}`;
   await (await engine.importImage(Buffer.from(await new Bun.Archive({ nothing: "" }).bytes()), { repo })).toArray();
   later(() => engine.getImage(repo).remove({ force: true }));
-  expect((await w.run([], ["--image", repo])).stderr).toMatch(
-    new RegExp(`The image ${repo} cannot be used .*(bash|/bin/sh)`),
-  );
+  const { code, stderr } = await w.run([], ["--image", repo]);
+  expect([code, stderr.includes("aborted")]).toEqual([1, false]);
+  expect(stderr).toMatch(new RegExp(`The image ${repo} cannot be used .*(bash|/bin/sh)`));
 });
 
 test("the demo runs without a key, and says that the model is scripted", async () => {

@@ -68,6 +68,8 @@ export class Keyboard {
       this.release();
       process.kill(0, "SIGTSTP");
       this.grab();
+      // The line editor redraws on this.
+      process.stdout.emit("resize");
     } else if (this.#reader) this.#reader(keys);
     else if (!keys.includes("\x03")) this.#ahead += keys;
     else {

@@ -156,6 +156,7 @@ export class Session {
     if (!this.sandbox.view.busy) return;
     await this.sandbox.jobs(true);
     this.review.note(await this.sandbox.collect(true));
+    this.sandbox.view.busy = false;
   }
 
   async close(): Promise<void> {

@@ -3,7 +3,7 @@ import type { Answer, Frontend } from "../events.ts";
 import { count, size, some } from "../text.ts";
 import { apply, exclusively } from "./apply.ts";
 import type { Change, PathMap } from "./change.ts";
-import { countOf, describe, readable } from "./describe.ts";
+import { countOf, describe, namesOf, readable } from "./describe.ts";
 import { flagger } from "./flags.ts";
 import { type Plan, plan } from "./plan.ts";
 import type { Project } from "./project.ts";
@@ -22,50 +22,57 @@ export interface Offer {
 
 export type Outcome = Omit<Plan, "ready"> & { answer?: Answer; applied: Change[] };
 
-export async function offer(
-  project: Project,
-  { emit, ask }: Frontend,
-  { all, chosen, yes, origin, midTask, signal }: Offer,
-): Promise<Outcome> {
-  const tell = (text: string) => emit({ type: "notice", text });
+export async function offer(project: Project, frontend: Frontend, wanted: Offer): Promise<Outcome> {
+  const { all, chosen, yes, origin, midTask, signal } = wanted;
+  const tell = (text: string) => frontend.emit({ type: "notice", text });
+  const carryOut = ({ ready, ...rest }: Plan, bytes: number): Outcome => {
+    if (rest.spared.length)
+      tell(`Kept ${namesOf(rest.spared)}: on the host it holds files that the sandbox did not see.`);
+    if (!ready.length) return { ...rest, applied: [] };
+    const applied = apply(project, ready, origin && { ...origin, bytes, time: nextTime(project) });
+    frontend.emit({ type: "outcome", outcome: origin ? "applied" : "undone", count: countOf(ready) });
+    return { ...rest, applied, answer: { choice: "yes" } };
+  };
+  if (yes) {
+    return exclusively(project, tell, () => {
+      const { shown, bytes } = show(project, frontend, wanted);
+      return carryOut(shown, bytes);
+    });
+  }
+
+  const { shown, bytes, files } = show(project, frontend, wanted);
+  if (!shown.ready.length) return carryOut(shown, bytes);
+  const answer = await frontend.ask({ kind: origin ? "apply" : "undo", files, midTask }, signal);
+  if (answer?.choice !== "yes") return { held: shown.held, done: [], spared: [], applied: [], answer };
+  return exclusively(project, tell, () => {
+    // The project may have changed while the question stood.
+    const now = plan(project, all, chosen, (change) => shown.held.get(change));
+    const late = [...now.held].filter(([change]) => !shown.held.has(change));
+    if (late.length) tell(`Left alone: ${some(late.map(([{ path }, reason]) => `${readable(path)} (${reason})`))}.`);
+    return carryOut(now, bytes);
+  });
+}
+
+function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin }: Offer) {
   const first = plan(project, all, chosen);
   const flagOf = origin ? flagger(project, first.ready) : () => undefined;
-  const flags = new Map(
-    first.ready.flatMap((change) => [flagOf(change) ?? []].flat().map((flag) => [change.path, flag])),
-  );
+  const flags = new Map(first.ready.map((change) => [change.path, flagOf(change)]));
   const bytes = origin ? displacedBytes(project, first.ready) : 0;
   const tooLarge =
     bytes > UNDO_LIMIT.bytes
       ? `too large to undo: it replaces ${size(bytes)}, and undo keeps ${size(UNDO_LIMIT.bytes)}`
       : undefined;
-  const needsYes = ({ path }: Change) =>
-    tooLarge || flags.has(path) ? `it needs an explicit yes (${tooLarge ?? flags.get(path)})` : undefined;
-  const shown = yes && (tooLarge || flags.size) ? plan(project, all, chosen, needsYes) : first;
+  const needsYes = ({ path }: Change) => {
+    const why = tooLarge ?? flags.get(path);
+    return why && `it needs an explicit yes (${why})`;
+  };
+  const shown = yes && first.ready.some(needsYes) ? plan(project, all, chosen, needsYes) : first;
 
   const remarks = (change: Change) => ({ flag: flags.get(change.path), held: shown.held.get(change) });
   const files = describe(project, [...shown.ready, ...shown.held.keys()], remarks);
   if (files.length) emit({ type: "changes", files });
-  if (tooLarge) tell(`This is ${tooLarge}.`);
-  if (!shown.ready.length) return { ...shown, applied: [] };
-  const answer: Answer | undefined = yes
-    ? { choice: "yes" }
-    : await ask({ kind: origin ? "apply" : "undo", files, midTask }, signal);
-  if (answer?.choice !== "yes") return { held: shown.held, done: [], spared: [], applied: [], answer };
-
-  return exclusively(project, tell, () => {
-    // The project may have changed while the question stood. Under --yes, applying checks each path once more anyway.
-    const heldBefore = (change: Change) => shown.held.get(change);
-    const { ready, ...rest } = yes ? shown : plan(project, all, chosen, heldBefore);
-    const late = [...rest.held].filter(([change]) => !shown.held.has(change));
-    if (late.length) tell(`Left alone: ${some(late.map(([{ path }, reason]) => `${readable(path)} (${reason})`))}.`);
-    if (rest.spared.length)
-      tell(
-        `Kept ${some(rest.spared.map(({ path }) => `${readable(path)}/`))}: on the host it holds files that the sandbox did not see.`,
-      );
-    const applied = ready.length ? apply(project, ready, origin && { ...origin, bytes, time: nextTime(project) }) : [];
-    if (ready.length) emit({ type: "outcome", outcome: origin ? "applied" : "undone", count: countOf(ready) });
-    return { ...rest, answer, applied };
-  });
+  if (tooLarge) emit({ type: "notice", text: `This is ${tooLarge}.` });
+  return { shown, bytes, files };
 }
 
 /** Takes back the last task's applied changes, of any conversation unless one is named. */

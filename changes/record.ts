@@ -59,6 +59,7 @@ export async function record(workspace: Workspace, reports: Report[], guest: Gue
     waiting.set(change.path, changed ? change : undefined);
     if (changed) fresh.push(change);
   }
+  for (const [path, old] of earlier) if (old && !waiting.get(path)) workspace.uncover(old, drafts);
   findMoves(workspace, fresh);
   moveTrees(workspace, fresh, earlier);
   if (earlier.size) waiting.save();
@@ -72,8 +73,11 @@ function draft(workspace: Workspace, reports: Report[]): Map<string, Draft> {
   const shown = (path: string) => (drafts.has(path) ? drafts.get(path)?.after : workspace.shown(path));
   const look = project.looker();
   const add = (path: string, after: Entry | undefined, report?: Report) => {
-    if (!isFolder(after)) for (const child of workspace.children(path)) add(child, undefined);
     const old = waiting.get(path);
+    // The user put it in a folder whose removal waits, so the sandbox has never seen it.
+    const unseen = !old && !!survey.entries.get(path) && !workspace.isReachable(path);
+    if (unseen && !after) return;
+    if (!isFolder(after)) for (const child of workspace.children(path)) add(child, undefined);
     const change: Draft = {
       path,
       before: old ? old.before : survey.entries.get(path),
@@ -89,7 +93,7 @@ function draft(workspace: Workspace, reports: Report[]): Map<string, Draft> {
     }
     const hidden = survey.whyHidden(path);
     if (hidden) change.blocked = `it is ${hidden} on the host`;
-    else if (workspace.contested.has(path)) change.blocked = EDITED;
+    else if (unseen || workspace.contested.has(path)) change.blocked = EDITED;
     if (report?.open) change.open = true;
     if (report?.twin && after?.kind === "file") change.twin = report.twin;
     drafts.set(path, change);

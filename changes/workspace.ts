@@ -1,6 +1,7 @@
 // What the view should show: the project as surveyed, plus the waiting changes.
+import { ancestors } from "../sandbox/guest/paths.ts";
 import type { Source } from "../sandbox/guest/transfer.ts";
-import { type Change, type Entry, isFolder } from "./change.ts";
+import { type Change, type Entry, isFolder, sameStamp } from "./change.ts";
 import { gitFolderOf } from "./git.ts";
 import { Hiding } from "./hiding.ts";
 import type { Project } from "./project.ts";
@@ -39,6 +40,11 @@ export class Workspace {
     return change ? change.after : this.survey.entries.get(path);
   }
 
+  /** Whether every folder above a path is in the view. */
+  isReachable(path: string): boolean {
+    return ancestors(path).every((folder) => isFolder(this.shown(folder)));
+  }
+
   children(folder: string): string[] {
     return [...new Set([...this.survey.entries.children(folder), ...this.waiting.children(folder)])];
   }
@@ -64,6 +70,15 @@ export class Workspace {
     }
     if (this.survey.hidden.keys().some((path) => !hidden.has(path))) this.remount = "hard";
     else if (this.survey.hidden.size < hidden.size) this.remount ??= "soft";
+  }
+
+  /** A waiting change that a command took back may have been covering the user's edits, which must now show. */
+  uncover({ path, before }: Change, reported: Map<string, unknown>): void {
+    const now = this.survey.entries.get(path);
+    if (!(isFolder(before) && isFolder(now)) && !sameStamp(before, now)) this.stale.set(path, true);
+    for (const child of isFolder(now) ? this.survey.entries.children(path) : []) {
+      if (!this.waiting.get(child) && !reported.has(child)) this.stale.set(child, true);
+    }
   }
 
   /** Takes changes out of the view, back to what waited earlier. */

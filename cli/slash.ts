@@ -36,8 +36,10 @@ export const SLASH: Record<string, Slash> = {
   jobs: {
     hint: "[stop]",
     description: "background jobs and their ports",
-    async run({ sandbox }, [word], signal) {
-      const { jobs, ports } = await sandbox.jobs(word === "stop");
+    async run(session, [word], signal) {
+      const { sandbox } = session;
+      if (word === "stop") await session.stopJobs();
+      const { jobs, ports } = await sandbox.jobs();
       await sandbox.ports.offer(ports, signal, true);
       const lines = [
         ...jobs.map(({ pids, command, log }) => `pid ${pids[0]}  ${brief(command, 40)}  (log: ${log})`),

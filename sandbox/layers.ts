@@ -14,7 +14,7 @@ const SNAPSHOT_LIMIT = 2 * 2 ** 30;
 export async function resetLayers(guest: Guest, workspace: Workspace): Promise<void> {
   const { project, survey, trees } = workspace;
   for (const tree of trees) {
-    if (ancestors(tree).some((folder) => !isFolder(workspace.shown(folder)))) trees.delete(tree);
+    if (!workspace.isReachable(tree)) trees.delete(tree);
   }
   const [keep, hide] = [[...trees], [...survey.hidden.keys()]];
   const folders = new Set([...keep, ...hide].flatMap(ancestors));

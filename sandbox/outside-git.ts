@@ -28,7 +28,8 @@ export function findOutsideGit(project: Project): OutsideGit | undefined {
       .replace(/\/\.git$/, "") ?? worktree;
   const isInside = (path: string, outer: string) => `${path}/`.startsWith(`${outer}/`);
   if (!back || resolve(own, back) !== project.root || !isInside(own, folder) || isInside(own, project.root)) return;
-  return { folder, target: resolve(VIEW, named, relative(own, folder)) };
+  const target = resolve(VIEW, named, relative(own, folder));
+  return isInside(target, VIEW) ? undefined : { folder, target };
 }
 
 export function gitItems({ folder }: OutsideGit, withObjects: boolean): Parcel[] {

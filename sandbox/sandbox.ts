@@ -177,7 +177,6 @@ export class Sandbox {
   async jobs(stop = false): Promise<{ jobs: Job[]; ports: number[] }> {
     await this.#queue;
     const found = this.view.busy ? await this.view.guest?.call("jobs", { stop }).catch(() => undefined) : undefined;
-    this.view.busy = !!found?.jobs.length;
     return found ?? { jobs: [], ports: [] };
   }
 

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type Docker from "dockerode";
-import { byPath, isFolder } from "../changes/change.ts";
+import { byPath } from "../changes/change.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { messageOf } from "../errors.ts";
 import { brief } from "../text.ts";
@@ -10,7 +10,7 @@ import { Container, type Limits, type Mounting, removeLeftovers } from "./contai
 import { connect, type Engine } from "./engine.ts";
 import { fileItem, folderItem, gitSettings, INPUT, type Parcel } from "./furnish.ts";
 import type { Line } from "./guest/channel.ts";
-import { list, parentOf } from "./guest/paths.ts";
+import { list } from "./guest/paths.ts";
 import { GIT, SCRATCH, VIEW } from "./guest/protocol.ts";
 import { ensureImage, type ImageSettings } from "./image.ts";
 import { checkSnapshotSize, resetLayers, upload } from "./layers.ts";
@@ -41,7 +41,7 @@ export interface Hooks {
 export class View {
   guest?: Guest;
   mounting?: Mounting;
-  /** Something runs in the background, which a reset would stop. */
+  /** The last command left something running, which may be writing, and which a reset would stop. */
   busy = false;
   /** The container cannot be used again. */
   ruined = false;
@@ -232,15 +232,10 @@ export class View {
       // A folder that is made anew needs all its contents again.
       if (fresh) for (const child of workspace.children(path)) paths.set(child, true);
       const shape = workspace.shown(path);
-      if (shape?.kind === "tree" || !this.#isReachable(path)) continue;
+      if (shape?.kind === "tree" || !workspace.isReachable(path)) continue;
       items.push({ path, shape, fresh, source: shape?.kind === "file" ? workspace.source(path) : undefined });
     }
     if (items.length) await guest.put(VIEW, items.sort(byPath));
     paths.clear();
-  }
-
-  #isReachable(path: string): boolean {
-    const parent = parentOf(path);
-    return !parent || (isFolder(this.workspace.shown(parent)) && this.#isReachable(parent));
   }
 }

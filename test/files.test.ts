@@ -450,3 +450,26 @@ test("a submodule works, and a mount point is said not to be visible", async () 
   expect(ran.results[0]).toMatch(/^lib\n\[exit status 0\].*mount points: mounted/s);
   expect([ran.code, w.sh("git -C lib log -1 --format=%s")]).toEqual([0, "two\n"]);
 });
+
+test("an edit that a waiting change was covering shows once a command takes that change back", async () => {
+  const w = world({ a: "0\n", "d/x": "" });
+  const screen = w.tty(["$ echo agent >a; rm -r d", "ok", "$ echo 0 >a; mkdir d", "$ cat a; ls d"], ["--scratch"]);
+  await screen.task("one");
+  await screen.see("waiting");
+  w.sh("echo user >a; touch d/new");
+  await screen.task("two");
+  await screen.task("/exit");
+  await screen.exit();
+  expect(screen.endpoint.results[2]).toBe(`user\nnew\n${OK}`);
+});
+
+test("what a job writes after the task is kept when glovebox exits", async () => {
+  const w = world();
+  const screen = w.tty(["$ (sleep 0.5; echo late >a) &"], []);
+  await screen.task("go");
+  await screen.see("steps");
+  await Bun.sleep(1500);
+  await screen.task("/jobs");
+  await screen.task("/exit");
+  expect([await screen.exit(), (await w.cli("diff")).stdout]).toEqual([4, expect.stringContaining("+late")]);
+});

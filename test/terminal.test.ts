@@ -80,6 +80,12 @@ test("a paste is one task, lines can be edited, and history outlives the run", a
     "a\nb\nc",
     "task",
   ]);
+  const dumb = world().tty([], [], { env: { TERM: "dumb" } });
+  await dumb.see("\n> ", "gox");
+  await dumb.see("gox", "\x7f");
+  await dumb.see("\b", "\r");
+  await dumb.task("/exit");
+  expect(dumb.endpoint.requests[0].messages.at(-1).content).toBe("go");
   const second = w.tty([], []);
   await second.see("\n> ", "\x1b[A\x1b[A\r");
   await second.task("/exit");

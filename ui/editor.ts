@@ -34,10 +34,15 @@ export async function editLine(
 ): Promise<string | { cancelled: string } | undefined> {
   const input = new PassThrough();
   const editor = createInterface({ input, output, prompt, history, historySize: KEPT, terminal: true });
-  const mode = (sequence: string) => process.env.TERM !== "dumb" && output.write(sequence);
+  const dumb = process.env.TERM === "dumb";
+  const mode = (sequence: string) => !dumb && output.write(sequence);
   let pasting = false;
   // biome-ignore lint/suspicious/noControlCharactersInRegex: pasted text must not act as keys
   const asText = (text: string) => text.replace(/\r\n?|\n/g, BREAK).replace(/[\0-\x08\x0b-\x1f\x7f-\x9f]/g, "");
+  const rubOut = () => {
+    if (editor.line) output.write("\b \b");
+    Object.assign(editor, { line: editor.line.replace(/.$/u, "") });
+  };
   const feed = (keys: string) => {
     for (const part of keys
       .replaceAll(PASTE_START, `\0${PASTE_START}\0`)
@@ -45,6 +50,8 @@ export async function editLine(
       .split("\0")) {
       if (part === PASTE_START || part === PASTE_END) pasting = part === PASTE_START;
       else if (pasting) input.write(asText(part));
+      // On a dumb terminal, readline does no editing at all.
+      else if (dumb && part === "\x7f") rubOut();
       else if (part === "\r" && editor.line.endsWith("\\")) input.write(`\x7f${BREAK}`);
       // Without bracketed paste, a line break in the middle of a burst of keys was not typed.
       else

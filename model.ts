@@ -4,8 +4,9 @@ import OpenAI from "openai";
 import { Stream } from "openai/streaming";
 import type { Message } from "./conversation/message.ts";
 import type { Emit } from "./events.ts";
+import { Dialect } from "./model/dialect.ts";
 import { Fault, toFault, transient } from "./model/faults.ts";
-import { cacheFields, PROVIDERS, type Provider, type ProviderName } from "./model/providers.ts";
+import type { ProviderName } from "./model/providers.ts";
 import { type Reply, ReplyBuilder } from "./model/reply.ts";
 import { lookUpWindow } from "./model/window.ts";
 
@@ -32,8 +33,7 @@ export interface Request {
 
 export class Model {
   readonly #client: OpenAI;
-  /** Fields that this endpoint turned out to need, or to reject. */
-  readonly #learned: Record<string, unknown> = {};
+  readonly #dialect: Dialect;
   #window?: number;
   #askedWindow = false;
   #answered = false;
@@ -43,6 +43,7 @@ export class Model {
     private readonly emit: Emit,
   ) {
     const { baseUrl, key, provider } = endpoint;
+    this.#dialect = new Dialect(endpoint, (text) => emit({ type: "notice", text }));
     // The package would take these from the environment, and send them to any endpoint.
     delete process.env.OPENAI_CUSTOM_HEADERS;
     const defaultHeaders = {
@@ -89,74 +90,25 @@ export class Model {
       } catch (error) {
         signal.throwIfAborted();
         const fault = toFault(error, this.endpoint);
-        if (fault.action === "stop" && adapted++ < 4 && this.#adapt(fault, request)) continue;
+        if (fault.action === "stop" && adapted++ < 4 && this.#dialect.adapt(fault, request.conversation)) continue;
         if (fault.action !== "retry") throw fault;
         // An endpoint that has never answered is more likely mistyped than restarting.
         if (fault.status === 0 && !this.#answered && retries > 0) throw fault;
         const seconds = fault.wait ?? 2 ** retries * (0.75 + Math.random() / 4);
-        if (seconds > LONGEST_WAIT)
-          throw new Fault(
-            `${fault.message}. It asks for a wait of ${Math.ceil(seconds / 60)} minutes: go on later with --continue.`,
-          );
-        if (retries++ === RETRIES)
-          throw new Fault(
-            `${fault.message.replace(/\.$/, "")}. Gave up after ${RETRIES + 1} tries: go on later with --continue.`,
-          );
+        const giveUp = (why: string) =>
+          new Fault(`${fault.message.replace(/\.$/, "")}. ${why}: go on later with --continue.`);
+        if (seconds > LONGEST_WAIT) throw giveUp(`It asks for a wait of ${Math.ceil(seconds / 60)} minutes`);
+        if (retries++ === RETRIES) throw giveUp(`Gave up after ${RETRIES + 1} tries`);
         this.emit({ type: "retry", reason: fault.message, seconds: Math.round(seconds * 10) / 10 });
         await sleep(seconds * 1000, undefined, { signal });
       }
     }
   }
 
-  #fields({ conversation }: Request): Record<string, unknown> {
-    const { provider, effort, model } = this.endpoint;
-    return { ...PROVIDERS[provider].fields({ effort, conversation }), ...cacheFields(model), ...this.#learned };
-  }
-
-  /** Changes the request where the endpoint's complaint says how. */
-  #adapt({ status, detail }: Fault, request: Request): boolean {
-    const learn = (field: string, value: unknown, text?: string) => {
-      if (field in this.#learned && this.#learned[field] === value) return false;
-      this.#learned[field] = value;
-      if (text) this.emit({ type: "notice", text });
-      return true;
-    };
-    const affordable = Number(/can only afford (\d+)/.exec(detail)?.[1]);
-    if (affordable >= 1000)
-      return learn("max_tokens", affordable, `Credit is low: replies are capped at ${affordable} tokens.`);
-    if (status !== 400 && status !== 422) return false;
-    if (detail.includes("tools with reasoning_effort"))
-      return learn("reasoning_effort", "none", `${this.endpoint.model} takes tools here only with reasoning off.`);
-    const lacks = detail.includes("thought_signature")
-      ? "gemini"
-      : /reasoning_content.*(passed back|missing)|missing.*reasoning_content/i.test(detail)
-        ? "deepseek"
-        : undefined;
-    if (lacks && this.endpoint.provider !== lacks) {
-      this.endpoint.provider = lacks;
-      return true;
-    }
-    const sent = Object.entries(this.#fields(request)).filter(([, value]) => value !== undefined);
-    const rejected = sent.find(([field]) => new RegExp(`\\b${field.replace("_", ".")}\\b`).test(detail))?.[0];
-    return (
-      !!rejected &&
-      learn(
-        rejected,
-        undefined,
-        rejected.startsWith("reasoning")
-          ? `${this.endpoint.model} does not take this --effort, so it is left out.`
-          : undefined,
-      )
-    );
-  }
-
   async #attempt(request: Request, signal: AbortSignal, emit: Emit): Promise<Reply> {
     const { model, provider, idleTimeout, baseUrl } = this.endpoint;
-    const { mend }: Provider = PROVIDERS[provider];
-    const messages = mend
-      ? request.messages.map((message) => (message.role === "assistant" ? mend(message) : message))
-      : request.messages;
-    const body = { model, stream: true, ...this.#fields(request), tools: request.tools, messages };
+    const messages = this.#dialect.messages(request.messages);
+    const body = { model, stream: true, ...this.#dialect.fields(request.conversation), tools: request.tools, messages };
     const stall = new AbortController();
     const timer = setTimeout(() => stall.abort(), idleTimeout * 1000);
     let last = "";
@@ -178,13 +130,11 @@ export class Model {
         fetchOptions: { timeout: false } as never,
       };
       const pending = this.#client.post("/chat/completions", options).asResponse();
+      // The first call loads dockerode, which would hold up a request that is still connecting.
       if (request.onSent) setTimeout(request.onSent, this.#answered ? 0 : 5);
       const response = await pending;
-      for await (const chunk of Stream.fromSSEResponse(
-        new Response(response.body?.pipeThrough(watcher)),
-        new AbortController(),
-        this.#client,
-      ))
+      const watched = new Response(response.body?.pipeThrough(watcher));
+      for await (const chunk of Stream.fromSSEResponse(watched, new AbortController(), this.#client))
         builder.add(chunk);
       signal.throwIfAborted();
       if (!builder.finish && !last.includes("[DONE]") && /json|html/.test(response.headers.get("content-type") ?? "")) {

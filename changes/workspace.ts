@@ -72,6 +72,14 @@ export class Workspace {
     else if (this.survey.hidden.size < hidden.size) this.remount ??= "soft";
   }
 
+  /** Whether a file that is about to be written into the view has been edited since it was surveyed. */
+  staleHasChanged(): boolean {
+    return this.stale.keys().some((path) => {
+      const known = this.survey.entries.get(path);
+      return known?.kind === "file" && !sameStamp(known, this.project.entry(path));
+    });
+  }
+
   /** A waiting change that a command took back may have been covering the user's edits, which must now show. */
   uncover({ path, before }: Change, reported: Map<string, unknown>): void {
     const now = this.survey.entries.get(path);

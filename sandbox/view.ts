@@ -83,6 +83,7 @@ export class View {
   /** Does whatever is needed: nothing, a few writes, a reset or a new container. */
   async settle(): Promise<Guest> {
     const { workspace, guest } = this;
+    if (guest && workspace.staleHasChanged()) await this.survey(true);
     if (!guest) await this.#open();
     else if (guest.closed || this.ruined) await this.#recover(guest);
     else if (workspace.remount === "hard" || (!this.busy && (workspace.remount || this.#staleIsLarge())))

@@ -473,3 +473,13 @@ test("what a job writes after the task is kept when glovebox exits", async () =>
   await screen.task("/exit");
   expect([await screen.exit(), (await w.cli("diff")).stdout]).toEqual([4, expect.stringContaining("+late")]);
 });
+
+test("a no brings back the file as the user has it now", async () => {
+  const w = world({ a: "old\n" });
+  const screen = w.tty(["$ echo agent >a", "$ cat a"], ["go"]);
+  await screen.see("Apply?");
+  w.sh("echo 'saved by the user' >t; mv t a");
+  screen.type("n");
+  await screen.exit();
+  expect(screen.endpoint.results[1]).toBe(`saved by the user\n${OK}`);
+});

@@ -94,7 +94,8 @@ export class Workspace {
     for (const [path, change] of earlier) {
       const was = this.shown(path);
       this.waiting.set(path, change);
-      this.stale.getOrInsert(path, false);
+      // A folder that comes back may hold files that the user added while it was gone.
+      this.stale.set(path, this.stale.get(path) || !isFolder(was));
       if (!was && this.shown(path)?.kind === "tree") this.remount = "hard";
     }
     if (this.borrows) this.remount ??= "soft";

@@ -24,7 +24,7 @@ const WORTH_A_RESET = { paths: 2000, bytes: 2 ** 26 };
 const SHARE = { edits: 1 / 50, secrets: 1 / 10 };
 /** A check this quick is always made. */
 const QUICK_MS = 2;
-const ENGINE_RESTART_MS = 30_000;
+const ENGINE_MS = { shutDown: 15_000, restart: 60_000 };
 
 export interface ViewSettings extends ImageSettings, Limits {
   disk: number;
@@ -192,23 +192,22 @@ export class View {
 
   async #recover(guest: Guest): Promise<void> {
     const cause = guest.closed?.message ?? "it was damaged";
-    for (const deadline = Date.now() + ENGINE_RESTART_MS; ; await Bun.sleep(200)) {
-      const down = await this.#docker?.ping().then(
-        () => false,
-        () => true,
-      );
-      if (!down) break;
-      if (Date.now() > deadline || this.closing.signal.aborted)
-        throw new Error("The Docker engine has stopped: start it, then go on with --continue.");
-      this.hooks.progress("Waiting for the Docker engine");
-    }
+    const start = Date.now();
     this.busy = false;
-    const restarted =
-      !this.ruined &&
-      (await this.#reset().then(
-        () => true,
-        () => false,
-      ));
+    let restarted = false;
+    while (!this.ruined && !restarted) {
+      const failure = await this.#reset().catch((error) => error);
+      restarted = !failure;
+      if (restarted || failure.statusCode === 404) break;
+      // An engine that is shutting down stops its containers first, and answers for a while yet.
+      const answers = await this.#docker?.ping().catch(() => false);
+      if (answers && Date.now() - start > ENGINE_MS.shutDown) break;
+      if (Date.now() - start > ENGINE_MS.restart || this.closing.signal.aborted) {
+        throw new Error("The Docker engine has stopped: start it, then go on with --continue.");
+      }
+      this.hooks.progress("Waiting for the Docker engine");
+      await Bun.sleep(300);
+    }
     if (!restarted) await this.#open();
     const fate = restarted
       ? "restarted: background jobs are gone"

@@ -483,3 +483,30 @@ test("a no brings back the file as the user has it now", async () => {
   await screen.exit();
   expect(screen.endpoint.results[1]).toBe(`saved by the user\n${OK}`);
 });
+
+test("a removed folder that stays for the user's new file shows that file", async () => {
+  const w = world({ "d/old": "" });
+  const screen = w.tty(["$ rm -r d", "ok", "$ true", "ok", "$ ls d"], []);
+  await screen.task("one");
+  await screen.see("Apply?", "l");
+  await screen.see("Apply?", "l");
+  w.write("d/new", "");
+  await screen.task("two");
+  await screen.task("/apply");
+  await screen.see("Apply?", "y");
+  await screen.task("three");
+  await screen.task("/exit");
+  await screen.exit();
+  expect(screen.endpoint.results.at(-1)).toBe(`new\n${OK}`);
+});
+
+test("a small file moved from a long path keeps its contents once its old place is gone", async () => {
+  // The old path is kept in an xattr, and a long one takes a block of its own.
+  const old = `${"d".repeat(200)}/f`;
+  const w = world({ [old]: "moved" });
+  const forget = () => {
+    if (isRoot) fs.writeFileSync("/proc/sys/vm/drop_caches", "2");
+    return "$ cat new";
+  };
+  expect((await w.run([`$ mv ${old} new`, forget], ["--yes"])).results[1]).toBe(`moved\n${OK}`);
+});

@@ -23,8 +23,17 @@ interface Mark {
 const view = (path: string) => stat(`${VIEW}/${path}`);
 const base = (path: string) => stat(`${BASE}/${path}`);
 const stampOf = (stats: Stats): string => `${stats.ino} ${stats.ctimeMs} ${stats.mtimeMs} ${stats.size} ${stats.mode}`;
-const lacksData = (upper: Stats): boolean =>
-  upper.isFile() && upper.size > 0 && upper.blocks <= 8 && (upper.blocks === 0 || upper.size > 4096);
+
+/** A file that was only moved or touched leaves its data in the lower layer. Opening it to write copies that up. */
+function copyUp(path: string): boolean {
+  try {
+    closeSync(openSync(raw(`${VIEW}/${path}`), "r+"));
+    return true;
+  } catch {
+    // It is running, or has just gone.
+    return false;
+  }
+}
 
 export class Scanner {
   #marks = new Map<string, Mark>();
@@ -153,25 +162,18 @@ export class Scanner {
   #leaf(path: string, found: Stats): Mark {
     const old = this.#marks.get(path);
     if (old?.stamp === stampOf(found)) return old;
-    let upper = found;
-    // A file that was only moved or touched leaves its data in the lower layer. Opening it to write copies that up.
+    // Without data a file has no blocks, or one for its xattrs, which makes a small one look whole.
+    const hollow = found.isFile() && found.size > 0 && found.blocks <= 8;
     // A large one is left so, at the price of a restart once it is applied, unless that would stop a job.
-    if (lacksData(upper) && (upper.size <= SMALL || processes().size)) {
-      try {
-        closeSync(openSync(raw(`${VIEW}/${path}`), "r+"));
-      } catch {
-        // It is running, or has just gone.
-      }
-      upper = stat(`${UPPER}/${path}`) ?? upper;
-    }
+    const copied = hollow && (found.size <= SMALL || processes().size > 0) && copyUp(path);
+    const upper = (copied && stat(`${UPPER}/${path}`)) || found;
     this.#newest = Math.max(this.#newest, upper.ctimeMs);
-    const ino = view(path)?.ino;
     return {
       stamp: stampOf(upper),
       kind: "leaf",
-      ino,
+      ino: view(path)?.ino,
       mtime: upper.mtimeMs,
-      borrows: upper.size > SMALL && lacksData(upper) && ino !== upper.ino,
+      borrows: hollow && !copied,
     };
   }
 

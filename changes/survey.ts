@@ -80,7 +80,7 @@ export class Survey {
   /** Whether a secret may have appeared since the last update. It looks only at folders, so it is much quicker. */
   mayMissSecrets(): boolean {
     return this.#folders.some((folder) => {
-      const now = this.project.entry(folder.path);
+      const now = folder.path.startsWith(".git/objects/") ? undefined : this.project.entry(folder.path);
       if (!isFolder(now) || now?.ctime === folder.ctime) return false;
       folder.ctime = now?.ctime;
       return this.#children(folder.path).some((path) => {

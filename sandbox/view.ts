@@ -21,9 +21,9 @@ import { omissions, probe } from "./probe.ts";
 /** Above this, emptying the upper layer is quicker than writing through the view. */
 const WORTH_A_RESET = { paths: 2000, bytes: 2 ** 26 };
 /** Before a command, the project is checked for edits and for new secrets, with at most these shares of the time. */
-const SHARE = { edits: 1 / 50, secrets: 1 / 10 };
-/** A check this quick is always made. */
-const QUICK_MS = 2;
+const SHARE = { edits: 1 / 50, secrets: 1 / 25 };
+/** In a project of up to this many paths, the check for secrets is always made. */
+const SMALL_PROJECT = 1000;
 const ENGINE_MS = { shutDown: 15_000, restart: 60_000 };
 
 export interface ViewSettings extends ImageSettings, Limits {
@@ -70,7 +70,7 @@ export class View {
     if (start < this.#next.secrets) return false;
     const due = this.workspace.survey.mayMissSecrets();
     const took = performance.now() - start;
-    this.#next.secrets = took < QUICK_MS ? 0 : start + took / SHARE.secrets;
+    this.#next.secrets = this.workspace.survey.entries.size <= SMALL_PROJECT ? 0 : start + took / SHARE.secrets;
     return due;
   }
 

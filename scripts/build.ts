@@ -11,6 +11,7 @@ await Bun.build({
   compile: {
     outfile: "dist/glovebox",
     assets: ["./Dockerfile", "./sandbox"],
+    jitPolicy: 8,
     autoloadDotenv: false,
     autoloadBunfig: false,
   },

@@ -3,7 +3,7 @@ import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import * as fc from "fast-check";
 import { guestOf, megabytes } from "../bench/measure.ts";
-import { leftovers, model, serve, world } from "./world.ts";
+import { leftovers, model, serve, until, world } from "./world.ts";
 
 test("10,000 steps keep memory flat and leak no descriptor, process, container or volume", async () => {
   const w = world({ a: "" });
@@ -60,9 +60,8 @@ test("200 SIGKILLs at random moments lose nothing", async () => {
   const pids = [];
   let [sent, confirmed, recoveries] = [0, 0, 0];
   await w.run([]);
-  for (const [round, ms] of fc
-    .sample(fc.integer({ min: 0, max: 1100 }), { seed: 1, numRuns: 200, unbiased: true })
-    .entries()) {
+  const moments = await fc.sample(fc.nat(700), { seed: 1, numRuns: 200, unbiased: true });
+  for (const [round, ms] of moments.entries()) {
     // Each step writes its number to every file. One whose result reached the model must never be lost.
     const endpoint = model(({ messages }, step) => {
       if (step && messages.at(-1).role === "tool") confirmed = sent;
@@ -77,7 +76,9 @@ test("200 SIGKILLs at random moments lose nothing", async () => {
       "9999999",
       "go",
     ]);
-    await Bun.sleep(ms);
+    // A quarter of the kills fall in the start-up, and the rest among the steps.
+    if (round % 4) await until(() => endpoint.seen.length > 1);
+    await Bun.sleep(round % 4 ? ms / 4 : ms);
     child.kill("SIGKILL");
     expect((await done).code).toBe(137);
     pids.push(child.pid);

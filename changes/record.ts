@@ -54,7 +54,7 @@ export async function record(workspace: Workspace, reports: Report[], guest: Gue
   for (const { report, ...change } of drafts.values()) {
     const old = waiting.get(change.path);
     const changed = differs(change, !!report?.dated || (!!old && old.after?.mtime === change.after?.mtime));
-    if (changed ? old && isRepeat(old, change) : !old) continue;
+    if (changed ? old && isRepeat(old, change, !!report?.dated) : !old) continue;
     earlier.set(change.path, old);
     waiting.set(change.path, changed ? change : undefined);
     if (changed) fresh.push(change);
@@ -159,12 +159,12 @@ function differs(change: Change, dated: boolean): boolean {
 }
 
 /** The same change again. A folder's time moves with everything done in it. */
-function isRepeat(old: Change, change: Change): boolean {
+function isRepeat(old: Change, change: Change, dated: boolean): boolean {
   const gist = ({ after, open, twin }: Change) => ({
     ...after,
     open,
     twin,
-    ...(isFolder(after) && !old.before && { size: 0, mtime: 0 }),
+    ...(isFolder(after) && !dated && { size: 0, mtime: 0 }),
   });
   if (!Bun.deepEquals(gist(old), gist(change))) return false;
   old.after = change.after;

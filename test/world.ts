@@ -7,7 +7,7 @@ import { serveScript } from "../scripts/endpoint.ts";
 
 export const ROOT = join(import.meta.dir, "..");
 export const BIN = join(ROOT, "dist/glovebox");
-/** Set by scripts/engine-matrix: "snapshot" or "rootless". */
+/** Set by scripts/engine-matrix: "snapshot", "fuse" or "rootless". */
 export const { ENGINE } = process.env;
 export const isRoot = process.getuid() === 0;
 

@@ -97,7 +97,8 @@ export class Scanner {
   /** Whether a file has changed since it was reported. If so, it is reported again. */
   hasMovedOn(path: string): boolean {
     const [then, now] = [this.#reported.get(path), view(path)];
-    if (then && now && stampOf(then) === stampOf(now)) return false;
+    // Over FUSE, a copied-up file gets another inode number whenever the kernel has forgotten it.
+    if (then && now && then.ctimeMs === now.ctimeMs && then.size === now.size) return false;
     this.#soil(path, undefined, false);
     return true;
   }

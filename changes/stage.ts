@@ -127,7 +127,11 @@ export class Stage {
     for (const { path, before, after, from } of steps.toReversed()) {
       const [now, source] = [look(path), from && look(from.path)];
       if (before && isFolder(before) && isFolder(now)) this.#stamp(path, before);
-      if (from?.entry.kind === "file" && source?.ino === from.entry.ino && sameTime(source, after))
+      if (
+        from?.entry.kind === "file" &&
+        source?.ino === from.entry.ino &&
+        (sameTime(source, after) || sameTime(source, from.entry))
+      )
         this.#stamp(from.path, from.entry);
     }
     return whole;

@@ -14,7 +14,7 @@ const killedAt = (n) => ({
 test("SIGKILL at each stage of an apply, and of the recovery, leaves each file whole and the set finished or reversed", async () => {
   const w = world(FILES);
   const before = w.tree();
-  await w.run([`$ ${COMMAND}`], ["--scratch"]);
+  await w.run([`$ ${COMMAND}; touch -d 2001-01-01 mode`], ["--scratch"]);
   w.sh(`cp -a ${w.state} ../saved`);
   await w.cli("apply", "--yes");
   const after = w.tree();

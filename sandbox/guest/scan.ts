@@ -1,6 +1,6 @@
 // Finds what changed in the view. The upper layer says where to look, so the cost follows the change.
 import { closeSync, openSync, readlinkSync, type Stats, statSync, utimesSync } from "node:fs";
-import { hasTreeName, join, list, parentOf, raw, stat, TREE_MARKERS } from "./paths.ts";
+import { errorCode, hasTreeName, join, list, parentOf, raw, stat, TREE_MARKERS } from "./paths.ts";
 import { openForWriting, processes } from "./processes.ts";
 import { BASE, type Report, type Shape, UPPER, VIEW } from "./protocol.ts";
 
@@ -21,8 +21,17 @@ interface Mark {
 }
 
 const view = (path: string) => stat(`${VIEW}/${path}`);
-const base = (path: string) => stat(`${BASE}/${path}`);
+const base = (path: string) => readBase(stat, path);
 const stampOf = (stats: Stats): string => `${stats.ino} ${stats.ctimeMs} ${stats.mtimeMs} ${stats.size} ${stats.mode}`;
+
+/** Over FUSE, what an apply has removed from under the base is "stale" rather than absent. */
+function readBase<T>(read: (path: string) => T, path: string): T | undefined {
+  try {
+    return read(`${BASE}/${path}`);
+  } catch (error) {
+    if (errorCode(error) !== "ESTALE") throw error;
+  }
+}
 
 /** A file that was only moved or touched leaves its data in the lower layer. Opening it to write copies that up. */
 function copyUp(path: string): boolean {
@@ -205,7 +214,7 @@ export class Scanner {
   /** Marks what is missing from a folder's listing and, in a moved folder, everything that came along. */
   #imply(folder: string, inBase: boolean, moved: boolean | undefined, uppers: Set<string>, marks: Map<string, Mark>) {
     const names = new Set(list(`${VIEW}/${folder}`));
-    for (const name of inBase ? list(`${BASE}/${folder}`) : []) {
+    for (const name of (inBase && readBase(list, folder)) || []) {
       if (!names.has(name)) marks.set(join(folder, name), { stamp: "", kind: "gone" });
     }
     for (const name of moved ? names.difference(uppers) : []) {

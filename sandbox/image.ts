@@ -60,9 +60,9 @@ export async function ensureImage(
     throw fail(error.message);
   });
   // An abort may come after the reading has stopped.
-  log.on("error", () => {});
+  const lines = createInterface({ input: log }).on("error", () => {});
   let said = "";
-  for await (const line of createInterface({ input: log })) {
+  for await (const line of lines) {
     const { stream = "", status = "", error } = JSON.parse(line || "{}");
     if (error) throw fail(/non-zero code|exit status/.test(error) ? said : error);
     const text = plain(stream || status)

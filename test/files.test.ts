@@ -437,9 +437,10 @@ test("20 tasks at once finish with their own patches, and leave nothing behind",
   const runs = await Promise.all(
     Array.from({ length: 20 }, (_, n) => w.run([`$ echo task${n} >a`], ["--scratch", "--json"])),
   );
-  for (const [n, { code, stdout, pid }] of runs.entries()) {
+  expect(runs.flatMap(({ code, stderr }) => (code ? stderr : []))).toEqual([]);
+  for (const [n, { stdout, pid }] of runs.entries()) {
     const patch = await w.cli("diff", JSON.parse(stdout.trimEnd().split("\n").at(-1)).conversation);
-    expect([code, patch.stdout.endsWith(`-0\n+task${n}\n`), await leftovers(pid)]).toEqual([0, true, []]);
+    expect([patch.stdout.endsWith(`-0\n+task${n}\n`), await leftovers(pid)]).toEqual([true, []]);
   }
 });
 

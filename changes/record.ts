@@ -184,8 +184,8 @@ function findMoves({ project, waiting }: Workspace, fresh: Change[]): void {
       project.hash(path, before);
   }
   const keys = [
-    (path: string, entry?: Entry) => `${entry?.hash} ${entry?.mtime} ${nameOf(path)}`,
-    (_: string, entry?: Entry) => `${entry?.hash} ${entry?.mtime}`,
+    (path: string, entry?: Entry) => `${entry?.hash} ${entry?.mtime.toFixed()} ${nameOf(path)}`,
+    (_: string, entry?: Entry) => `${entry?.hash} ${entry?.mtime.toFixed()}`,
     (_: string, entry?: Entry) => entry?.size && entry.hash,
   ];
   for (const key of keys) {

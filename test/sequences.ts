@@ -19,6 +19,7 @@ const OPERATIONS = [
   (p, _, n) => `echo ${n} >t; mv -T t ${p}`,
   (p, _, n) => `printf '\\0\\377${n}' >${p}$'\\n\\377'`,
   (p, _, n) => `echo ${n} >>${p} && touch -d @${1e9 + n} ${p}`,
+  (p) => `test -f ${p} && touch ${p}`,
   (p) => `mkdir -p ${p}`,
   (p) => `rm -rf ${p}`,
   (p) => `rm -rf ${p}; mkdir ${p}`,
@@ -40,7 +41,7 @@ export const sequence = fc.record({
     }),
     { minLength: 1, maxLength: 4 },
   ),
-  rival: fc.option(path, { freq: 2 }).map((path) => (path?.length === 3 ? path : null)),
+  contested: fc.nat(5).map((n) => n === 0),
   last: fc.constantFrom("yes", "yes", "no"),
   undo: fc.boolean(),
   dropCaches: fc.nat(7).map((n) => n === 0),
@@ -69,6 +70,8 @@ export function player() {
     return output;
   }
   const project = () => w.sh(LIST);
+  // Only old times are compared, since the copy is written a moment later than the view.
+  const backdate = (file) => fs.lutimesSync(file, 1e9, 1e9 + ++unique + 0.123456);
   const dropCaches = (wanted) =>
     wanted && isRoot && ++counts.cacheDrops && fs.writeFileSync("/proc/sys/vm/drop_caches", "2");
 
@@ -88,13 +91,17 @@ export function player() {
         fs.mkdirSync(`${at}/c`);
       }
       if (kind === "move") fs.renameSync(at, w.at("c"));
+      else if (kind !== "remove")
+        for (const file of kind === "folder" ? [`${at}/a`, `${at}/b/c`] : [at]) backdate(file);
       return text;
     } catch {
       // The path is not there, or is of another kind.
     }
   }
 
-  async function play({ edits, steps, rival, last, undo, dropCaches: drop }) {
+  async function play({ edits, steps, contested, last, undo, dropCaches: drop }) {
+    // The user edits the very path that the last command starts with.
+    const rival = contested && steps.at(-1).operations[0][1];
     for (const [kind, path] of edits) editOnHost(kind, path);
     const original = project();
     let [view, failure, rivalText] = [original, undefined, undefined];

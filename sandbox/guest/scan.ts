@@ -34,9 +34,12 @@ function readBase<T>(read: (path: string) => T, path: string): T | undefined {
 }
 
 /** A file that was only moved or touched leaves its data in the lower layer. Opening it to write copies that up. */
-function copyUp(path: string): boolean {
+function copyUp(path: string, { atimeMs, mtimeMs }: Stats): boolean {
+  const file = raw(`${VIEW}/${path}`);
   try {
-    closeSync(openSync(raw(`${VIEW}/${path}`), "r+"));
+    closeSync(openSync(file, "r+"));
+    // The kernel stamps that copy with the present time.
+    if (statSync(file).mtimeMs !== mtimeMs) utimesSync(file, atimeMs / 1000, mtimeMs / 1000);
     return true;
   } catch {
     // It is running, or has just gone.
@@ -175,7 +178,7 @@ export class Scanner {
     // Without data a file has no blocks, or one for its xattrs, which makes a small one look whole.
     const hollow = found.isFile() && found.size > 0 && found.blocks <= 8;
     // A large one is left so, at the price of a restart once it is applied, unless that would stop a job.
-    const copied = hollow && (found.size <= SMALL || processes().size > 0) && copyUp(path);
+    const copied = hollow && (found.size <= SMALL || processes().size > 0) && copyUp(path, found);
     const upper = (copied && stat(`${UPPER}/${path}`)) || found;
     this.#newest = Math.max(this.#newest, upper.ctimeMs);
     return {

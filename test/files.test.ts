@@ -10,7 +10,7 @@ test("after a yes, the project is what the command made", async () => {
     { keep: "k", gone: "g", x: "x", y: "y", "dir/in": "i", file: "f", run: "r", dated: "d", touched: "t", same: "s" },
     { name: "a b,c:d\\é" },
   );
-  w.sh("touch -d 2015-01-01 touched same");
+  w.sh("touch -d 2015-01-01 touched same x run");
   const before = w.tree();
   const command = `rm gone; mv x t; mv y x; mv t y; rm -r dir; echo now >dir; rm file; mkdir -p file/empty; chmod 4755 run
     printf '\\0\\377' >$'new\\n\\377-'; ln -s keep link; ln keep hard; mkfifo pipe; touch -d '2001-02-03 04:05:06' dated file/empty
@@ -42,7 +42,7 @@ test("after a yes, the project is what the command made", async () => {
   expect(["dated", "file/empty"].map((path) => stat(w, path).mtime.toISOString())).toEqual(
     Array(2).fill("2001-02-03T04:05:06.000Z"),
   );
-  expect([stat(w, "touched").mtime.getFullYear() > 2015, stat(w, "same").mtime.getFullYear()]).toEqual([true, 2015]);
+  expect(["touched", "same", "y", "run"].filter((path) => stat(w, path).mtime.getFullYear() === 2015)).toEqual(["same", "y", "run"]);
   expect((await w.cli("undo", "--yes")).code).toBe(0);
   expect(w.tree()).toEqual(before);
 });
@@ -437,7 +437,7 @@ test("20 tasks at once finish with their own patches, and leave nothing behind",
   const runs = await Promise.all(
     Array.from({ length: 20 }, (_, n) => w.run([`$ echo task${n} >a`], ["--scratch", "--json"])),
   );
-  expect(runs.flatMap(({ code, stderr }) => (code ? stderr : []))).toEqual([]);
+  expect(runs.flatMap(({ code, stdout }) => (code ? stdout : []))).toEqual([]);
   for (const [n, { stdout, pid }] of runs.entries()) {
     const patch = await w.cli("diff", JSON.parse(stdout.trimEnd().split("\n").at(-1)).conversation);
     expect([patch.stdout.endsWith(`-0\n+task${n}\n`), await leftovers(pid)]).toEqual([true, []]);

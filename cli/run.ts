@@ -50,6 +50,18 @@ async function conversationToResume(args: Args, project: Project, terminal: Term
   return picked.id;
 }
 
+/** Scripts read the last line, and a sandbox that is still starting may have more to say after the result. */
+function endingWithResult({ emit, ask }: Frontend): Frontend {
+  let over = false;
+  return {
+    ask,
+    emit(event) {
+      if (!over) emit(event);
+      over ||= event.type === "result";
+    },
+  };
+}
+
 export async function run(
   args: Args,
   project: Project,
@@ -74,7 +86,7 @@ export async function run(
   const interrupts = new Interrupts(terminal);
   const open = (id?: string) => new Session(project, settings, endpoint, frontend, id);
   if (interactive) return (await import("./chat.ts")).chat(open, id, terminal, interrupts);
-  const session = open(id);
+  const session = new Session(project, settings, endpoint, endingWithResult(frontend), id);
   try {
     const task = { text, input: args.task ? input : undefined, last: true };
     const { exitCode } = await interrupts.during((signal) => session.task(task, signal));

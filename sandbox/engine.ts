@@ -7,6 +7,8 @@ import { messageOf } from "../errors.ts";
 import { readText } from "../state.ts";
 import { unlessAbsent } from "./guest/paths.ts";
 
+const PATIENCE_SECONDS = 45;
+
 export interface Engine {
   address: string;
   /** Only an engine behind a local socket can have the user's own folder. */
@@ -106,8 +108,9 @@ export async function connect(engine: Engine): Promise<Docker> {
   const docker = new Client(options);
   // dockerode takes a signal here, though its types do not say so.
   const ping = docker.ping as (options: object) => Promise<unknown>;
-  await ping.call(docker, { abortSignal: AbortSignal.timeout(20_000) }).catch((error) => {
-    throw unreachable(engine, messageOf(error).trim());
+  const abortSignal = AbortSignal.timeout(PATIENCE_SECONDS * 1000);
+  await ping.call(docker, { abortSignal }).catch((error) => {
+    throw unreachable(engine, abortSignal.aborted ? `nothing came in ${PATIENCE_SECONDS} s` : messageOf(error).trim());
   });
   return docker;
 }

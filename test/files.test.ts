@@ -42,7 +42,11 @@ test("after a yes, the project is what the command made", async () => {
   expect(["dated", "file/empty"].map((path) => stat(w, path).mtime.toISOString())).toEqual(
     Array(2).fill("2001-02-03T04:05:06.000Z"),
   );
-  expect(["touched", "same", "y", "run"].filter((path) => stat(w, path).mtime.getFullYear() === 2015)).toEqual(["same", "y", "run"]);
+  expect(["touched", "same", "y", "run"].filter((path) => stat(w, path).mtime.getFullYear() === 2015)).toEqual([
+    "same",
+    "y",
+    "run",
+  ]);
   expect((await w.cli("undo", "--yes")).code).toBe(0);
   expect(w.tree()).toEqual(before);
 });

@@ -70,6 +70,14 @@ export class PathMap<T> {
     return [...(this.#folders.get(folder)?.keys() ?? [])];
   }
 
+  *paths(): Generator<string> {
+    for (const folder of this.#folders.values()) yield* folder.keys();
+  }
+
+  all(): T[] {
+    return [...this.#folders.values()].flatMap((folder) => [...folder.values()]);
+  }
+
   *entries(): Generator<[string, T]> {
     for (const folder of this.#folders.values()) yield* folder;
   }

@@ -84,7 +84,7 @@ export async function undo(
 ): Promise<Outcome | undefined> {
   const last = lastTask(project, conversation);
   if (!last) return;
-  const chosen = Array.from(last.changes.entries(), ([, change]) => change);
+  const chosen = last.changes.all();
   const outcome = await offer(project, frontend, { all: last.changes, chosen, yes });
   const nothingToAsk = outcome.held.size + outcome.done.length + outcome.spared.length === chosen.length;
   if (outcome.answer?.choice !== "yes" && !nothingToAsk) return outcome;

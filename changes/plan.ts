@@ -27,13 +27,7 @@ export interface Plan {
 
 /** What must be applied with each change: a new file needs its folder, and a move has two ends. */
 function needsOf(all: PathMap<Change>): (change: Change) => Change[] {
-  const moves = Map.groupBy(
-    all
-      .entries()
-      .map(([, change]) => change)
-      .filter(isMove),
-    ({ from }) => from?.path,
-  );
+  const moves = Map.groupBy(all.all().filter(isMove), ({ from }) => from?.path);
   return (change) => {
     const parent = all.get(parentOf(change.path));
     const paths = [

@@ -13,7 +13,7 @@ interface Folder {
 
 export class Survey {
   entries = new PathMap<Entry>();
-  /** Kept out of the view, and never written. */
+  /** Kept out of the view, and never written. The first survey fills it as it goes, shallowest first. */
   hidden = new Map<string, Hidden>();
   /** Folders with a tree's name that hold tracked files, and so count as any other. */
   ordinary: string[] = [];
@@ -36,7 +36,7 @@ export class Survey {
     const { project, hiding, entries: known } = this;
     const edits = new Map<string, Entry | undefined>();
     const entries = new PathMap<Entry>();
-    const hidden = new Map<string, Hidden>();
+    const hidden = this.#taken ? new Map<string, Hidden>() : this.hidden;
     hiding.refresh();
     this.ordinary = [];
     this.#folders = [{ path: "", secret: false, ctime: project.entry("")?.ctime }];

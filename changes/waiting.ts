@@ -17,10 +17,6 @@ export class Waiting extends PathMap<Change> {
     for (const change of load<{ changes: Change[] }>(this.#file)?.changes ?? []) this.set(change.path, change);
   }
 
-  all(): Change[] {
-    return Array.from(this.entries(), ([, change]) => change);
-  }
-
   save(): void {
     if (this.size) save(this.#file, { changes: this.all().map((change) => ({ ...change, open: undefined })) });
     else rmSync(this.#file, { force: true });

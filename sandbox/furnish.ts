@@ -1,15 +1,14 @@
 // What a new container gets besides the view: an environment, the user's git identity, and piped input.
-import { openSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import type { Project } from "../changes/project.ts";
 import { configFolder, readText } from "../state.ts";
 import { fromText, toText } from "./guest/paths.ts";
-import { type Item, PROXY_PORT, SCRATCH, VIEW } from "./guest/protocol.ts";
-import type { Source } from "./guest/transfer.ts";
+import { PROXY_PORT, SCRATCH, VIEW } from "./guest/protocol.ts";
+import { fileItem, folderItem, type Parcel, textItem } from "./parcels.ts";
 
 export const INPUT = `${SCRATCH}/input`;
-export type Parcel = Item & { source?: Source };
 
 const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
@@ -41,31 +40,7 @@ export function firstState(project: Project, passed: Record<string, string>): st
   );
 }
 
-export const folderItem = (path: string): Parcel => ({
-  path,
-  shape: { kind: "folder", mode: 0o755, size: 0, mtime: Date.now() },
-});
-
-export function textItem(path: string, text: string): Parcel {
-  const bytes = Buffer.from(text);
-  return {
-    path,
-    shape: { kind: "file", mode: 0o644, size: bytes.length, mtime: Date.now() },
-    source: { size: bytes.length, open: () => bytes },
-  };
-}
-
-export function fileItem(path: string, file: string): Parcel {
-  const { size, mtimeMs } = statSync(file);
-  return {
-    path,
-    shape: { kind: "file", mode: 0o644, size, mtime: mtimeMs },
-    source: { size, open: () => openSync(file, "r") },
-  };
-}
-
-/** Items for the container's root. */
-export function gitSettings(project: Project): Parcel[] {
+function gitSettings(project: Project): Parcel[] {
   const settings = new Map(
     toText(project.git(["config", "--null", "--get-regexp", "^user\\.(name|email)$"]))
       .split("\0")
@@ -82,4 +57,10 @@ export function gitSettings(project: Project): Parcel[] {
     gitconfig: `[user]\n${identity.join("\n")}\n[safe]\ndirectory = *\n[core]\nexcludesFile = ${SCRATCH}/gitignore\n[gc]\nauto = 0\n[maintenance]\nauto = false\n`,
   };
   return Object.entries(files).map(([name, text]) => textItem(`${SCRATCH}/${name}`, text));
+}
+
+/** For the container's root. `folder` is the conversation's. */
+export function furnishings(project: Project, folder: string): Parcel[] {
+  const input = join(folder, "input");
+  return [folderItem(SCRATCH), ...gitSettings(project), ...(existsSync(input) ? [fileItem(INPUT, input)] : [])];
 }

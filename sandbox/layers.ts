@@ -3,20 +3,20 @@ import { byPath, isFolder } from "../changes/change.ts";
 import { isGitConfig, withoutCredentials } from "../changes/git.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { count, size } from "../text.ts";
-import { type Parcel, textItem } from "./furnish.ts";
 import { ancestors, parentOf, toText } from "./guest/paths.ts";
 import { MASK, SNAPSHOT } from "./guest/protocol.ts";
 import type { Guest } from "./link.ts";
+import { type Parcel, textItem } from "./parcels.ts";
 
 const SNAPSHOT_LIMIT = 2 * 2 ** 30;
 
-/** Empties the upper layer but for the sandbox's trees, and hides what must be hidden. */
-export async function resetLayers(guest: Guest, workspace: Workspace): Promise<void> {
-  const { project, survey, trees } = workspace;
+/** Empties the upper layer but for the sandbox's trees, and masks `hide`. */
+export async function resetLayers(guest: Guest, workspace: Workspace, hide: string[]): Promise<void> {
+  const { project, trees } = workspace;
   for (const tree of trees) {
     if (!workspace.isReachable(tree)) trees.delete(tree);
   }
-  const [keep, hide] = [[...trees], [...survey.hidden.keys()]];
+  const keep = [...trees];
   const folders = new Set([...keep, ...hide].flatMap(ancestors));
   const modes = [...folders].map((path): [string, number] => [
     path,

@@ -4,8 +4,9 @@ import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
 import * as z from "zod/mini";
 import { Channel, type Line } from "./guest/channel.ts";
-import type { Calls, Item } from "./guest/protocol.ts";
-import { contents, type Source } from "./guest/transfer.ts";
+import type { Calls } from "./guest/protocol.ts";
+import { contents } from "./guest/transfer.ts";
+import type { Parcel } from "./parcels.ts";
 
 /** For a call that only a wedged guest is slow to answer. */
 const PATIENCE_MS = 120_000;
@@ -128,7 +129,7 @@ export class Guest {
     return work.finally(() => clearInterval(timer));
   }
 
-  async put(root: string, items: (Item & { source?: Source })[]): Promise<void> {
+  async put(root: string, items: Parcel[]): Promise<void> {
     const sources = items.flatMap(({ shape, source }) =>
       shape?.kind === "file" && source ? { ...source, size: shape.size } : [],
     );

@@ -5,9 +5,9 @@ import { byPath } from "../changes/change.ts";
 import { withoutCredentials } from "../changes/git.ts";
 import type { Project } from "../changes/project.ts";
 import { readText } from "../state.ts";
-import { fileItem, folderItem, type Parcel, textItem } from "./furnish.ts";
-import { fromText } from "./guest/paths.ts";
+import { fromText, within } from "./guest/paths.ts";
 import { VIEW } from "./guest/protocol.ts";
+import { fileItem, folderItem, type Parcel, textItem } from "./parcels.ts";
 
 export interface OutsideGit {
   folder: string;
@@ -26,10 +26,10 @@ export function findOutsideGit(project: Project): OutsideGit | undefined {
     readText(join(own, "gitdir"))
       ?.trim()
       .replace(/\/\.git$/, "") ?? worktree;
-  const isInside = (path: string, outer: string) => `${path}/`.startsWith(`${outer}/`);
-  if (!back || resolve(own, back) !== project.root || !isInside(own, folder) || isInside(own, project.root)) return;
+
+  if (!back || resolve(own, back) !== project.root || !within(own, folder) || within(own, project.root)) return;
   const target = resolve(VIEW, named, relative(own, folder));
-  return isInside(target, VIEW) ? undefined : { folder, target };
+  return within(target, VIEW) ? undefined : { folder, target };
 }
 
 export function gitItems({ folder }: OutsideGit, withObjects: boolean): Parcel[] {

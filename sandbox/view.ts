@@ -1,25 +1,21 @@
 // Keeps a container running whose /workspace equals the project plus the waiting changes.
-import { existsSync } from "node:fs";
-import { join } from "node:path";
 import type Docker from "dockerode";
-import { byPath } from "../changes/change.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { messageOf } from "../errors.ts";
 import { brief } from "../text.ts";
 import { Container, type Limits, type Mounting, removeLeftovers } from "./container.ts";
 import { connect, type Engine } from "./engine.ts";
-import { fileItem, folderItem, gitSettings, INPUT, type Parcel } from "./furnish.ts";
+import { furnishings } from "./furnish.ts";
 import type { Line } from "./guest/channel.ts";
 import { list } from "./guest/paths.ts";
-import { GIT, SCRATCH, VIEW } from "./guest/protocol.ts";
+import { GIT } from "./guest/protocol.ts";
 import { ensureImage, type ImageSettings } from "./image.ts";
 import { checkSnapshotSize, resetLayers, upload } from "./layers.ts";
 import type { Guest } from "./link.ts";
 import { findOutsideGit, gitItems, type OutsideGit } from "./outside-git.ts";
 import { omissions, probe } from "./probe.ts";
+import { isWorthAReset, writeThrough } from "./write-through.ts";
 
-/** Above this, emptying the upper layer is quicker than writing through the view. */
-const WORTH_A_RESET = { paths: 2000, bytes: 2 ** 26 };
 /** Before a command, the project is checked for edits and for new secrets, with at most these shares of the time. */
 const SHARE = { edits: 1 / 50, secrets: 1 / 25 };
 /** In a project of up to this many paths, the check for secrets is always made. */
@@ -50,6 +46,8 @@ export class View {
   #image = "";
   #git?: OutsideGit;
   #uploaded = false;
+  /** A new container starts while the project is surveyed, and nothing looks into its view until both are done. */
+  #surveyed?: Promise<void>;
   readonly #next = { edits: 0, secrets: 0 };
   #hiddenNote = "";
   #leftovers?: Promise<void>;
@@ -86,10 +84,10 @@ export class View {
     if (guest && workspace.staleHasChanged()) await this.survey(true);
     if (!guest) await this.#open();
     else if (guest.closed || this.ruined) await this.#recover(guest);
-    else if (workspace.remount === "hard" || (!this.busy && (workspace.remount || this.#staleIsLarge())))
+    else if (workspace.remount === "hard" || (!this.busy && (workspace.remount || isWorthAReset(workspace))))
       await this.#reset();
     // The kernel cannot always remove a folder that went from under it.
-    else if (workspace.stale.size) await this.#write(guest, workspace.stale).catch(() => this.#reset());
+    else if (workspace.stale.size) await writeThrough(guest, workspace, workspace.stale).catch(() => this.#reset());
     return this.guest as Guest;
   }
 
@@ -99,9 +97,8 @@ export class View {
 
   async #open(): Promise<void> {
     const { workspace, settings, engine } = this;
-    // The survey is needed only once the container is about to start.
-    const surveyed = this.survey(!!this.guest);
-    surveyed.catch(() => {});
+    this.#surveyed = this.survey(!!this.guest);
+    this.#surveyed.catch(() => {});
     this.#docker ??= await connect(engine);
     const docker = this.#docker;
     this.#image ||= await ensureImage(docker, settings, this.hooks.progress, this.closing.signal);
@@ -114,24 +111,22 @@ export class View {
     const local = engine.socket && !workspace.project.empty && list(workspace.project.at("")).length > 0;
     const places = local ? [workspace.project.root, undefined] : [undefined];
     const ways = places.flatMap((project) => [false, true].map((rootless) => ({ project, rootless })));
-    this.mounting = await this.#firstThatWorks(this.#container, this.mounting ? [this.mounting] : ways, surveyed);
+    this.mounting = await this.#firstThatWorks(this.#container, this.mounting ? [this.mounting] : ways);
     this.#leftovers ??= removeLeftovers(docker).catch(() => {});
     if (await this.#container.limitsMemory()) return;
     this.hooks.warn("This engine cannot limit the sandbox's memory or CPUs. Rootless, that needs cgroup v2.");
   }
 
-  async #firstThatWorks(container: Container, ways: Mounting[], surveyed: Promise<void>): Promise<Mounting> {
+  async #firstThatWorks(container: Container, ways: Mounting[]): Promise<Mounting> {
     const failures = new Set<string>();
     for (const way of ways) {
-      const created = container.create(way, this.#git);
-      await Promise.allSettled([created, surveyed]);
-      await surveyed;
-      if (!way.project) checkSnapshotSize(this.workspace);
+      if (!way.project) await this.#surveyed?.then(() => checkSnapshotSize(this.workspace));
       try {
-        await created;
+        await container.create(way, this.#git);
         await this.#start(way, way === ways[0]);
         return way;
       } catch (error) {
+        await this.#surveyed;
         // Where the project itself is not to be had, that is expected, and says nothing of the cause.
         if (!way.project || ways.length === 1) failures.add(brief(messageOf(error), 300));
       }
@@ -144,31 +139,22 @@ export class View {
     const { workspace, hooks } = this;
     const { project, survey, waiting } = workspace;
     const container = this.#container as Container;
-    const unsent = () => (this.#uploaded ? workspace.drifted : survey.entries.entries().map(([path]) => path));
-    const outdated = way.project ? [] : [...unsent()];
-    if (!pristine || survey.hidden.size || outdated.length || this.#git) {
-      await container.withLayers(async (guest) => {
-        await resetLayers(guest, workspace);
-        if (outdated.length) await upload(guest, workspace, outdated, hooks.progress);
-        if (this.#git) await guest.put(GIT, gitItems(this.#git, !way.project));
-        this.#uploaded ||= !way.project;
-        // A file that the user saved during the upload may have arrived torn.
-        if (outdated.length) this.#next.edits = 0;
-      });
-    }
+    const masked = new Set(survey.hidden.keys());
+    await this.#prepareLayers(container, way, pristine, [...masked]);
     const guest = await container.start(hooks.proxy);
     try {
+      await this.#surveyed;
+      if (!masked.isSupersetOf(survey.hidden)) {
+        guest.close("the survey found more to hide");
+        await container.stop();
+        return await this.#start(way, false);
+      }
       await probe(guest, workspace, way, !!this.mounting, this.settings.disk);
-      const input = join(waiting.folder, "input");
-      await guest.put("", [
-        folderItem(SCRATCH),
-        ...gitSettings(project),
-        ...(existsSync(input) ? [fileItem(INPUT, input)] : []),
-      ]);
+      await guest.put("", furnishings(project, waiting.folder));
       Object.assign(workspace, { remount: undefined, borrows: false });
       workspace.drifted.clear();
       workspace.stale.clear();
-      await this.#write(guest, new Map(waiting.all().map(({ path }) => [path, false])));
+      await writeThrough(guest, workspace, new Map(waiting.all().map(({ path }) => [path, false])));
     } catch (error) {
       guest.close("it was not usable");
       throw error;
@@ -177,6 +163,21 @@ export class View {
     const notes = omissions(workspace, way, !!this.#git);
     if (notes.join() !== this.#hiddenNote) for (const [note, both] of notes) hooks.tell(note, both);
     this.#hiddenNote = notes.join();
+  }
+
+  async #prepareLayers(container: Container, way: Mounting, pristine: boolean, hide: string[]): Promise<void> {
+    const { workspace } = this;
+    const unsent = this.#uploaded ? workspace.drifted : workspace.survey.entries.paths();
+    const outdated = way.project ? [] : [...unsent];
+    if (pristine && !hide.length && !outdated.length && !this.#git) return;
+    await container.withLayers(async (guest) => {
+      await resetLayers(guest, workspace, hide);
+      if (outdated.length) await upload(guest, workspace, outdated, this.hooks.progress);
+      if (this.#git) await guest.put(GIT, gitItems(this.#git, !way.project));
+    });
+    this.#uploaded ||= !way.project;
+    // A file that the user saved during the upload may have arrived torn.
+    if (outdated.length) this.#next.edits = 0;
   }
 
   async #reset(): Promise<void> {
@@ -216,26 +217,5 @@ export class View {
       `The sandbox was lost (${cause}) and has been ${fate}. /workspace has the project and the waiting changes.`,
       true,
     );
-  }
-
-  #staleIsLarge(): boolean {
-    const { stale } = this.workspace;
-    const bytes = stale.keys().reduce((sum, path) => sum + (this.workspace.shown(path)?.size ?? 0), 0);
-    return stale.size > WORTH_A_RESET.paths || bytes > WORTH_A_RESET.bytes;
-  }
-
-  /** Makes the view right at some paths by writing through it. */
-  async #write(guest: Guest, paths: Map<string, boolean>): Promise<void> {
-    const { workspace } = this;
-    const items: Parcel[] = [];
-    for (const [path, fresh] of paths) {
-      // A folder that is made anew needs all its contents again.
-      if (fresh) for (const child of workspace.children(path)) paths.set(child, true);
-      const shape = workspace.shown(path);
-      if (shape?.kind === "tree" || !workspace.isReachable(path)) continue;
-      items.push({ path, shape, fresh, source: shape?.kind === "file" ? workspace.source(path) : undefined });
-    }
-    if (items.length) await guest.put(VIEW, items.sort(byPath));
-    paths.clear();
   }
 }

@@ -20,20 +20,32 @@ function empty(folder: string, but?: string): void {
 /** Items come with each folder before what it holds. */
 export async function put(root: string, items: Item[], bytes: Readable): Promise<void> {
   const take = splitter(bytes);
+  const now = Date.now() / 1000;
+  const made = new Set<string>();
   for (const { path, shape, fresh } of items) {
     const full = `${root}/${path}`;
     const stays = shape?.kind === "folder" && !fresh && stat(full)?.isDirectory();
-    if (!stays) remove(full);
+    if (!stays && !made.has(parentOf(path))) remove(full);
     if (shape?.kind === "link") fs.symlinkSync(raw(shape.target ?? ""), raw(full));
-    if (shape?.kind === "folder" && !stays) fs.mkdirSync(raw(full), { recursive: true });
+    if (shape?.kind === "folder" && !stays) {
+      fs.mkdirSync(raw(full), { recursive: true });
+      made.add(path);
+    }
     if (shape?.kind !== "file") continue;
     const fd = fs.openSync(raw(full), "wx");
-    await take(shape.size, (part) => fs.writeFileSync(fd, part)).finally(() => fs.closeSync(fd));
+    try {
+      await take(shape.size, (part) => fs.writeFileSync(fd, part));
+      fs.fchmodSync(fd, shape.mode);
+      fs.futimesSync(fd, now, shape.mtime / 1000);
+    } finally {
+      fs.closeSync(fd);
+    }
   }
+  // Filling a folder moves its time, so folders come last.
   for (const { path, shape } of items) {
-    if (!shape) continue;
+    if (!shape || shape.kind === "file") continue;
     if (shape.kind !== "link") fs.chmodSync(raw(`${root}/${path}`), shape.mode);
-    fs.lutimesSync(raw(`${root}/${path}`), Date.now() / 1000, shape.mtime / 1000);
+    fs.lutimesSync(raw(`${root}/${path}`), now, shape.mtime / 1000);
   }
 }
 

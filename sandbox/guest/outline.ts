@@ -4,23 +4,8 @@ const BUDGET = 6000;
 const FILES = 300;
 const MINOR =
   /^(local|parameter|variable|constant|property|field|member|enumerator|label|alias|package|namespace|unknown|anonMember)$/;
-const SKIPPED = [
-  "json",
-  "md",
-  "txt",
-  "lock",
-  "svg",
-  "yaml",
-  "yml",
-  "html",
-  "xml",
-  "css",
-  "csv",
-  "map",
-  "min.js",
-  "png",
-  "jpg",
-];
+const SKIPPED = "json,md,txt,lock,svg,yaml,yml,html,xml,css,csv,map,min.js,png,jpg";
+const DEFINES = String.raw`\b(class|def|fn|func|function|interface|type|struct|enum|trait|const|module)\s+(\([^)]*\)\s*)?\w*`;
 
 interface Tag {
   name: string;
@@ -48,9 +33,7 @@ const lines = (command: string[], input?: string): string[] =>
     .split("\n")
     .filter((line) => line);
 const rg = (...args: string[]): string[] =>
-  lines(["rg", "--max-filesize=1M", `--glob=!*.{${SKIPPED}}`, "--glob=!node_modules", ...args, "."]).map((path) =>
-    path.slice(2),
-  );
+  lines(["rg", "--max-filesize=1M", `--glob=!*.{${SKIPPED}}`, "--glob=!node_modules", ...args, "."]);
 
 const hits = (text: string): number => words.filter((word) => text.toLowerCase().includes(word)).length;
 const standing = (path: string): number =>
@@ -58,25 +41,24 @@ const standing = (path: string): number =>
 
 const files = new Map<string, number>();
 if (!words.length) for (const path of rg("--files")) files.set(path, standing(path));
+// One search finds every word, with the keyword before it where it is being defined.
+const pattern = `(${DEFINES})?(${words.toSorted((a, b) => b.length - a.length).join("|")})`;
+const found = (words.length ? rg("-io", "--null", "--max-count=500", "-e", pattern) : []).map(
+  (line) => line.split("\0") as [string, string?],
+);
 for (const word of words) {
-  const mentioning = rg("-liF", "-e", word);
+  const matches = found.filter(([, text]) => text?.toLowerCase().includes(word));
+  const mentioning = new Set(matches.map(([path]) => path));
   // A file that defines the word must not be crowded out by the many that use it.
-  const defining =
-    mentioning.length > FILES
-      ? rg(
-          "-li",
-          "-e",
-          `\\b(class|def|fn|func|function|interface|type|struct|enum|trait|const|module)\\s+(\\([^)]*\\)\\s*)?\\w*${word}`,
-        )
-      : [];
-  const rarity = 1 + 2 / Math.log2(mentioning.length + 2);
+  const defining = new Set(matches.filter(([, text = ""]) => /\s/.test(text)).map(([path]) => path));
+  const rarity = 1 + 2 / Math.log2(mentioning.size + 2);
   for (const path of [...mentioning, ...defining])
     files.set(path, (files.get(path) ?? standing(path) + hits(path)) + rarity);
 }
 const chosen = [...files]
   .sort((a, b) => b[1] - a[1] || (a[0] < b[0] ? -1 : 1))
   .slice(0, FILES)
-  .map(([path]) => `./${path}`);
+  .map(([path]) => path);
 const tags: Tag[] = chosen.length
   ? lines(
       ["ctags", "--options=NONE", "--output-format=json", "--fields=+nl", "--sort=no", "-L", "-"],

@@ -532,3 +532,16 @@ test("a folder's waiting mode is not asked about again when something happens in
   await screen.see("Apply?", "y");
   expect(await screen.exit()).toBe(0);
 });
+
+test("what is moved into a dependency folder stays in the sandbox once its removal is applied", async () => {
+  const w = world({ file: "1\n", "lib/deep/in": "2\n", "d/x": "", "node_modules/a/b/lib/old": "" });
+  const script = [
+    "$ rm -rf node_modules/a/b/lib; mkdir -p node_modules/a/b",
+    "$ sleep .1; mv file lib node_modules/a/b",
+    "$ mv d e",
+    "$ cd node_modules/a/b; ls; cat file lib/deep/in",
+  ];
+  const { results } = await w.run(script, ["--yes"]);
+  expect(results[3]).toStartWith("file\nlib\n1\n2\n[exit status 0]");
+  expect(["file", "lib", "e/x", "node_modules/a/b/lib/old"].map(w.has)).toEqual([false, false, true, true]);
+});

@@ -19,6 +19,7 @@ const OPERATIONS = [
   (p, _, n) => `echo ${n} >t; mv -T t ${p}`,
   (p, _, n) => `printf '\\0\\377${n}' >${p}$'\\n\\377'`,
   (p, _, n) => `echo ${n} >>${p} && touch -d @${1e9 + n} ${p}`,
+  (p, _, n) => `yes ${n} | head -c 1100000 >${p}`,
   (p) => `test -f ${p} && touch ${p}`,
   (p) => `mkdir -p ${p}`,
   (p) => `rm -rf ${p}`,
@@ -44,6 +45,7 @@ export const sequence = fc.record({
   contested: fc.nat(5).map((n) => n === 0),
   last: fc.constantFrom("yes", "yes", "no"),
   undo: fc.boolean(),
+  job: fc.nat(3).map((n) => n === 0),
   dropCaches: fc.nat(7).map((n) => n === 0),
 });
 
@@ -99,7 +101,7 @@ export function player() {
     }
   }
 
-  async function play({ edits, steps, contested, last, undo, dropCaches: drop }) {
+  async function play({ edits, steps, contested, last, undo, job, dropCaches: drop }) {
     // The user edits the very path that the last command starts with.
     const rival = contested && steps.at(-1).operations[0][1];
     for (const [kind, path] of edits) editOnHost(kind, path);
@@ -152,7 +154,9 @@ export function player() {
     session.sandbox.expectEdits();
     await session.sandbox.ready();
     dropCaches(drop);
-    expect(await box(LIST)).toBe(project());
+    // With a job running, the next sequence's edits and refusals are written through the view, not reset.
+    if (!job) await session.stopJobs();
+    expect(await box(`${job ? "sleep 999 &>/dev/null &" : ""} ${LIST}`)).toBe(project());
     expect(notices.filter((text) => /Nothing was applied|sandbox was lost/.test(text))).toEqual([]);
     session.history.add({ messages: [] });
     counts.sequences++;

@@ -1,11 +1,14 @@
 // Finds what changed in the view. The upper layer says where to look, so the cost follows the change.
-import { closeSync, openSync, readlinkSync, type Stats, statSync, utimesSync } from "node:fs";
+import { readlinkSync, type Stats, statSync, utimesSync } from "node:fs";
+import { copyUp, copyUpArrivals, mayBeHollow } from "./copy-up.ts";
 import { errorCode, hasTreeName, join, list, parentOf, raw, stat, TREE_MARKERS } from "./paths.ts";
 import { openForWriting, processes } from "./processes.ts";
 import { BASE, type Report, type Shape, UPPER, VIEW } from "./protocol.ts";
 
 /** Files up to this size are cheap enough to copy up, and to hand over while a job still writes them. */
 const SMALL = 2 ** 20;
+/** File times may lag the clock by this much. */
+const TICK_MS = 20;
 
 /** How a path differs from the lower layer. Paths without a mark are as they are there. */
 interface Mark {
@@ -33,20 +36,6 @@ function readBase<T>(read: (path: string) => T, path: string): T | undefined {
   }
 }
 
-/** A file that was only moved or touched leaves its data in the lower layer. Opening it to write copies that up. */
-function copyUp(path: string, { atimeMs, mtimeMs }: Stats): boolean {
-  const file = raw(`${VIEW}/${path}`);
-  try {
-    closeSync(openSync(file, "r+"));
-    // The kernel stamps that copy with the present time.
-    if (statSync(file).mtimeMs !== mtimeMs) utimesSync(file, atimeMs / 1000, mtimeMs / 1000);
-    return true;
-  } catch {
-    // It is running, or has just gone.
-    return false;
-  }
-}
-
 export class Scanner {
   #marks = new Map<string, Mark>();
   /** Paths to report, each with the mark that it had when last reported. */
@@ -54,6 +43,7 @@ export class Scanner {
   #open = new Set<string>();
   #reported = new Map<string, Stats>();
   #newest = 0;
+  #reportedAt = Date.now();
 
   /** `ordinary`: folders that look like trees, but hold files that git tracks. */
   constructor(private readonly ordinary: Set<string>) {}
@@ -82,6 +72,7 @@ export class Scanner {
 
   async report(all: boolean): Promise<{ reports: Report[]; borrows: boolean }> {
     this.look();
+    this.#secureTrees();
     await this.#passTick();
     const reports: Report[] = [];
     this.#reported = new Map();
@@ -128,9 +119,20 @@ export class Scanner {
     for (const name of list(`${VIEW}/${path}`)) this.#soil(join(path, name), undefined, true);
   }
 
+  /** Trees are not scanned, so a path that has left the project may be in one now. */
+  #secureTrees(): void {
+    const since = this.#reportedAt - TICK_MS;
+    this.#reportedAt = Date.now();
+    const trees = [...this.#marks].filter(([, { kind, borrows }]) => kind === "tree" && !borrows);
+    const hasLeft = (path: string) => base(path) && base(path)?.ino !== view(path)?.ino;
+    if (!trees.length || !this.#dirty.keys().some(hasLeft)) return;
+    const isMoved = (path: string, upper: Stats) => this.#isMoved(path, upper, !!base(path)?.isDirectory());
+    for (const [path] of trees) copyUpArrivals(path, since, isMoved);
+  }
+
   /** File times tick coarsely. Until the clock has passed the newest, a second write could leave the same stamp. */
   async #passTick(): Promise<void> {
-    for (let tries = 0; tries < 20 && Date.now() - this.#newest < 20; tries++) {
+    for (let tries = 0; tries < 20 && Date.now() - this.#newest < TICK_MS; tries++) {
       utimesSync(import.meta.dir, 0, 0);
       if (statSync(import.meta.dir).ctimeMs > this.#newest) return;
       await Bun.sleep(1);
@@ -153,9 +155,7 @@ export class Scanner {
     if (!mark) {
       const uppers = list(`${UPPER}/${path}`);
       const same = old?.ino === upper.ino && !above.renamed;
-      const borrows = same
-        ? old.borrows
-        : !!path && (this.#isMoved(path, upper, inBase, new Set(uppers)) ?? above.renamed);
+      const borrows = same ? old.borrows : !!path && (this.#isMoved(path, upper, inBase) ?? above.renamed);
       mark = { stamp, kind: "folder", ino: upper.ino, mtime: upper.mtimeMs, borrows };
       if (path && this.#isTree(path)) mark.kind = "tree";
       else Object.assign(mark, { uppers, implied: this.#imply(path, inBase, borrows, new Set(uppers), new Map()) });
@@ -175,8 +175,7 @@ export class Scanner {
   #leaf(path: string, found: Stats): Mark {
     const old = this.#marks.get(path);
     if (old?.stamp === stampOf(found)) return old;
-    // Without data a file has no blocks, or one for its xattrs, which makes a small one look whole.
-    const hollow = found.isFile() && found.size > 0 && found.blocks <= 8;
+    const hollow = mayBeHollow(found);
     // A large one is left so, at the price of a restart once it is applied, unless that would stop a job.
     const copied = hollow && (found.size <= SMALL || processes().size > 0) && copyUp(path, found);
     const upper = (copied && stat(`${UPPER}/${path}`)) || found;
@@ -194,14 +193,14 @@ export class Scanner {
    * A moved folder is an empty folder in the upper layer, and the xattr that says so cannot be read from here.
    * Gives nothing where the folder holds no lower file to tell by.
    */
-  #isMoved(path: string, upper: Stats, inBase: boolean, uppers: Set<string>): boolean | undefined {
+  #isMoved(path: string, upper: Stats, inBase: boolean): boolean | undefined {
     const stats = view(path);
     // The kernel gives a link count of 1 to every folder that has a lower part.
     if (!stats || stats.nlink > 1 || stats.ino === upper.ino) return false;
     if (!inBase) return true;
     // Folders keep their inode numbers only when all layers share a file system. Files always do.
     if (stats.ino === base(path)?.ino) return false;
-    const witness = this.#firstFile(path, uppers);
+    const witness = this.#firstFile(path, new Set(list(`${UPPER}/${path}`)));
     return witness ? view(witness)?.ino !== base(witness)?.ino : undefined;
   }
 

@@ -25,21 +25,24 @@ export interface Plan {
   spared: Change[];
 }
 
-/** What must be applied with each change: a new file needs its folder, and a move has two ends. */
-function needsOf(all: PathMap<Change>): (change: Change) => Change[] {
+/**
+ * The chosen changes and all that must be applied with them: a new file needs its folder, and a move has two ends.
+ * Each comes with the changes that need it.
+ */
+export function withNeeds(all: PathMap<Change>, chosen: Change[]): Map<Change, Change[]> {
   const moves = Map.groupBy(all.all().filter(isMove), ({ from }) => from?.path);
-  return (change) => {
+  const neededBy = new Map<Change, Change[]>(chosen.map((change) => [change, []]));
+  for (const change of neededBy.keys()) {
     const parent = all.get(parentOf(change.path));
-    const paths = [
-      ...(removesFolder(change) ? all.children(change.path) : []),
-      ...(change.from ? [change.from.path] : []),
-    ];
-    return [
-      ...(parent && change.after && makesFolder(parent) ? [parent] : []),
-      ...paths.flatMap((path) => all.get(path) ?? []),
+    const needs = [
+      parent && change.after && makesFolder(parent) ? parent : undefined,
+      change.from && all.get(change.from.path),
+      ...(removesFolder(change) ? all.children(change.path).map((path) => all.get(path)) : []),
       ...(moves.get(change.path) ?? []),
     ];
-  };
+    for (const needed of needs) if (needed) neededBy.getOrInsert(needed, []).push(change);
+  }
+  return neededBy;
 }
 
 const folded = (path: string): string => toText(path).normalize().toLowerCase();
@@ -59,16 +62,8 @@ export function plan(
   chosen: Change[],
   hold?: (change: Change) => string | undefined,
 ): Plan {
-  const needs = needsOf(all);
-  const set = new Set(chosen);
-  const neededBy = new Map<Change, Change[]>();
-  for (const change of set) {
-    for (const needed of needs(change)) {
-      set.add(needed);
-      neededBy.getOrInsert(needed, []).push(change);
-    }
-  }
-  const changes = [...set].sort(byPath);
+  const neededBy = withNeeds(all, chosen);
+  const changes = [...neededBy.keys()].sort(byPath);
   const look = project.looker();
   const found = new Map<string, Entry | undefined>();
   const { held, done, spared }: Omit<Plan, "ready"> = { held: new Map(), done: [], spared: [] };
@@ -114,9 +109,8 @@ export function plan(
   );
   for (const change of changes)
     if (torn.has(gitFolderOf(change.path) ?? "")) held.getOrInsert(change, `the repository ${EDITED}`);
-  for (const { path } of held.keys()) {
-    for (const other of neededBy.get(all.get(path) as Change) ?? [])
-      held.getOrInsert(other, `it goes with ${toText(path)}`);
+  for (const change of held.keys()) {
+    for (const other of neededBy.get(change) ?? []) held.getOrInsert(other, `it goes with ${toText(change.path)}`);
   }
 
   const asFound = (path: string, entry: Entry) => ({ ...entry, ...(found.get(path) ?? look(path)), kind: entry.kind });

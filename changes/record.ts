@@ -2,24 +2,15 @@
 // folder that glovebox knows, and contents are hashed here, as they are stored.
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { nameOf, parentOf, within } from "../sandbox/guest/paths.ts";
+import { parentOf } from "../sandbox/guest/paths.ts";
 import type { Report } from "../sandbox/guest/protocol.ts";
 import { splitter } from "../sandbox/guest/transfer.ts";
 import type { Guest } from "../sandbox/link.ts";
 import { privateFolder } from "../state.ts";
 import { size } from "../text.ts";
-import {
-  byPath,
-  type Change,
-  EDITED,
-  type Entry,
-  isFolder,
-  isMove,
-  makesFolder,
-  sameInode,
-  sameTime,
-} from "./change.ts";
+import { byPath, type Change, EDITED, type Entry, isFolder, sameInode, sameTime } from "./change.ts";
 import { gitFolderOf, isGitIndex } from "./git.ts";
+import { type Draft, findMovesByContents, findMovesByInode, moveTrees } from "./moves.ts";
 import { hashOf, modeOf } from "./project.ts";
 import type { Earlier } from "./waiting.ts";
 import type { Workspace } from "./workspace.ts";
@@ -27,25 +18,10 @@ import type { Workspace } from "./workspace.ts";
 /** A file that is only removed or moved is hashed up to this size. Above it, its inode, size and time identify it. */
 const WORTH_HASHING = 2 ** 23;
 
-type Draft = Change & { report?: Report };
-
 export async function record(workspace: Workspace, reports: Report[], guest: Guest, limit: number): Promise<Earlier> {
   const { waiting } = workspace;
   const drafts = draft(workspace, reports);
-  // Everything that leaves a path, in this command or an earlier one, may have been moved.
-  const sources = [...drafts.values(), ...waiting.all().filter(({ path }) => !drafts.has(path))].filter(
-    ({ before, blocked }) => before && !blocked,
-  );
-  const byInode = new Map(sources.map((source) => [source.before?.ino, source]));
-  for (const change of drafts.values()) {
-    const { after, report } = change;
-    const source = report?.lower ? byInode.get(report.ino) : undefined;
-    if (after?.kind !== "file" || source?.before?.kind !== "file") continue;
-    if (!sameInode(source.before, { ...after, ino: report?.ino })) continue;
-    change.from = { path: source.path, entry: source.before };
-    change.after = { ...after, ino: source.before.ino, hash: source.before.hash };
-  }
-
+  findMovesByInode(waiting, drafts);
   const unread = [...drafts.values()].filter(({ after, from }) => after?.kind === "file" && !from);
   for (const path of await pull(workspace, unread, guest, limit)) drafts.delete(path);
 
@@ -60,7 +36,7 @@ export async function record(workspace: Workspace, reports: Report[], guest: Gue
     if (changed) fresh.push(change);
   }
   for (const [path, old] of earlier) if (old && !waiting.get(path)) workspace.uncover(old, drafts);
-  findMoves(workspace, fresh);
+  findMovesByContents(workspace, fresh);
   moveTrees(workspace, fresh, earlier);
   if (earlier.size) waiting.save();
   return earlier;
@@ -169,51 +145,4 @@ function isRepeat(old: Change, change: Change, dated: boolean): boolean {
   if (!Bun.deepEquals(gist(old), gist(change))) return false;
   old.after = change.after;
   return true;
-}
-
-/** Pairs new files with files of the same contents that left their paths, best match first. */
-function findMoves({ project, waiting }: Workspace, fresh: Change[]): void {
-  const arrivals = fresh.filter(({ after, from }) => !from && after?.kind === "file");
-  if (!arrivals.length) return;
-  const all = waiting.all();
-  const taken = new Set(all.map(({ from }) => from?.path));
-  const sizes = new Set(arrivals.map(({ after }) => after?.size));
-  const left = all.filter(({ path, before, blocked }) => before && !blocked && !taken.has(path) && !gitFolderOf(path));
-  for (const { path, before } of left) {
-    if (before?.kind === "file" && !before.hash && sizes.has(before.size) && sameInode(before, project.looker()(path)))
-      project.hash(path, before);
-  }
-  const keys = [
-    (path: string, entry?: Entry) => `${entry?.hash} ${entry?.mtime.toFixed()} ${nameOf(path)}`,
-    (_: string, entry?: Entry) => `${entry?.hash} ${entry?.mtime.toFixed()}`,
-    (_: string, entry?: Entry) => entry?.size && entry.hash,
-  ];
-  for (const key of keys) {
-    const sources = Map.groupBy(left.filter(({ path }) => !taken.has(path)).reverse(), ({ path, before }) =>
-      key(path, before),
-    );
-    for (const change of arrivals) {
-      const wanted = !change.from && !gitFolderOf(change.path) && key(change.path, change.after);
-      const source = wanted ? sources.get(wanted)?.pop() : undefined;
-      if (!source?.before) continue;
-      change.from = { path: source.path, entry: source.before };
-      taken.add(source.path);
-    }
-  }
-}
-
-/** The guest does not look inside trees, and a snapshot has none. One whose folder was moved goes where that went. */
-function moveTrees({ waiting, survey }: Workspace, fresh: Change[], earlier: Earlier): void {
-  const moves = fresh.filter(isMove);
-  for (const { path, before, after } of fresh) {
-    const folder = parentOf(path);
-    if (before?.kind !== "tree" || after || !waiting.get(folder) || waiting.get(folder)?.after) continue;
-    const rest = (move: Change) => move.from?.path.slice(folder.length) ?? "";
-    const sibling = moves.find((move) => within(move.from?.path ?? "", folder) && move.path.endsWith(rest(move)));
-    const home = sibling && waiting.get(sibling.path.slice(0, -rest(sibling).length));
-    const to = home && makesFolder(home) && `${home.path}/${nameOf(path)}`;
-    if (!to || waiting.get(to) || survey.entries.get(to)) continue;
-    earlier.set(to, undefined);
-    waiting.set(to, { path: to, after: before, from: { path, entry: before } });
-  }
 }

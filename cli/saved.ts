@@ -8,7 +8,7 @@ import type { Change } from "../changes/change.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
 import { undo } from "../changes/offer.ts";
 import { PATCH_LIMIT, patch } from "../changes/patch.ts";
-import { plan } from "../changes/plan.ts";
+import { plan, withNeeds } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
 import { Review } from "../changes/review.ts";
 import { Waiting } from "../changes/waiting.ts";
@@ -56,8 +56,7 @@ export function choose({ project, waiting }: Workspace, paths: string[]): Change
     if (!found.length) throw new UsageError(`No change waits at ${path}: see \`glovebox diff\`.`);
     return found;
   });
-  const { ready, held, done, spared } = plan(project, waiting, chosen);
-  return [...ready, ...held.keys(), ...done, ...spared].flatMap(({ path }) => waiting.get(path) ?? []);
+  return [...withNeeds(waiting, chosen).keys()];
 }
 
 export async function showDiff({ project, waiting }: Workspace, changes: Change[], terminal: Terminal): Promise<void> {

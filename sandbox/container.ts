@@ -1,15 +1,12 @@
 // One conversation's container and volumes on the engine.
-import { readFileSync, readlinkSync } from "node:fs";
-import { hostname } from "node:os";
 import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
 import type { Line } from "./guest/channel.ts";
-import { errorCode, unlessAbsent } from "./guest/paths.ts";
 import { BASE, GIT, MASK, PROCESS_LIMIT, SNAPSHOT, UPPER, VIEW } from "./guest/protocol.ts";
+import { ownerLabels } from "./leftovers.ts";
 import { Guest } from "./link.ts";
 import type { OutsideGit } from "./outside-git.ts";
 
-const OWNER = "glovebox.owner";
 /** What apt-get needs. */
 const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"];
 const NO_CORE = { Name: "core", Soft: 0, Hard: 0 };
@@ -30,16 +27,13 @@ export interface Limits {
   cpus?: number;
 }
 
-/** Where process ids mean the same as here. */
-const machine = (): string => `${hostname()}/${unlessAbsent(() => readlinkSync("/proc/self/ns/pid")) ?? ""}`;
-
 const ignoreMissing = (error: { statusCode?: number }): void => {
   if (error.statusCode !== 404) throw error;
 };
 
 export class Container {
   readonly name = `glovebox-${crypto.randomUUID().slice(0, 13)}`;
-  readonly #labels = { [OWNER]: `${machine()} ${process.pid}` };
+  readonly #labels = ownerLabels();
   /** By name, each with its path on the engine's machine. */
   readonly #volumes = new Map<string, Promise<string>>();
 
@@ -201,32 +195,4 @@ export class Container {
       });
     return guest;
   }
-}
-
-function isAbandoned(labels: Record<string, string> | undefined): boolean {
-  const [, where, pid] = /^(.*) (\d+)$/.exec(labels?.[OWNER] ?? "") ?? [];
-  if (where !== machine()) return false;
-  try {
-    process.kill(Number(pid), 0);
-  } catch (error) {
-    return errorCode(error) === "ESRCH";
-  }
-  return /^State:\tZ/m.test(unlessAbsent(() => readFileSync(`/proc/${pid}/status`, "utf8")) ?? "");
-}
-
-/** Removes what killed runs on this machine left behind. Another run may be doing the same. */
-export async function removeLeftovers(docker: Docker): Promise<void> {
-  const filters = { label: [OWNER] };
-  const [containers, { Volumes }] = await Promise.all([
-    docker.listContainers({ all: true, filters }),
-    docker.listVolumes({ filters }),
-  ]);
-  await Promise.allSettled(
-    containers
-      .filter(({ Labels }) => isAbandoned(Labels))
-      .map(({ Id }) => docker.getContainer(Id).remove({ force: true, v: true })),
-  );
-  await Promise.allSettled(
-    (Volumes ?? []).filter(({ Labels }) => isAbandoned(Labels)).map(({ Name }) => docker.getVolume(Name).remove()),
-  );
 }

@@ -1,0 +1,41 @@
+// Containers and volumes are labelled with their owner, so that a later run can remove those of a killed one.
+import { readlinkSync } from "node:fs";
+import { hostname } from "node:os";
+import type Docker from "dockerode";
+import { readText } from "../state.ts";
+import { errorCode, unlessAbsent } from "./guest/paths.ts";
+
+const OWNER = "glovebox.owner";
+
+/** Where process ids mean the same as here. */
+const machine = (): string => `${hostname()}/${unlessAbsent(() => readlinkSync("/proc/self/ns/pid")) ?? ""}`;
+
+export const ownerLabels = (): Record<string, string> => ({ [OWNER]: `${machine()} ${process.pid}` });
+
+function isAbandoned(labels: Record<string, string> | undefined): boolean {
+  const [, where, pid] = /^(.*) (\d+)$/.exec(labels?.[OWNER] ?? "") ?? [];
+  if (where !== machine()) return false;
+  try {
+    process.kill(Number(pid), 0);
+  } catch (error) {
+    return errorCode(error) === "ESRCH";
+  }
+  return /^State:\tZ/m.test(readText(`/proc/${pid}/status`) ?? "");
+}
+
+/** Another run may be doing the same. */
+export async function removeLeftovers(docker: Docker): Promise<void> {
+  const filters = { label: [OWNER] };
+  const [containers, { Volumes }] = await Promise.all([
+    docker.listContainers({ all: true, filters }),
+    docker.listVolumes({ filters }),
+  ]);
+  await Promise.allSettled(
+    containers
+      .filter(({ Labels }) => isAbandoned(Labels))
+      .map(({ Id }) => docker.getContainer(Id).remove({ force: true, v: true })),
+  );
+  await Promise.allSettled(
+    (Volumes ?? []).filter(({ Labels }) => isAbandoned(Labels)).map(({ Name }) => docker.getVolume(Name).remove()),
+  );
+}

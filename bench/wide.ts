@@ -1,10 +1,12 @@
 // Each feature at a usual size and at a large one, through the terminal, --json and ACP.
 // Usage: bun bench/wide.ts [pattern for the rows' names]
 import * as acp from "@agentclientprotocol/sdk";
-import { BIN, cleanUp, model, removeAll, serve, until, world } from "../test/world.ts";
+import { ensureImage } from "../sandbox/image.ts";
+import { BIN, cleanUp, docker, model, removeAll, serve, until, world } from "../test/world.ts";
 import { guestOf, median, megabytes, peak, sources, table } from "./measure.ts";
 
 await import("../scripts/build.ts");
+const image = await ensureImage(await docker(), { packages: [] }, () => {});
 const wanted = (name) => new RegExp(Bun.argv[2] ?? "").test(name);
 
 async function time(work) {
@@ -112,17 +114,33 @@ await row("`outline handler77`, N files", [10_000, 100_000], async (via, size) =
 await row("N MB of output", [100, 1000], async (via, size) =>
   last(await session(via, world({ a: "" }), ["true", `yes 'a line of output' | head -c ${size}MB`])),
 );
-await row("A download of N MB through the gate", [50, 500], async (via, size) => {
+/** `respond` is given a file of random bytes. */
+const download = (respond) => async (via, size) => {
   const w = world({ a: "" });
   w.sh(`head -c ${size}MB /dev/urandom >../file`);
-  const { port } = serve(() => new Response(Bun.file(w.at("../file"))));
+  const { port } = serve(() => new Response(respond(Bun.file(w.at("../file")))), { idleTimeout: 0 });
   const host = `host.docker.internal:${port}`;
   const direct = await time(() => Bun.$`curl -so /dev/null 127.0.0.1:${port}`);
+  const pipe = await time(() => w.sh(`docker run -i --rm --network none ${image} sh -c 'cat >/dev/null' <../file`));
   return last(
     await session(via, w, ["true", `curl -sSfo /dev/null ${host}`], ["--allow-host", host]),
-    `${direct.toFixed(0)} direct`,
+    `${direct.toFixed(0)} direct; ${pipe.toFixed(0)} into \`docker run -i\``,
   );
-});
+};
+async function* atOneGigabit(file) {
+  let due = performance.now();
+  for await (const chunk of file.stream()) {
+    due += chunk.length / 125_000;
+    if (due > performance.now() + 1) await Bun.sleep(due - performance.now());
+    yield chunk;
+  }
+}
+await row("A download of N MB through the gate, at 1 Gbit/s", [50, 500], download(atOneGigabit));
+await row(
+  "A download of N MB through the gate, at loopback speed",
+  [50, 500],
+  download((file) => file),
+);
 await row("A diff of N lines, shown and applied", [5000, 50_000], async (via, size) => {
   const w = world({ a: Array.from({ length: size * 2 }, (_, n) => `line ${(n * 7919) % 10_007}\n`).join("") });
   return last(await session(via, w, ["true", "sed -i '1~2s/line/row/' a"]));

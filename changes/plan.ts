@@ -45,6 +45,7 @@ export function withNeeds(all: PathMap<Change>, chosen: Change[]): Map<Change, C
   return neededBy;
 }
 
+const COLLIDES = "another name differs only in case";
 const folded = (path: string): string => toText(path).normalize().toLowerCase();
 
 function ignoresCase(project: Project): boolean {
@@ -70,13 +71,16 @@ export function plan(
 
   const alike = Map.groupBy(changes, ({ path }) => folded(path));
   const caseless = alike.size < changes.length && ignoresCase(project);
+  const listings = new Map<string, Set<string>>();
+  const namesIn = (folder: string) => listings.getOrInsertComputed(folder, () => new Set(list(project.at(folder))));
   const conflict = (change: Change): string | undefined => {
     const { path, before, after, from } = change;
     const others = caseless ? (alike.get(folded(path)) ?? []).filter((other) => other !== change) : [];
-    if (after && others.some((other) => other.after)) return "another name differs only in case";
+    if (after && others.some((other) => other.after)) return COLLIDES;
     // After a rename that changes only the case, the new name still finds the old file.
     const now = !before && others.length ? undefined : look(path);
     found.set(path, now);
+    if (!before && now && !namesIn(parentOf(path)).has(nameOf(path)) && ignoresCase(project)) return COLLIDES;
     if (change.blocked || !project.matches(path, before, now)) {
       if (!project.matches(path, after, now)) return change.blocked ?? EDITED;
       if (change.blocked && change.blocked !== EDITED) return change.blocked;

@@ -1,6 +1,6 @@
 // The cheapest faithful copy or move that the disks involved allow.
 import * as fs from "node:fs";
-import { errorCode } from "../sandbox/guest/paths.ts";
+import { errorCode, seconds } from "../sandbox/guest/paths.ts";
 
 export function copyFolder(from: string, to: string): void {
   const copy = Bun.spawnSync(["cp", "-a", from, to]);
@@ -32,5 +32,5 @@ export function linkOrCopy(from: Buffer, to: Buffer): void {
       // Not every disk has hard links, and Linux refuses one to another user's file.
       fs.copyFileSync(from, to, fs.constants.COPYFILE_EXCL | fs.constants.COPYFILE_FICLONE);
     }
-  fs.lutimesSync(to, stats.atimeMs / 1000, stats.mtimeMs / 1000);
+  fs.lutimesSync(to, seconds(stats.atimeMs), seconds(stats.mtimeMs));
 }

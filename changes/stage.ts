@@ -2,7 +2,7 @@
 // what it displaces there as "n.old". Every file lands by one rename, so each is always whole.
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { list, parentOf, raw, stat } from "../sandbox/guest/paths.ts";
+import { list, parentOf, raw, seconds, stat } from "../sandbox/guest/paths.ts";
 import { contents } from "../sandbox/guest/transfer.ts";
 import {
   type Change,
@@ -176,7 +176,7 @@ export class Stage {
       }
     }
     this.#own(to, replaces);
-    fs.lutimesSync(to, Date.now() / 1000, after.mtime / 1000);
+    fs.lutimesSync(to, Date.now() / 1000, seconds(after.mtime));
   }
 
   #own(path: Buffer, replaces?: string): void {
@@ -191,7 +191,7 @@ export class Stage {
     // A shared folder keeps the setgid bit that it has or inherits.
     const shared = isFolder(now) ? fs.lstatSync(this.#at(path)).mode & 0o2000 : 0;
     if (now.mode !== wanted.mode) fs.chmodSync(this.#at(path), wanted.mode | shared);
-    if (!sameTime(now, wanted)) fs.utimesSync(this.#at(path), Date.now() / 1000, wanted.mtime / 1000);
+    if (!sameTime(now, wanted)) fs.utimesSync(this.#at(path), Date.now() / 1000, seconds(wanted.mtime));
   }
 
   /** Read-only folders of the set get their modes last. */

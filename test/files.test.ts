@@ -534,14 +534,25 @@ test("a folder's waiting mode is not asked about again when something happens in
 });
 
 test("what is moved into a dependency folder stays in the sandbox once its removal is applied", async () => {
-  const w = world({ file: "1\n", "lib/deep/in": "2\n", "d/x": "", "node_modules/a/b/lib/old": "" });
+  const w = world({ file: "1\n", "lib/deep/in": "2\n", "d/x": "", "env/in": "3\n", "node_modules/a/b/lib/old": "" });
   const script = [
     "$ rm -rf node_modules/a/b/lib; mkdir -p node_modules/a/b",
     "$ sleep .1; mv file lib node_modules/a/b",
+    "$ mv env .venv",
     "$ mv d e",
-    "$ cd node_modules/a/b; ls; cat file lib/deep/in",
+    "$ cd node_modules/a/b; ls; cat file lib/deep/in /workspace/.venv/in",
   ];
   const { results } = await w.run(script, ["--yes"]);
-  expect(results[3]).toStartWith("file\nlib\n1\n2\n[exit status 0]");
+  expect(results[4]).toStartWith("file\nlib\n1\n2\n3\n[exit status 0]");
   expect(["file", "lib", "e/x", "node_modules/a/b/lib/old"].map(w.has)).toEqual([false, false, true, true]);
+});
+
+test("a time before 1970 is applied, shown after a reset, and undone", async () => {
+  const w = world({ old: "1", "d/x": "" });
+  w.sh("touch -d 1950-06-01 old");
+  const script = ["$ touch -d 1960-06-01 old new", "$ mv d e", "$ date -r new +%Y"];
+  expect((await w.run(script, ["--yes"])).results[2]).toStartWith("1960\n");
+  expect(["old", "new"].map((path) => stat(w, path).mtime.getFullYear())).toEqual([1960, 1960]);
+  await w.cli("undo", "--yes");
+  expect(stat(w, "old").mtime.getFullYear()).toBe(1950);
 });

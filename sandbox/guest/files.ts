@@ -1,7 +1,7 @@
 // Writes what glovebox sends: into the view, or into the layers while no view is mounted.
 import * as fs from "node:fs";
 import type { Readable } from "node:stream";
-import { ancestors, list, parentOf, raw, stat } from "./paths.ts";
+import { ancestors, list, parentOf, raw, seconds, stat } from "./paths.ts";
 import { type Item, MASK, UPPER } from "./protocol.ts";
 import { splitter } from "./transfer.ts";
 
@@ -36,7 +36,7 @@ export async function put(root: string, items: Item[], bytes: Readable): Promise
     try {
       await take(shape.size, (part) => fs.writeFileSync(fd, part));
       fs.fchmodSync(fd, shape.mode);
-      fs.futimesSync(fd, now, shape.mtime / 1000);
+      fs.futimesSync(fd, now, seconds(shape.mtime));
     } finally {
       fs.closeSync(fd);
     }
@@ -45,7 +45,7 @@ export async function put(root: string, items: Item[], bytes: Readable): Promise
   for (const { path, shape } of items) {
     if (!shape || shape.kind === "file") continue;
     if (shape.kind !== "link") fs.chmodSync(raw(`${root}/${path}`), shape.mode);
-    fs.lutimesSync(raw(`${root}/${path}`), now, shape.mtime / 1000);
+    fs.lutimesSync(raw(`${root}/${path}`), now, seconds(shape.mtime));
   }
 }
 

@@ -33,6 +33,9 @@ export const stat = (path: string): Stats | undefined =>
   unlessAbsent(() => lstatSync(raw(path), { throwIfNoEntry: false }));
 export const list = (folder: string): string[] => unlessAbsent(() => readdirSync(raw(folder), "latin1")) ?? [];
 
+/** A time for `utimes`, which takes a negative number for "now", and a Date only to the millisecond. */
+export const seconds = (ms: number): string => String(ms / 1000);
+
 const CACHES = /^(__pycache__|\.(pytest_cache|mypy_cache|ruff_cache|hypothesis|parcel-cache|turbo|sass-cache|gradle))$/;
 const DEPENDENCIES = /^(node_modules|bower_components|__pypackages__|\.(venv|tox|nox|pnpm-store|terraform))$/;
 

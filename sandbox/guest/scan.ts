@@ -1,6 +1,6 @@
 // Finds what changed in the view. The upper layer says where to look, so the cost follows the change.
 import { readlinkSync, type Stats, statSync, utimesSync } from "node:fs";
-import { copyUp, copyUpArrivals, mayBeHollow } from "./copy-up.ts";
+import { copyUp, copyUpArrivals, copyUpFolder, mayBeHollow } from "./copy-up.ts";
 import { errorCode, hasTreeName, join, list, parentOf, raw, stat, TREE_MARKERS } from "./paths.ts";
 import { openForWriting, processes } from "./processes.ts";
 import { BASE, type Report, type Shape, UPPER, VIEW } from "./protocol.ts";
@@ -123,11 +123,18 @@ export class Scanner {
   #secureTrees(): void {
     const since = this.#reportedAt - TICK_MS;
     this.#reportedAt = Date.now();
-    const trees = [...this.#marks].filter(([, { kind, borrows }]) => kind === "tree" && !borrows);
+    const trees = [...this.#marks].filter(([, { kind }]) => kind === "tree");
     const hasLeft = (path: string) => base(path) && base(path)?.ino !== view(path)?.ino;
     if (!trees.length || !this.#dirty.keys().some(hasLeft)) return;
     const isMoved = (path: string, upper: Stats) => this.#isMoved(path, upper, !!base(path)?.isDirectory());
-    for (const [path] of trees) copyUpArrivals(path, since, isMoved);
+    for (const [path, { borrows }] of trees) {
+      if (!borrows) copyUpArrivals(path, since, isMoved);
+      // A tree that came along with its folder is moved on the host too. One that was renamed is not.
+      else if (hasTreeName(path) && !this.#marks.get(parentOf(path))?.borrows) {
+        copyUpFolder(path);
+        this.look();
+      }
+    }
   }
 
   /** File times tick coarsely. Until the clock has passed the newest, a second write could leave the same stamp. */

@@ -32,9 +32,10 @@ export async function runTask({ conversation, bash, ask, budget, rut }: Parts, s
     answer = commands.length ? "" : answer + (message.content ?? "");
     if (!commands.length && spoke && finish !== "length") return { status: "done", answer };
     if (!commands.length) conversation.add({ role: "user", content: rut.unfinished(finish === "length") });
+    else if (commands.every((command) => "error" in command)) rut.badCalls();
 
     for (const command of commands) {
-      const result = "error" in command ? rut.badCall(command.error) : rut.ran(command.command, await bash(command));
+      const result = "error" in command ? command.error : rut.ran(command.command, await bash(command));
       conversation.add({ role: "tool", tool_call_id: command.id, content: result });
     }
   }

@@ -53,7 +53,8 @@ export type Event =
 
 export type Question =
   | { kind: "apply" | "undo" | "discard"; files: FileChange[]; midTask?: boolean }
-  | { kind: "host"; host: string; port: number; private: boolean; command?: string }
+  /** `grant` is what a yes allows: a host, or a host and port. */
+  | { kind: "host"; grant: string; private: boolean; command?: string }
   | { kind: "publish"; port: number }
   | { kind: "run"; command: string }
   | { kind: "continue"; reason: string };

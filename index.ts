@@ -2,8 +2,8 @@
 // The flags above keep Bun from loading the current folder's .env, and from running its bunfig.toml.
 import { Project } from "./changes/project.ts";
 import { parse } from "./cli/args.ts";
-import { HELP } from "./cli/options.ts";
-import { loadSettings } from "./cli/settings.ts";
+import { HELP } from "./cli/help.ts";
+import { loadSettings } from "./config/settings.ts";
 import { messageOf, UsageError } from "./errors.ts";
 import { version } from "./package.json";
 import { printFailure, withJson } from "./ui/json.ts";

@@ -1,6 +1,7 @@
 // What stops a task that would not stop by itself.
 import type { Usage } from "./events.ts";
 import { count } from "./text.ts";
+import { note } from "./tools.ts";
 
 export class Budget {
   steps = 0;
@@ -28,7 +29,7 @@ export class Budget {
 const MISSES = 3;
 const REPEATS = { nudge: 3, stop: 6 };
 
-/** Notices a model that is getting nowhere. Each method returns what to tell it. */
+/** Notices a model that is getting nowhere. What a method returns is for the model. */
 export class Rut {
   /** Why the task must stop. */
   stuck?: string;
@@ -36,14 +37,16 @@ export class Rut {
   #last = "";
   #repeats = 0;
 
-  badCall(error: string): string {
+  /** For a reply with calls, none of which can be run. */
+  badCalls(): void {
     this.#miss("sent a tool call that could not be run");
-    return error;
   }
 
   unfinished(cutOff: boolean): string {
     this.#miss(cutOff ? "was cut off at its length limit" : "sent an empty reply");
-    return `[glovebox: Your reply was ${cutOff ? "cut off at the length limit. Go on from where it stopped" : "empty. Call the tool, or answer"}.]`;
+    return note(
+      `Your reply was ${cutOff ? "cut off at the length limit. Go on from where it stopped" : "empty. Call the tool, or answer"}.`,
+    );
   }
 
   ran(command: string, result: string): string {
@@ -54,7 +57,7 @@ export class Rut {
     if (this.#repeats >= REPEATS.stop)
       this.stuck = `The model repeated one command ${this.#repeats} times with the same result: rephrase the task, or try another --model.`;
     if (this.#repeats < REPEATS.nudge) return result;
-    return `${result}\n[glovebox: You have repeated this command ${this.#repeats} times with the same result. Try something else, or say what blocks you.]`;
+    return `${result}\n${note(`You have repeated this command ${this.#repeats} times with the same result. Try something else, or say what blocks you.`)}`;
   }
 
   #miss(what: string): void {

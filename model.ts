@@ -28,6 +28,7 @@ export interface Request {
   tools?: object[];
   conversation: string;
   /** Called once the request is on its way. */
+  /** Called once the request is on its way, and never after the reply has ended. */
   onSent?(): void;
 }
 
@@ -121,6 +122,7 @@ export class Model {
       },
     });
     const builder = new ReplyBuilder(emit);
+    let sent: Timer | undefined;
     try {
       // Bun's own five-minute timeout would cut a long think short.
       const options = {
@@ -131,7 +133,7 @@ export class Model {
       };
       const pending = this.#client.post("/chat/completions", options).asResponse();
       // The first call loads dockerode, which would hold up a request that is still connecting.
-      if (request.onSent) setTimeout(request.onSent, this.#answered ? 0 : 5);
+      if (request.onSent) sent = setTimeout(request.onSent, this.#answered ? 0 : 5);
       const response = await pending;
       const watched = new Response(response.body?.pipeThrough(watcher));
       for await (const chunk of Stream.fromSSEResponse(watched, new AbortController(), this.#client))
@@ -146,6 +148,7 @@ export class Model {
       if (!stall.signal.aborted) throw error;
     } finally {
       clearTimeout(timer);
+      clearTimeout(sent);
     }
     if (stall.signal.aborted && !builder.finish) throw transient(`The model sent nothing for ${idleTimeout} s`);
     if (builder.finish === "error" || (!builder.finish && !last.includes("[DONE]")))

@@ -1,17 +1,19 @@
 // One conversation, with its parts wired together. Every front end drives one of these.
 import { rmSync } from "node:fs";
 import { runTask } from "./agent.ts";
+import { unlessAborted } from "./async.ts";
 import { recover } from "./changes/apply.ts";
 import { countOf, namesOf } from "./changes/describe.ts";
-import { undo } from "./changes/offer.ts";
+import { undo, undoneNote } from "./changes/offer.ts";
 import type { Project } from "./changes/project.ts";
 import { Review } from "./changes/review.ts";
 import { Workspace } from "./changes/workspace.ts";
-import { alwaysAllow, type Settings } from "./cli/settings.ts";
+import { alwaysAllow, type Settings } from "./config/settings.ts";
 import { Context } from "./conversation/context.ts";
 import { Conversation } from "./conversation/conversation.ts";
-import { History, newId, noUsage, own } from "./conversation/history.ts";
+import { History, noUsage, own } from "./conversation/history.ts";
 import { attachInput } from "./conversation/input.ts";
+import { leaveNotes, takeNotes } from "./conversation/notes.ts";
 import { systemPrompt } from "./conversation/prompt.ts";
 import { messageOf } from "./errors.ts";
 import type { Ending, Frontend, Result } from "./events.ts";
@@ -20,8 +22,8 @@ import { type Endpoint, Model } from "./model.ts";
 import { checkSocket, findEngine } from "./sandbox/engine.ts";
 import { Sandbox } from "./sandbox/sandbox.ts";
 import { LONGEST_TIMEOUT, runCommand } from "./shell.ts";
-import { redact } from "./text.ts";
-import { type Command, noted } from "./tools.ts";
+import { newId, redact } from "./text.ts";
+import { type Command, NOT_RUN, note } from "./tools.ts";
 
 export interface Task {
   text: string;
@@ -42,6 +44,7 @@ export class Session {
   readonly #lock: Disposable;
   /** For the model, with the next message that it gets. */
   readonly #notes: string[] = [];
+  #resumed: boolean;
   #broken = new AbortController();
 
   /** With an `id`, goes on with that saved conversation. */
@@ -85,12 +88,8 @@ export class Session {
 
     if (project.empty)
       this.#notice("In your home folder or above it, the workspace starts empty. Name a project with -C DIR.");
-    if (!history.messages.length) return;
-    history.closeCalls("[glovebox: glovebox was stopped here. This command may not have run or finished.]");
-    const waiting = namesOf(this.workspace.waiting.all());
-    tellModel(
-      `The container is new: installed packages, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in /workspace: ${waiting}.`}`,
-    );
+    this.#resumed = history.messages.length > 0;
+    history.closeCalls(note("glovebox was stopped here. This command may not have run or finished."));
   }
 
   /** Gets the sandbox ready in the background. If that fails, so does the task. */
@@ -106,7 +105,7 @@ export class Session {
     return this.#turn(text, budget, !!last, signal, (signal) => {
       const piped = input?.length ? [attachInput(input, history.folder, this.settings.maxOutput, this.redact)] : [];
       const content = this.redact(
-        [...noted(this.#notes.splice(0)), text, ...this.context.mentions(text), ...attachments, ...piped].join("\n\n"),
+        [...this.#news().map(note), text, ...this.context.mentions(text), ...attachments, ...piped].join("\n\n"),
       );
       if (!history.messages.length)
         conversation.add({ role: "system", content: this.redact(systemPrompt(this.context, this.settings.image)) });
@@ -135,10 +134,11 @@ export class Session {
 
   /** Returns whether there was anything to undo. */
   async undo(): Promise<boolean> {
+    await this.sandbox.caughtUp;
     const outcome = await undo(this.project, this.frontend, false, this.history.id);
     if (!outcome?.applied.length) return !!outcome;
-    this.#notes.push(`The user undid the last task's changes to ${namesOf(outcome.applied)}.`);
-    if (outcome.applied.some(({ after }) => after?.kind === "tree")) this.workspace.remount = "hard";
+    this.#notes.push(undoneNote(outcome));
+    if (outcome.applied.some(({ after }) => after?.kind === "tree")) this.workspace.needsReset = "hard";
     return true;
   }
 
@@ -160,8 +160,23 @@ export class Session {
   }
 
   async close(): Promise<void> {
-    await this.sandbox.close().finally(() => this.#lock[Symbol.dispose]());
-    if (!this.history.model && !this.history.messages.length) rmSync(this.history.folder, { recursive: true });
+    using _lock = this.#lock;
+    const { history } = this;
+    await this.stopJobs().finally(() => this.sandbox.close());
+    if (!history.model && !history.messages.length) rmSync(history.folder, { recursive: true });
+    else leaveNotes(history.folder, this.#notes.map(this.redact));
+  }
+
+  /** All that the model has yet to be told when a task begins. */
+  #news(): string[] {
+    const notes = new Set([...takeNotes(this.history.folder), ...this.#notes.splice(0)]);
+    const waiting = this.#resumed && namesOf(this.workspace.waiting.all());
+    if (this.#resumed)
+      notes.add(
+        `The container is new: installed packages, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in /workspace: ${waiting}.`}`,
+      );
+    this.#resumed = false;
+    return [...notes];
   }
 
   /** What surrounds a task and a command of the user's alike. */
@@ -191,7 +206,7 @@ export class Session {
       ending = interrupt.aborted
         ? { status: "interrupted" }
         : { status: "failed", reason: messageOf(signal.reason ?? error) };
-      history.closeCalls("[glovebox: Not run, as the task was stopped.]");
+      history.closeCalls(NOT_RUN);
     }
     if (last) await this.stopJobs();
     if (sandbox.view.busy) {
@@ -199,7 +214,8 @@ export class Session {
       await sandbox.ports.offer((await sandbox.jobs()).ports, interrupt);
     }
     sandbox.gate.during(undefined);
-    await review.afterTask(ending.status !== "interrupted", interrupt);
+    if (this.workspace.waiting.size) await unlessAborted(sandbox.caughtUp, interrupt);
+    await review.afterTask(!interrupt.aborted, interrupt);
     if (interrupt.aborted) ending = { status: "interrupted" };
 
     const { usage } = this.conversation;

@@ -1,8 +1,8 @@
 // One command from start to finish: confirm it, run it, review what it changed, and word the result.
 import type { Review } from "./changes/review.ts";
 import type { Answer, Frontend } from "./events.ts";
-import type { Outcome, Sandbox } from "./sandbox/sandbox.ts";
-import { type Command, resultText } from "./tools.ts";
+import { type Outcome, type Sandbox, unanswered } from "./sandbox/sandbox.ts";
+import { type Command, NOT_RUN, resultText } from "./tools.ts";
 
 export const LONGEST_TIMEOUT = 1800;
 
@@ -22,7 +22,7 @@ export async function runCommand(
   signal: AbortSignal,
 ): Promise<string> {
   await sandbox.idle(signal);
-  if (signal.aborted) return "[glovebox: Not run, as the task was stopped.]";
+  if (signal.aborted) return NOT_RUN;
   const seconds = Math.min(timeout, Math.max(settings.timeout, LONGEST_TIMEOUT));
   emit({ type: "command", id, command });
   const answer: Answer | undefined = settings.confirm ? await ask({ kind: "run", command }, signal) : { choice: "yes" };
@@ -31,7 +31,7 @@ export async function runCommand(
   const outcome: Outcome =
     answer?.choice === "yes"
       ? await sandbox.run(command, seconds, signal, (text) => emit({ type: "output", id, text: redact(text) }))
-      : { status: null, stopped: "declined", output: "", ms: 0, earlier: new Map() };
+      : unanswered("declined");
   outcome.output = redact(outcome.output);
   const { status, stopped, output, ms } = outcome;
   emit({ type: "exit", id, status, stopped, output, ms });

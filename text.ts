@@ -1,7 +1,7 @@
 // Turning untrusted bytes into plain text, and numbers into words.
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the characters to find
-const CONTROLS = /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
+export const CONTROLS = /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
 
 const spell = (character: string): string => {
   const code = character.charCodeAt(0);
@@ -68,3 +68,5 @@ export function some(names: string[], most = 8): string {
   const rest = names.length - most;
   return names.slice(0, most).join(", ") + (rest > 0 ? ` and ${rest.toLocaleString("en")} more` : "");
 }
+
+export const newId = (): string => crypto.randomUUID().slice(0, 8);

@@ -1,6 +1,5 @@
 // The one tool: its schema, its arguments and its result text.
 import type { ToolCall } from "./conversation/message.ts";
-import { isJson } from "./model/reply.ts";
 import type { Outcome } from "./sandbox/sandbox.ts";
 
 export const BASH = {
@@ -25,21 +24,20 @@ export interface Command {
   timeout?: number;
 }
 
-/** Arguments that are not JSON are replaced in the call, since endpoints reject a history that holds them. */
 export function parseCall({ id, function: call }: ToolCall, cutOff: boolean): Command | { id: string; error: string } {
-  const valid = isJson(call.arguments);
-  if (!valid) call.arguments = "{}";
   const { command, timeout } = JSON.parse(call.arguments);
-  const error = (why: string) => ({ id, error: `[glovebox: Not run: ${why}]` });
+  const error = (why: string) => ({ id, error: note(`Not run: ${why}`) });
   if (call.name !== "bash") return error(`there is no tool "${call.name}". The only tool is bash.`);
-  if (!valid && cutOff)
+  if (command === undefined && cutOff)
     return error("your reply hit the length limit in mid-call. Send a shorter command; write a long file in parts.");
   if (typeof command !== "string" || !command.trim())
     return error('the arguments must be valid JSON, like {"command": "ls"}.');
   return { id, command, timeout: Number(timeout) > 0 ? Number(timeout) : undefined };
 }
 
-export const noted = (notes: string[]): string[] => notes.map((note) => `[glovebox: ${note}]`);
+/** How glovebox's own words reach the model. */
+export const note = (text: string): string => `[glovebox: ${text}]`;
+export const NOT_RUN = note("Not run, as the task was stopped.");
 
 const NO_PROXY =
   /Temporary failure (in name resolution|resolving)|EAI_AGAIN|ENETUNREACH|Network is unreachable|Could not resolve host/i;
@@ -64,7 +62,7 @@ export function resultText({ status, stopped, output, job }: Outcome, seconds: n
   return [
     output.replace(/\n$/, ""),
     `[${stopped ? ending[stopped] : `exit status ${status}`}]`,
-    ...noted([...hints, ...notes]),
+    ...[...hints, ...notes].map(note),
   ]
     .filter((part) => part)
     .join("\n");

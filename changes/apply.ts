@@ -1,9 +1,10 @@
 // Applies a set of changes: all or none. A journal lets the next start finish or reverse a set that was cut short.
 import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { toText } from "../common/paths.ts";
 import { messageOf } from "../errors.ts";
-import { toText } from "../sandbox/guest/paths.ts";
 import { load, privateFolder, save, tryLock } from "../state.ts";
+import { newId } from "../text.ts";
 import type { Change } from "./change.ts";
 import { moveFolder } from "./copy.ts";
 import { STAGING } from "./hiding.ts";
@@ -13,7 +14,7 @@ import { keepForUndo, type Origin } from "./undo-log.ts";
 
 interface Journal {
   stage: string;
-  /** Without one, the set is itself an undo and is not kept. */
+  /** Without one, the set is not kept: it is itself an undo, or too large. */
   origin?: Origin;
   /** Present once everything is staged. */
   steps?: Step[];
@@ -21,6 +22,9 @@ interface Journal {
 }
 
 const journalFile = (project: Project): string => join(project.state, "journal.json");
+
+/** Without the system call and its paths, which are the staging folder's. */
+const causeOf = (error: unknown): string => messageOf(error).replace(/, \w+( '.*)?$/s, "");
 
 /** Runs `work` as the only glovebox writing to this project. */
 export async function exclusively<T>(project: Project, tell: (text: string) => void, work: () => T): Promise<T> {
@@ -41,8 +45,8 @@ export async function recover(project: Project, tell: (text: string) => void): P
 }
 
 /** Takes a plan's ready changes, and returns them with `after` as it now is on disk. */
-export function apply(project: Project, ready: Change[], origin?: Origin): Change[] {
-  let journal: Journal = { stage: STAGING + crypto.randomUUID().slice(0, 8), origin };
+export function apply(project: Project, ready: Change[], tell: (text: string) => void, origin?: Origin): Change[] {
+  let journal: Journal = { stage: STAGING + newId(), origin };
   const advance = (progress: Partial<Journal>) => {
     save(journalFile(project), { ...journal, ...progress });
     journal = { ...journal, ...progress };
@@ -55,10 +59,11 @@ export function apply(project: Project, ready: Change[], origin?: Origin): Chang
     advance({ steps });
     advance({ steps: stage.commit(steps), committed: true });
   } catch (error) {
-    const [path, cause] = [toText(stage.current) || project.root, messageOf(error).replace(/, \w+( '.*)?$/s, "")];
-    throw new Error(`Nothing was applied: ${path}: ${cause}.${conclude(project, journal)}`);
+    const path = toText(stage.current) || project.root;
+    throw new Error(`Nothing was applied: ${path}: ${causeOf(error)}.${conclude(project, journal)}`);
   }
-  conclude(project, journal);
+  const remark = conclude(project, journal);
+  if (remark) tell(`The changes are applied.${remark}`);
   return journal.steps ?? [];
 }
 
@@ -66,13 +71,19 @@ export function apply(project: Project, ready: Change[], origin?: Origin): Chang
 function conclude(project: Project, { stage, origin, steps = [], committed }: Journal): string {
   const folder = join(project.root, stage);
   let remark = "";
-  if (committed && origin) keepForUndo(project, steps, origin, folder);
+
   if (!committed && !new Stage(project, stage).reverse(steps)) {
     const rescued = join(privateFolder(join(project.state, "rescued")), stage.slice(1));
     moveFolder(folder, rescued);
     remark = ` Files that you edited since were left alone; their earlier versions are in ${rescued}.`;
   }
-  rmSync(folder, { recursive: true, force: true });
+  try {
+    if (committed && origin) keepForUndo(project, steps, origin, folder);
+    rmSync(folder, { recursive: true, force: true });
+  } catch (error) {
+    // The project is as it should be, so this must not stand in the way of the next task.
+    remark += ` What was replaced could not be put away (${causeOf(error)}), so undo may lack it: it is in ${folder}.`;
+  }
   rmSync(journalFile(project));
   return remark;
 }

@@ -1,6 +1,6 @@
 // The cheapest faithful copy or move that the disks involved allow.
 import * as fs from "node:fs";
-import { errorCode, seconds } from "../sandbox/guest/paths.ts";
+import { errorCode, seconds } from "../common/paths.ts";
 
 export function copyFolder(from: string, to: string): void {
   const copy = Bun.spawnSync(["cp", "-a", from, to]);
@@ -14,7 +14,9 @@ export function moveFolder(from: string, to: string): void {
     fs.renameSync(from, to);
   } catch (error) {
     if (errorCode(error) !== "EXDEV") throw error;
-    fs.rmSync(`${to}.part`, { recursive: true, force: true });
+    const clear = () => fs.rmSync(`${to}.part`, { recursive: true, force: true });
+    using _cleared = { [Symbol.dispose]: clear };
+    clear();
     copyFolder(from, `${to}.part`);
     fs.renameSync(`${to}.part`, to);
   }

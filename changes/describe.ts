@@ -1,11 +1,11 @@
 // Changes as people read them: a moved file is one line, and so is everything that happened inside .git.
 import { isUtf8 } from "node:buffer";
+import { parentOf, raw, toText } from "../common/paths.ts";
 import type { FileChange } from "../events.ts";
-import { parentOf, raw, toText } from "../sandbox/guest/paths.ts";
 import { count, size, some } from "../text.ts";
 import { byPath, type Change, isFolder, isLeaf, isMove } from "./change.ts";
 import { gitFolderOf, isGitIndex } from "./git.ts";
-import { bytesOf, type Project } from "./project.ts";
+import { type Project, readAll } from "./project.ts";
 
 const TEXT_LIMIT = 2 ** 24;
 
@@ -13,12 +13,15 @@ const TEXT_LIMIT = 2 ** 24;
 export const readable = (path: string): string =>
   isUtf8(raw(path)) ? toText(path) : path.replace(/[\x80-\xff]/g, (byte) => `\\x${byte.charCodeAt(0).toString(16)}`);
 
+const textOf = (bytes: Buffer): string =>
+  isUtf8(bytes) ? bytes.toString() : bytes.toString("latin1").replace(/[^\n]+/g, readable);
+
 /** What a path holds on each side of a change: a file's bytes, a link's target, or nothing. */
 export function sides(project: Project, change: Change): [Buffer, Buffer] {
   const { path, after } = change;
   const now = change.before && project.looker()(path);
-  const before = now?.kind === "file" && now.size > 0 ? bytesOf(project.source(path, now)) : raw(now?.target ?? "");
-  return [before, after?.kind === "file" ? bytesOf(project.sourceOf(change)) : raw(after?.target ?? "")];
+  const before = now?.kind === "file" && now.size > 0 ? readAll(project.source(path, now)) : raw(now?.target ?? "");
+  return [before, after?.kind === "file" ? readAll(project.sourceOf(change)) : raw(after?.target ?? "")];
 }
 
 type Remarks = (change: Change) => Pick<FileChange, "flag" | "held">;
@@ -53,17 +56,14 @@ export function describe(project: Project, changes: Change[], remarks: Remarks):
     return { ...describeOne(project, own), ...remarks(change) };
   });
   groups.delete("");
-  for (const [git, inside] of groups) {
-    const own = inside.find(({ path }) => path === git);
-    const status = own && !own.after ? "deleted" : own && !own.before ? "added" : "modified";
-    const held = inside.map((change) => remarks(change).held).find((reason) => reason);
-    files.push({
-      status,
-      kind: "git",
-      path: readable(git),
-      detail: status === "deleted" ? "the whole repository" : describeGit(project, git, inside),
-      held,
-    });
+  for (const [git, all] of groups) {
+    for (const [waits, inside] of Map.groupBy(all, (change) => !!remarks(change).held)) {
+      const own = inside.find(({ path }) => path === git);
+      const status = own && !own.after ? "deleted" : own && !own.before ? "added" : "modified";
+      const detail = status === "deleted" ? "the whole repository" : describeGit(project, git, inside);
+      const held = waits ? remarks(inside[0] as Change).held : undefined;
+      files.push({ status, kind: "git", path: readable(git), detail, held });
+    }
   }
   return files;
 }
@@ -102,7 +102,7 @@ function describeOne(project: Project, change: Change): FileChange {
   file.texts = () => {
     if (Math.max(before?.size ?? 0, after?.size ?? 0) > TEXT_LIMIT) return;
     const [old, fresh] = sides(project, change);
-    if (!old.includes(0) && !fresh.includes(0)) return { before: old.toString(), after: fresh.toString() };
+    if (!old.includes(0) && !fresh.includes(0)) return { before: textOf(old), after: textOf(fresh) };
   };
   return file;
 }

@@ -1,11 +1,11 @@
 // Changes that would make the host run a program unasked, or reach outside the project. They need an explicit yes.
 import { existsSync, realpathSync } from "node:fs";
 import { posix, relative, resolve } from "node:path";
-import { fromText, join, list, nameOf, parentOf, within } from "../sandbox/guest/paths.ts";
+import { fromText, isOutside, join, list, nameOf, parentOf, within } from "../common/paths.ts";
 import { type Change, isFolder } from "./change.ts";
 import { gitFolderOf, isGitConfig, isGitIndex, readGitIndex } from "./git.ts";
 import { hasSecretName } from "./hiding.ts";
-import { bytesOf, type Project } from "./project.ts";
+import { type Project, readAll } from "./project.ts";
 
 const BY_NAME: [RegExp, string][] = [
   [/(^|\/)\.git\/((modules|worktrees)\/.+\/)?hooks(\/(?!.*\.sample$).*)?$/is, "git runs this hook"],
@@ -43,7 +43,7 @@ function leavesProject(path: string, target: string): boolean {
   return (
     target.startsWith("/") ||
     /(^|\/)(?!\.\.?\/)[^/]+\/(.*\/)?\.\.(\/|$)/s.test(target) ||
-    within(posix.join(parentOf(path), target), "..")
+    isOutside(posix.join(parentOf(path), target))
   );
 }
 
@@ -73,7 +73,7 @@ export function flagger(project: Project, changes: Change[]): (change: Change) =
     const named = BY_NAME.find(([pattern]) => pattern.test(path));
     if (named) return named[1];
 
-    const text = () => (after.size < 2 ** 28 ? bytesOf(project.sourceOf(change)) : Buffer.from("["));
+    const text = () => (after.size < 2 ** 28 ? readAll(project.sourceOf(change)) : Buffer.from("["));
     // Git takes any folder with a HEAD for a repository.
     const name = nameOf(path).toLowerCase();
     const beside = (other: string) => has(join(parentOf(path), other));

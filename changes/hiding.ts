@@ -13,7 +13,7 @@ import {
   toText,
   unlessAbsent,
   within,
-} from "../sandbox/guest/paths.ts";
+} from "../common/paths.ts";
 import { configFolder, readText, stateFolder } from "../state.ts";
 import { type Entry, isFolder } from "./change.ts";
 import { isGitConfig, withoutCredentials } from "./git.ts";

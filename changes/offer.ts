@@ -7,7 +7,7 @@ import { countOf, describe, namesOf, readable } from "./describe.ts";
 import { flagger } from "./flags.ts";
 import { type Plan, plan } from "./plan.ts";
 import type { Project } from "./project.ts";
-import { displacedBytes, lastTask, nextTime, type Origin, UNDO_LIMIT } from "./undo-log.ts";
+import { displacedBytes, keptBytes, lastTask, nextTime, type Origin, UNDO_LIMIT } from "./undo-log.ts";
 
 export interface Offer {
   all: PathMap<Change>;
@@ -20,16 +20,17 @@ export interface Offer {
   signal?: AbortSignal;
 }
 
-export type Outcome = Omit<Plan, "ready"> & { answer?: Answer; applied: Change[] };
+export type Verdict = Omit<Plan, "ready"> & { answer?: Answer; applied: Change[] };
 
-export async function offer(project: Project, frontend: Frontend, wanted: Offer): Promise<Outcome> {
+export async function offer(project: Project, frontend: Frontend, wanted: Offer): Promise<Verdict> {
   const { all, chosen, yes, origin, midTask, signal } = wanted;
   const tell = (text: string) => frontend.emit({ type: "notice", text });
-  const carryOut = ({ ready, ...rest }: Plan, bytes: number): Outcome => {
+  const carryOut = ({ ready, ...rest }: Plan, bytes: number | undefined): Verdict => {
     if (rest.spared.length)
       tell(`Kept ${namesOf(rest.spared)}: on the host it holds files that the sandbox did not see.`);
     if (!ready.length) return { ...rest, applied: [] };
-    const applied = apply(project, ready, origin && { ...origin, bytes, time: nextTime(project) });
+    const keep = origin && bytes !== undefined ? { ...origin, bytes, time: nextTime(project) } : undefined;
+    const applied = apply(project, ready, tell, keep);
     frontend.emit({ type: "outcome", outcome: origin ? "applied" : "undone", count: countOf(ready) });
     return { ...rest, applied, answer: { choice: "yes" } };
   };
@@ -53,14 +54,16 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
   });
 }
 
+/** `bytes` is what undo will keep, or nothing where that is too much. */
 function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin }: Offer) {
   const first = plan(project, all, chosen);
   const flagOf = origin ? flagger(project, first.ready) : () => undefined;
   const flags = new Map(first.ready.map((change) => [change.path, flagOf(change)]));
   const bytes = origin ? displacedBytes(project, first.ready) : 0;
+  const total = bytes && origin ? bytes + keptBytes(project, origin.task) : 0;
   const tooLarge =
-    bytes > UNDO_LIMIT.bytes
-      ? `too large to undo: it replaces ${size(bytes)}, and undo keeps ${size(UNDO_LIMIT.bytes)}`
+    total > UNDO_LIMIT.bytes
+      ? `too large to undo: with it the task replaces ${size(total)}, and undo keeps ${size(UNDO_LIMIT.bytes)}`
       : undefined;
   const needsYes = ({ path }: Change) => {
     const why = tooLarge ?? flags.get(path);
@@ -72,7 +75,7 @@ function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin }
   const files = describe(project, [...shown.ready, ...shown.held.keys()], remarks);
   if (files.length) emit({ type: "changes", files });
   if (tooLarge) emit({ type: "notice", text: `This is ${tooLarge}.` });
-  return { shown, bytes, files };
+  return { shown, bytes: tooLarge ? undefined : bytes, files };
 }
 
 /** Takes back the last task's applied changes, of any conversation unless one is named. */
@@ -81,11 +84,14 @@ export async function undo(
   frontend: Frontend,
   yes: boolean,
   conversation?: string,
-): Promise<Outcome | undefined> {
+): Promise<(Verdict & { conversation: string }) | undefined> {
   const last = lastTask(project, conversation);
   if (!last) return;
   const chosen = last.changes.all();
-  const outcome = await offer(project, frontend, { all: last.changes, chosen, yes });
+  const outcome = {
+    ...(await offer(project, frontend, { all: last.changes, chosen, yes })),
+    conversation: last.conversation,
+  };
   const nothingToAsk = outcome.held.size + outcome.done.length + outcome.spared.length === chosen.length;
   if (outcome.answer?.choice !== "yes" && !nothingToAsk) return outcome;
   const left = [...outcome.held.keys()];
@@ -97,3 +103,5 @@ export async function undo(
     });
   return { ...outcome, answer: { choice: "yes" } };
 }
+
+export const undoneNote = ({ applied }: Verdict): string => `The user undid a task's changes to ${namesOf(applied)}.`;

@@ -1,6 +1,6 @@
 // Changes as a patch that `git apply` takes.
 import { deflateSync } from "node:zlib";
-import { raw } from "../sandbox/guest/paths.ts";
+import { raw } from "../common/paths.ts";
 import { byPath, type Change, type Entry, isLeaf, isMove } from "./change.ts";
 import { sides } from "./describe.ts";
 import { gitFolderOf } from "./git.ts";

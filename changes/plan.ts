@@ -1,5 +1,5 @@
 // Decides which changes can be applied to the project as it is now.
-import { join, list, nameOf, parentOf, toText } from "../sandbox/guest/paths.ts";
+import { join, list, nameOf, parentOf, toText } from "../common/paths.ts";
 import {
   byPath,
   type Change,

@@ -2,9 +2,9 @@
 import { constants, existsSync, openSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
+import { errorCode, fromText, parentOf, raw, stat } from "../common/paths.ts";
+import { contents, type Source } from "../common/transfer.ts";
 import { UsageError } from "../errors.ts";
-import { errorCode, fromText, parentOf, raw, stat } from "../sandbox/guest/paths.ts";
-import { contents, type Source } from "../sandbox/guest/transfer.ts";
 import { stateFolder } from "../state.ts";
 import { type Change, type Entry, isFolder, sameInode, sameStamp } from "./change.ts";
 import { isGitIndex, readGitIndex } from "./git.ts";
@@ -126,17 +126,28 @@ export class Project {
   read(path: string): string {
     const entry = this.looker()(path);
     return entry?.kind === "file" && entry.size >= 0 && entry.size < 2 ** 20
-      ? bytesOf(this.source(path, entry)).toString()
+      ? readAll(this.source(path, entry)).toString()
       : "";
   }
 }
 
-export const bytesOf = (source: Source): Buffer => Buffer.concat([...contents([source])]);
+export const readAll = (source: Source): Buffer => Buffer.concat([...contents([source])]);
 
-/** Git's index is known by what it stages, so that a refresh of its cached times is no change. */
-export function hashOf(path: string, source: Source): string {
+/** Hashes contents as they pass. Git's index is known by what it stages, so a refresh of its cached times is no change. */
+export function hasherFor(path: string, size: number): { update(bytes: Buffer): unknown; digest(): string } {
   const hasher = new Bun.SHA256();
-  const staged = isGitIndex(path) && source.size < 2 ** 28 ? readGitIndex(bytesOf(source)) : undefined;
-  for (const part of staged?.parts ?? contents([source])) hasher.update(part);
-  return hasher.digest("base64");
+  const index: Buffer[] | undefined = isGitIndex(path) && size < 2 ** 28 ? [] : undefined;
+  return {
+    update: (bytes) => (index ? index.push(bytes) : hasher.update(bytes)),
+    digest() {
+      for (const part of index ? (readGitIndex(Buffer.concat(index))?.parts ?? index) : []) hasher.update(part);
+      return hasher.digest("base64");
+    },
+  };
+}
+
+function hashOf(path: string, source: Source): string {
+  const hasher = hasherFor(path, source.size);
+  for (const bytes of contents([source])) hasher.update(bytes);
+  return hasher.digest();
 }

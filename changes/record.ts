@@ -2,16 +2,16 @@
 // folder that glovebox knows, and contents are hashed here, as they are stored.
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { parentOf } from "../sandbox/guest/paths.ts";
-import type { Report } from "../sandbox/guest/protocol.ts";
-import { splitter } from "../sandbox/guest/transfer.ts";
+import { parentOf } from "../common/paths.ts";
+import type { Report } from "../common/protocol.ts";
+import { splitter } from "../common/transfer.ts";
 import type { Guest } from "../sandbox/link.ts";
 import { privateFolder } from "../state.ts";
 import { size } from "../text.ts";
 import { byPath, type Change, EDITED, type Entry, isFolder, sameInode, sameTime } from "./change.ts";
-import { gitFolderOf, isGitIndex } from "./git.ts";
+import { gitFolderOf } from "./git.ts";
 import { type Draft, findMovesByContents, findMovesByInode, moveTrees } from "./moves.ts";
-import { hashOf, modeOf } from "./project.ts";
+import { hasherFor, modeOf } from "./project.ts";
 import type { Earlier } from "./waiting.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -105,13 +105,13 @@ async function pull({ project, waiting }: Workspace, drafts: Draft[], guest: Gue
     let offset = 0;
     for (const change of drafts) {
       const after = change.after as Entry;
-      const hasher = new Bun.SHA256();
+      const hasher = hasherFor(change.path, after.size);
       await take(after.size, (bytes) => {
         hasher.update(bytes);
         writeFileSync(fd, bytes);
       });
       change.data = { file, offset };
-      after.hash = isGitIndex(change.path) ? hashOf(change.path, project.sourceOf(change)) : hasher.digest("base64");
+      after.hash = hasher.digest();
       offset += after.size;
     }
     return answer;

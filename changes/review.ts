@@ -1,12 +1,15 @@
 // When changes are offered, and what the model is told of their fate.
+
+import { parentOf } from "../common/paths.ts";
+import { isCache } from "../common/trees.ts";
 import { messageOf } from "../errors.ts";
 import type { Frontend } from "../events.ts";
-import { isCache, parentOf } from "../sandbox/guest/paths.ts";
-import { some } from "../text.ts";
+import { newId, some } from "../text.ts";
 import { byPath, type Change, isFolder, makesFolder } from "./change.ts";
 import { countOf, describe, namesOf, readable } from "./describe.ts";
 import { gitFolderOf } from "./git.ts";
 import { offer } from "./offer.ts";
+import { withNeeds } from "./plan.ts";
 import type { Earlier } from "./waiting.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -39,7 +42,7 @@ export class Review {
   beginTask(): void {
     this.applied = [];
     this.#atStart = new Map();
-    this.#task = crypto.randomUUID().slice(0, 8);
+    this.#task = newId();
     this.workspace.contested.clear();
   }
 
@@ -64,7 +67,11 @@ export class Review {
     const { waiting, trees } = this.workspace;
     const changes = waiting.all().filter((change) => !change.open && !this.#offered.has(change));
     if (changes.length && complete && !this.policy.scratch) {
-      await this.#offer(changes, this.#atStart, { yes: this.policy.yes, signal });
+      // A no takes back the task's changes, but for those that were held earlier and are not shown again.
+      const unshown = waiting.all().filter((change) => this.#offered.has(change) && this.#atStart.has(change.path));
+      const onNo = new Map(this.#atStart);
+      for (const { path } of withNeeds(waiting, unshown).keys()) onNo.delete(path);
+      await this.#offer(changes, onNo, { yes: this.policy.yes, signal });
       for (const change of changes) this.#offered.add(change);
     }
     waiting.sweep(new Map());
@@ -127,7 +134,9 @@ export class Review {
     if (!outcome) return false;
     const { answer, applied, held, done, spared } = outcome;
     if (answer?.choice === "no" && onNo) {
-      this.#takeBack(onNo, "The user declined", answer.reason);
+      // A file that a job is writing was not part of the question, and stays unless its folder goes.
+      const shown = [...onNo].filter(([path]) => !workspace.waiting.get(path)?.open || onNo.has(parentOf(path)));
+      this.#takeBack(new Map(shown), "The user declined", answer.reason);
       return true;
     }
     if (applied.length) workspace.applied(applied);
@@ -147,11 +156,8 @@ export class Review {
   }
 
   #takeBack(earlier: Earlier, who: string, reason?: string): void {
-    const { waiting } = this.workspace;
-    // A file that a job is writing was not part of the question, and stays unless its folder goes.
-    const paths = new Map([...earlier].filter(([path]) => !waiting.get(path)?.open || earlier.has(parentOf(path))));
-    const changes = [...paths.keys()].flatMap((path) => waiting.get(path) ?? []);
-    this.workspace.restore(paths);
+    const changes = [...earlier.keys()].flatMap((path) => this.workspace.waiting.get(path) ?? []);
+    this.workspace.restore(earlier);
     if (!changes.length) return;
     this.frontend.emit({ type: "outcome", outcome: "discarded", count: countOf(changes) });
     const advice = reason ? `They said: ${reason}` : "Do not make them again unless asked.";

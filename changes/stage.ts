@@ -1,9 +1,9 @@
-// The only code that writes to the project. Step n has its new file in the staging folder as "n.new", and leaves
+// The only code that writes to the user's files. Step n has its new file in the staging folder as "n.new", and leaves
 // what it displaces there as "n.old". Every file lands by one rename, so each is always whole.
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { list, parentOf, raw, seconds, stat } from "../sandbox/guest/paths.ts";
-import { contents } from "../sandbox/guest/transfer.ts";
+import { list, parentOf, raw, seconds, stat } from "../common/paths.ts";
+import { contents } from "../common/transfer.ts";
 import {
   type Change,
   type Entry,
@@ -16,7 +16,7 @@ import {
   sameTime,
 } from "./change.ts";
 import { copyFolder, linkOrCopy } from "./copy.ts";
-import { type Project, USER } from "./project.ts";
+import { hasherFor, type Project, USER } from "./project.ts";
 
 /** `staged` is the file that will land, by which a reversal knows it from anything that the user put there since. */
 export type Step = Change & { staged?: Entry };
@@ -169,7 +169,13 @@ export class Stage {
     else {
       const fd = fs.openSync(to, "wx", 0o600);
       try {
-        for (const chunk of contents([this.project.sourceOf(change)])) fs.writeFileSync(fd, chunk);
+        const hasher = hasherFor(change.path, after.size);
+        for (const chunk of contents([this.project.sourceOf(change)])) {
+          hasher.update(chunk);
+          fs.writeFileSync(fd, chunk);
+        }
+        if (change.data && hasher.digest() !== after.hash)
+          throw new Error("its waiting version is damaged, so discard it");
         fs.fchmodSync(fd, after.mode);
       } finally {
         fs.closeSync(fd);

@@ -1,5 +1,6 @@
 // What the project held when the sandbox last caught up with it. Changes and conflicts are measured from here.
-import { ancestors, hasTreeName, join, list, stat, TREE_MARKERS } from "../sandbox/guest/paths.ts";
+import { ancestors, join, list, stat } from "../common/paths.ts";
+import { hasTreeName, TREE_MARKERS } from "../common/trees.ts";
 import { type Entry, isFolder, PathMap, sameInode, sameStamp } from "./change.ts";
 import { isGitConfig, isGitIndex } from "./git.ts";
 import { type Hidden, type Hiding, STAGING } from "./hiding.ts";

@@ -1,7 +1,7 @@
 // What undo needs: for each applied set, its inverse and the files that it displaced.
 import { readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { list, stat, unlessAbsent } from "../sandbox/guest/paths.ts";
+import { errorCode, list, stat, unlessAbsent } from "../common/paths.ts";
 import { load, privateFolder, save } from "../state.ts";
 import { type Change, isFolder, PathMap } from "./change.ts";
 import { moveFolder } from "./copy.ts";
@@ -23,6 +23,10 @@ export interface Origin {
 // A set's folder is named for its origin, so that pruning and finding a task read no files.
 const nameFor = ({ time, conversation, task, bytes }: Origin): string => [time, conversation, task, bytes].join("_");
 
+const inverseFile = (folder: string): string => join(folder, "inverse.json");
+const bytesOf = (sets: Origin[]): number => sets.reduce((sum, { bytes }) => sum + bytes, 0);
+
+/** Newest first. */
 function sets(project: Project): (Origin & { folder: string })[] {
   const undo = join(project.state, "undo");
   return (unlessAbsent(() => readdirSync(undo)) ?? [])
@@ -36,6 +40,20 @@ function sets(project: Project): (Origin & { folder: string })[] {
 
 /** Later than every set so far, whatever the clock has done. */
 export const nextTime = (project: Project): number => Math.max(Date.now(), (sets(project)[0]?.time ?? 0) + 1);
+
+/** What undo already keeps for a task. */
+export const keptBytes = (project: Project, task: string): number =>
+  bytesOf(sets(project).filter((set) => set.task === task));
+
+function remove(path: string): void {
+  try {
+    rmSync(path, { recursive: true });
+  } catch (error) {
+    // A dependency folder can hold what the user may not remove. It stays, but is no longer offered.
+    if (!["EACCES", "EPERM"].includes(errorCode(error) ?? "")) throw error;
+    rmSync(inverseFile(path), { force: true });
+  }
+}
 
 function sizeOf(path: string): number {
   const stats = stat(path);
@@ -66,15 +84,18 @@ export function keepForUndo(project: Project, applied: Change[], origin: Origin,
     const data = before && !from && !isFolder(before) ? { file: join("undo", name, `${n}.old`) } : undefined;
     return { path, before: after, after: before, from, data };
   });
-  if (origin.bytes <= UNDO_LIMIT.bytes) {
-    moveFolder(stage, folder);
-    save(join(folder, "inverse.json"), { changes: inverse });
-  }
+  save(inverseFile(stage), { changes: inverse });
+  moveFolder(stage, folder);
+  prune(project);
+}
+
+/** A task goes whole, so that undo never takes back half of one. */
+function prune(project: Project): void {
   let total = 0;
-  for (const set of sets(project)) {
-    total += set.bytes;
-    if (total > UNDO_LIMIT.bytes || Date.now() - set.time > UNDO_LIMIT.days * 86_400_000)
-      rmSync(set.folder, { recursive: true });
+  for (const task of Map.groupBy(sets(project), ({ task }) => task).values()) {
+    total += bytesOf(task);
+    if (total <= UNDO_LIMIT.bytes && Date.now() - (task[0]?.time ?? 0) <= UNDO_LIMIT.days * 86_400_000) continue;
+    for (const { folder } of task) remove(folder);
   }
 }
 
@@ -82,8 +103,9 @@ export function keepForUndo(project: Project, applied: Change[], origin: Origin,
 export function lastTask(
   project: Project,
   conversation?: string,
-): { changes: PathMap<Change>; forget(left: Change[]): { path: string; file: string }[] } | undefined {
-  const inverseFile = (folder: string) => join(folder, "inverse.json");
+):
+  | { conversation: string; changes: PathMap<Change>; forget(left: Change[]): { path: string; file: string }[] }
+  | undefined {
   const usable = sets(project).filter(
     (set) =>
       (conversation ?? set.conversation) === set.conversation &&
@@ -108,11 +130,10 @@ export function lastTask(
     const versions = left.flatMap(({ path, data }) => (data ? { path, file: join(project.state, data.file) } : []));
     const kept = new Set(versions.map(({ file }) => file));
     for (const folder of folders) {
-      for (const file of readdirSync(folder).map((name) => join(folder, name)))
-        if (!kept.has(file)) rmSync(file, { recursive: true });
+      for (const file of readdirSync(folder).map((name) => join(folder, name))) if (!kept.has(file)) remove(file);
       if (!readdirSync(folder).length) rmSync(folder, { recursive: true });
     }
     return versions;
   };
-  return { changes, forget };
+  return { conversation: usable[0]?.conversation ?? "", changes, forget };
 }

@@ -1,7 +1,7 @@
 // A conversation's changes that have not reached the project. They are on disk, so they outlive the container.
 import { readdirSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
-import { unlessAbsent } from "../sandbox/guest/paths.ts";
+import { unlessAbsent } from "../common/paths.ts";
 import { load, save } from "../state.ts";
 import { type Change, PathMap } from "./change.ts";
 

@@ -1,6 +1,6 @@
 // What the view should show: the project as surveyed, plus the waiting changes.
-import { ancestors } from "../sandbox/guest/paths.ts";
-import type { Source } from "../sandbox/guest/transfer.ts";
+import { ancestors } from "../common/paths.ts";
+import type { Source } from "../common/transfer.ts";
 import { type Change, type Entry, isFolder, sameStamp } from "./change.ts";
 import { gitFolderOf } from "./git.ts";
 import { Hiding } from "./hiding.ts";
@@ -21,7 +21,7 @@ export class Workspace {
   /** Caches and dependency folders that the sandbox wrote in. */
   readonly trees = new Set<string>();
   /** Only mounting the view again can make it right. "soft": not worth stopping background jobs for. */
-  remount?: "soft" | "hard";
+  needsReset?: "soft" | "hard";
   /** The view leans on lower paths that an apply would take away. */
   borrows = false;
 
@@ -60,16 +60,16 @@ export class Workspace {
     for (const [path, old] of await this.survey.update()) {
       const now = this.survey.entries.get(path);
       this.drifted.add(path);
-      if (this.borrows) this.remount = "hard";
+      if (this.borrows) this.needsReset = "hard";
       // Git reads its own files afresh each time.
       if (midTask && !gitFolderOf(path) && !(isFolder(old) && isFolder(now))) this.contested.add(path);
-      if (now?.kind === "tree" || old?.kind === "tree") this.remount ??= "soft";
+      if (now?.kind === "tree" || old?.kind === "tree") this.needsReset ??= "soft";
       // The overlay holds on to a folder that was replaced under it, and lists it as empty.
       else if (isFolder(old) && old?.ino !== now?.ino) this.stale.set(path, true);
       else if (!this.waiting.get(path)) this.stale.getOrInsert(path, false);
     }
-    if (this.survey.hidden.keys().some((path) => !hidden.has(path))) this.remount = "hard";
-    else if (this.survey.hidden.size < hidden.size) this.remount ??= "soft";
+    if (this.survey.hidden.keys().some((path) => !hidden.has(path))) this.needsReset = "hard";
+    else if (this.survey.hidden.size < hidden.size) this.needsReset ??= "soft";
   }
 
   /** Whether a file that is about to be written into the view has been edited since it was surveyed. */
@@ -96,9 +96,9 @@ export class Workspace {
       this.waiting.set(path, change);
       // A folder that comes back may hold files that the user added while it was gone.
       this.stale.set(path, this.stale.get(path) || !isFolder(was));
-      if (!was && this.shown(path)?.kind === "tree") this.remount = "hard";
+      if (!was && this.shown(path)?.kind === "tree") this.needsReset = "hard";
     }
-    if (this.borrows) this.remount ??= "soft";
+    if (this.borrows) this.needsReset ??= "soft";
     this.waiting.save();
   }
 
@@ -109,9 +109,9 @@ export class Workspace {
       this.waiting.set(path, undefined);
       this.drifted.add(path);
     }
-    if (this.borrows) this.remount = "hard";
+    if (this.borrows) this.needsReset = "hard";
     // Each scan looks at the whole upper layer, so a large one is worth emptying.
-    else if (this.drifted.size > 2000) this.remount ??= "soft";
+    else if (this.drifted.size > 2000) this.needsReset ??= "soft";
     this.waiting.save();
   }
 }

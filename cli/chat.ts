@@ -1,18 +1,19 @@
 // Task after task in one conversation.
 import { messageOf } from "../errors.ts";
+import type { Endpoint } from "../model.ts";
 import type { Session } from "../session.ts";
-import { rememberTask } from "../ui/editor.ts";
+import { rememberTask } from "../ui/line-editor.ts";
+import { onWaiting, runSlash, SLASH, type Slash } from "../ui/slash.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import type { Interrupts } from "./interrupts.ts";
 import { showDiff } from "./saved.ts";
-import { runSlash, SLASH, type Slash, waitingAt } from "./slash.ts";
 
 const ALSO = `!COMMAND          run your own command in the sandbox
 @PATH[:10-40]     attach a file to a task
 Ctrl-C stops the step; twice, it exits. End a line with \\ to add another.`;
 
 export async function chat(
-  open: (id?: string) => Session,
+  open: (id?: string, endpoint?: Endpoint) => Session,
   id: string | undefined,
   terminal: Terminal,
   interrupts: Interrupts,
@@ -20,21 +21,17 @@ export async function chat(
   let session = open(id);
   let leaving = false;
   const close = async () => {
-    await session.stopJobs().finally(() => session.close());
+    await session.close();
     if (session.waiting) terminal.sayWaiting(session.waiting, session.history.id);
   };
   const commands: Record<string, Slash> = {
-    diff: {
-      hint: "[PATH…]",
-      description: "show the changes that wait",
-      run: (session, paths) => showDiff(session.workspace, waitingAt(session, paths), terminal),
-    },
+    diff: onWaiting("show the changes that wait", ({ workspace }, changes) => showDiff(workspace, changes, terminal)),
     ...SLASH,
     clear: {
       description: "start a new conversation",
       async run() {
         await close();
-        session = open();
+        session = open(undefined, session.conversation.model.endpoint);
         session.prepare();
         return "This is a new conversation, in a new sandbox.";
       },

@@ -1,5 +1,7 @@
 // Runs one task, or hands over to the interactive prompt.
 import type { Project } from "../changes/project.ts";
+import { findEndpoint, lacksKey, requireUsable } from "../config/keys.ts";
+import type { Settings } from "../config/settings.ts";
 import { conversations, findConversation } from "../conversation/history.ts";
 import { UsageError } from "../errors.ts";
 import type { Frontend } from "../events.ts";
@@ -8,8 +10,6 @@ import { size } from "../text.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import type { Args } from "./args.ts";
 import { Interrupts } from "./interrupts.ts";
-import { findEndpoint, lacksKey, requireUsable } from "./keys.ts";
-import type { Settings } from "./settings.ts";
 
 const INPUT_LIMIT = 2 ** 28;
 
@@ -51,12 +51,12 @@ async function conversationToResume(args: Args, project: Project, terminal: Term
 }
 
 /** Scripts read the last line, and a sandbox that is still starting may have more to say after the result. */
-function endingWithResult({ emit, ask }: Frontend): Frontend {
+function endingWithResult({ emit, ask }: Frontend, interrupts: Interrupts): Frontend {
   let over = false;
   return {
     ask,
     emit(event) {
-      if (!over) emit(event);
+      if (!over) emit(event.type === "result" ? { ...event, exitCode: interrupts.exitCode ?? event.exitCode } : event);
       over ||= event.type === "result";
     },
   };
@@ -70,7 +70,9 @@ export async function run(
   frontend: Frontend,
 ): Promise<number> {
   if (settings.confirm && !terminal.canAsk)
-    throw new UsageError("--confirm needs a terminal to ask on: drop it, or run without --no-input.");
+    throw new UsageError(
+      `--confirm asks before each command, and ${settings.noInput ? "--no-input forbids that" : "there is no terminal to ask on"}: pass --confirm=false, or drop it.`,
+    );
   const interactive = !args.task && process.stdin.isTTY;
   if (interactive && !terminal.canAsk)
     throw new UsageError('There is no task, and none can be asked for: glovebox "the task".');
@@ -84,9 +86,9 @@ export async function run(
   if (!text && !interactive) throw new UsageError('There is no task: glovebox "the task".');
 
   const interrupts = new Interrupts(terminal);
-  const open = (id?: string) => new Session(project, settings, endpoint, frontend, id);
+  const open = (id?: string, using = endpoint) => new Session(project, settings, using, frontend, id);
   if (interactive) return (await import("./chat.ts")).chat(open, id, terminal, interrupts);
-  const session = new Session(project, settings, endpoint, endingWithResult(frontend), id);
+  const session = new Session(project, settings, endpoint, endingWithResult(frontend, interrupts), id);
   try {
     const task = { text, input: args.task ? input : undefined, last: true };
     const { exitCode } = await interrupts.during((signal) => session.task(task, signal));

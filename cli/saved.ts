@@ -1,26 +1,27 @@
 // The commands that work on what is saved. They need no engine and no key.
 import { existsSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+import { join } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { recover } from "../changes/apply.ts";
 import type { Change } from "../changes/change.ts";
+import { choose } from "../changes/choose.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
-import { undo } from "../changes/offer.ts";
+import { undo, undoneNote } from "../changes/offer.ts";
 import { PATCH_LIMIT, patch } from "../changes/patch.ts";
-import { plan, withNeeds } from "../changes/plan.ts";
+import { plan } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
 import { Review } from "../changes/review.ts";
 import { Waiting } from "../changes/waiting.ts";
 import { Workspace } from "../changes/workspace.ts";
-import { conversations, findConversation, History, own, type Saved } from "../conversation/history.ts";
-import { messageOf, UsageError } from "../errors.ts";
+import type { Settings } from "../config/settings.ts";
+import { conversations, findConversation, folderOf, History, own, type Saved } from "../conversation/history.ts";
+import { leaveNotes } from "../conversation/notes.ts";
+import { messageOf } from "../errors.ts";
 import type { Frontend } from "../events.ts";
-import { fromText, within } from "../sandbox/guest/paths.ts";
 import { brief, count, size } from "../text.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import type { Args } from "./args.ts";
-import type { Settings } from "./settings.ts";
 
 function summary(
   project: Project,
@@ -45,18 +46,6 @@ function summary(
 export function row(project: Project, saved: Saved): string {
   const { id, time, waiting, task } = summary(project, saved);
   return `${id}  ${time}  ${waiting ? `[${waiting} waiting] ` : ""}${brief(task, 80)}`;
-}
-
-/** The waiting changes under some paths, which are relative to the caller's folder. */
-export function choose({ project, waiting }: Workspace, paths: string[]): Change[] {
-  if (!paths.length) return waiting.all();
-  const chosen = paths.flatMap((path) => {
-    const wanted = fromText(relative(project.root, resolve(project.root, project.start, path)));
-    const found = waiting.all().filter((change) => within(change.path, wanted));
-    if (!found.length) throw new UsageError(`No change waits at ${path}: see \`glovebox diff\`.`);
-    return found;
-  });
-  return [...withNeeds(waiting, chosen).keys()];
 }
 
 export async function showDiff({ project, waiting }: Workspace, changes: Change[], terminal: Terminal): Promise<void> {
@@ -104,6 +93,7 @@ export async function runSaved(
     const outcome = await undo(project, frontend, settings.yes, named?.id);
     if (!outcome) notice("There is nothing to undo.");
     else if (!outcome.answer) unasked();
+    else if (outcome.applied.length) leaveNotes(folderOf(project, outcome.conversation), [undoneNote(outcome)]);
     return outcome && !outcome.answer ? 1 : 0;
   }
 
@@ -113,17 +103,19 @@ export async function runSaved(
   const [saved, ...others] = candidates;
   using _lock = saved && command !== "diff" ? own(saved) : undefined;
   const workspace = saved && new Workspace(project, saved.folder);
-  if (!workspace?.waiting.size) {
+  if (!saved || !workspace?.waiting.size) {
     notice("No changes are waiting.");
     return 0;
   }
+  if (!named && saved.id !== conversations(project)[0]?.id)
+    notice(`Nothing waits from the last conversation. These changes are from an older one: ${row(project, saved)}`);
   if (others.length)
     notice(
-      `This is conversation ${saved?.id}. ${count(others.length, "older one")} also waiting: see \`glovebox list\`.`,
+      `This is conversation ${saved.id}. ${count(others.length, "older one")} also waiting: see \`glovebox list\`.`,
     );
   const changes = choose(workspace, paths);
   if (command === "diff") return showDiff(workspace, changes, terminal).then(() => 0);
-  const review = new Review(workspace, saved?.id ?? "", settings, frontend, () => {});
+  const review = new Review(workspace, saved.id, settings, frontend, (note) => leaveNotes(saved.folder, [note]));
   if (command === "discard") await review.discard(changes, settings.yes);
   else if (!(await review.apply(changes, settings.yes))) return 1;
   const left = changes.filter(({ path }) => workspace.waiting.get(path));

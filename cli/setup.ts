@@ -4,6 +4,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Project } from "../changes/project.ts";
 import { Workspace } from "../changes/workspace.ts";
+import { checked, findEndpoint, requireUsable, storeKey } from "../config/keys.ts";
+import type { Settings } from "../config/settings.ts";
 import { messageOf } from "../errors.ts";
 import type { Frontend } from "../events.ts";
 import { type Endpoint, Model } from "../model.ts";
@@ -11,8 +13,6 @@ import { connect, findEngine } from "../sandbox/engine.ts";
 import { ensureImage } from "../sandbox/image.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import type { Terminal } from "../ui/terminal.ts";
-import { checked, findEndpoint, requireUsable, storeKey } from "./keys.ts";
-import type { Settings } from "./settings.ts";
 
 export async function login(settings: Settings, terminal: Terminal): Promise<Endpoint> {
   const endpoint = await findEndpoint(settings);

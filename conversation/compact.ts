@@ -7,6 +7,9 @@ const SUMMARY = "[Summary of the earlier steps]\n";
 const INSTRUCTION =
   "Summarise this transcript of an agent's work, for the agent to go on from. Keep the user's requests and refusals, facts learned, files changed, what failed, and what is left to do. Be brief.";
 
+/** The least share by which a conversation must shrink, since any change costs the provider's cache. */
+export const WORTHWHILE = 0.1;
+
 export interface Plan {
   /** Bytes of messages to come down to. */
   target: number;
@@ -66,7 +69,10 @@ export async function compact(messages: Message[], { target, room, task, summari
   const bare = old.map((message) =>
     message.role === "tool" && message.content.length > 200 ? { ...message, content: DROPPED } : message,
   );
-  if (bytesOf([...system, ...bare, ...recent]) <= target) return [...system, ...bare, ...recent];
+  const trimmed = [...system, ...bare, ...recent];
+  // Where the prompt and the task alone fill the window, a summary would be paid for and gain nothing.
+  const gain = bytesOf(old.filter((message) => message !== task)) - free / 4;
+  if (bytesOf(trimmed) <= target || gain < bytesOf(messages) * WORTHWHILE) return trimmed;
 
   const middle = transcript(old.filter((message) => message !== task));
   const request: Message[] = [

@@ -3,8 +3,8 @@ import { readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import type { Hiding } from "../changes/hiding.ts";
 import type { Project } from "../changes/project.ts";
-import { fromText } from "../sandbox/guest/paths.ts";
-import { VIEW } from "../sandbox/guest/protocol.ts";
+import { errorCode, fromText, isOutside } from "../common/paths.ts";
+import { VIEW } from "../common/protocol.ts";
 import { configFolder, readText } from "../state.ts";
 import { brief, clip, size, some } from "../text.ts";
 
@@ -115,9 +115,7 @@ export class Context {
   fromEditor(file: string | undefined, lines: string | undefined, text: string): string[] {
     const path = file && relative(this.project.root, file);
     if (!path || !this.hiding.withholds(fromText(path)))
-      return [
-        this.#attachment(path && !path.startsWith("../") ? join(VIEW, path) : "(not in the project)", lines, text),
-      ];
+      return [this.#attachment(path && !isOutside(path) ? join(VIEW, path) : "(not in the project)", lines, text)];
     this.notice(`${path} is not attached: it is hidden as a secret (see --unhide).`);
     return [];
   }
@@ -130,15 +128,18 @@ export class Context {
 
   /** Only text that the sandbox could read too. */
   #read(path: string, refuse: (why: string) => void = () => {}): string | undefined {
-    let real: string;
     try {
-      real = realpathSync(join(this.project.root, path));
-    } catch {
-      return;
+      return this.#readReal(realpathSync(join(this.project.root, path)), refuse);
+    } catch (error) {
+      // Any word after an @ comes here, so a path that leads nowhere is no fault.
+      if (errorCode(error) === "EACCES") refuse("you cannot read it");
     }
+  }
+
+  #readReal(real: string, refuse: (why: string) => void): string | undefined {
     const inside = fromText(relative(this.project.root, real));
     const stats = statSync(real);
-    if (this.project.empty || /^\.\.(\/|$)/.test(inside)) refuse("it is outside the project");
+    if (this.project.empty || isOutside(inside)) refuse("it is outside the project");
     else if (this.hiding.withholds(inside)) refuse("it is hidden as a secret (see --unhide)");
     else if (stats.size > READ_LIMIT) refuse(`it is over ${size(READ_LIMIT)}`);
     else if (stats.isFile()) {

@@ -6,7 +6,7 @@ import type { Reply } from "../model/reply.ts";
 import type { Model, Request } from "../model.ts";
 import { count } from "../text.ts";
 import { BASH } from "../tools.ts";
-import { compact } from "./compact.ts";
+import { compact, WORTHWHILE } from "./compact.ts";
 import { addUsage, type History, noUsage } from "./history.ts";
 import { bytesOf, type Message, withoutReasoning } from "./message.ts";
 
@@ -100,7 +100,7 @@ export class Conversation {
       task,
       summarise,
     });
-    if (bytesOf(messages) > bytes * 0.9) return false;
+    if (bytesOf(messages) > bytes * (1 - WORTHWHILE)) return false;
     history.add({ messages });
     this.emit({
       type: "notice",

@@ -2,10 +2,11 @@
 import { appendFileSync, existsSync, readdirSync, readFileSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import type { Project } from "../changes/project.ts";
+import { unlessAbsent } from "../common/paths.ts";
 import { UsageError } from "../errors.ts";
 import type { Usage } from "../events.ts";
-import { unlessAbsent } from "../sandbox/guest/paths.ts";
 import { checkFormat, FORMAT, tryLock, writeWhole } from "../state.ts";
+import { newId } from "../text.ts";
 import { type Message, withoutReasoning } from "./message.ts";
 
 type Entry =
@@ -19,7 +20,6 @@ type Entry =
   | { host: string };
 
 export const ID = /^[\da-f]{8}$/;
-export const newId = (): string => crypto.randomUUID().slice(0, 8);
 export const noUsage = (): Usage => ({ input: 0, cached: 0, output: 0, cost: null });
 
 export function addUsage(total: Usage, { input, cached, output, cost }: Usage): void {
@@ -29,7 +29,7 @@ export function addUsage(total: Usage, { input, cached, output, cost }: Usage): 
   if (cost !== null) total.cost = (total.cost ?? 0) + cost;
 }
 
-const folderOf = (project: Project, id = ""): string => join(project.state, "conversations", id);
+export const folderOf = (project: Project, id = ""): string => join(project.state, "conversations", id);
 
 export interface Saved {
   id: string;

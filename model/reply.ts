@@ -1,6 +1,8 @@
 // Builds one reply from a stream's deltas. The openai package's own helper drops the reasoning fields.
+
 import type { AssistantMessage, ToolCall } from "../conversation/message.ts";
 import type { Emit, Usage } from "../events.ts";
+import { newId } from "../text.ts";
 
 export interface Reply {
   message: AssistantMessage;
@@ -64,9 +66,10 @@ export class ReplyBuilder {
       .filter(({ call, echo }) => call.function.arguments || (call.function.name && !echo))
       .map(({ call }) => call);
     for (const call of calls) {
-      if (!call.id || used.has(call.id)) call.id = `call_${crypto.randomUUID().slice(0, 8)}`;
+      if (!call.id || used.has(call.id)) call.id = `call_${newId()}`;
       used.add(call.id);
-      // Providers reject a history with any other name.
+      // Providers reject a history with any other name or arguments.
+      if (!isJsonObject(call.function.arguments)) call.function.arguments = "{}";
       call.function.name = call.function.name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed";
     }
     const message = {
@@ -108,7 +111,7 @@ export class ReplyBuilder {
     const candidates = this.#calls.filter((entry) => !numbered || entry.index === index);
     let call = (text(id) ? candidates.findLast((entry) => !entry.call.id || entry.call.id === id) : candidates.at(-1))
       ?.call;
-    const complete = (json: string) => json.trimEnd().endsWith("}") && isJson(json);
+    const complete = (json: string) => json.trimEnd().endsWith("}") && isJsonObject(json);
     const startsAnother =
       call && text(name) && call.function.name && (args || !extra_content) && complete(call.function.arguments);
     if (!call || startsAnother) {
@@ -122,7 +125,7 @@ export class ReplyBuilder {
   }
 }
 
-export function isJson(json: string): boolean {
+export function isJsonObject(json: string): boolean {
   try {
     return object(JSON.parse(json)).constructor === Object && json.trimStart().startsWith("{");
   } catch {

@@ -1,8 +1,8 @@
 // One conversation's container and volumes on the engine.
 import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
-import type { Line } from "./guest/channel.ts";
-import { BASE, GIT, MASK, PROCESS_LIMIT, SNAPSHOT, UPPER, VIEW } from "./guest/protocol.ts";
+import type { Line } from "../common/channel.ts";
+import { BASE, GIT, MASK, PROCESS_LIMIT, SNAPSHOT, UPPER, VIEW } from "../common/protocol.ts";
 import { ownerLabels } from "./leftovers.ts";
 import { Guest } from "./link.ts";
 import type { OutsideGit } from "./outside-git.ts";
@@ -13,7 +13,13 @@ const NO_CORE = { Name: "core", Soft: 0, Hard: 0 };
 /** The volumes that are prepared from outside the sandbox. */
 const LAYERS = { upper: UPPER, mask: MASK, snapshot: SNAPSHOT, git: GIT };
 // Under a name of its own, the guest outlives a `pkill bun`.
-const ENTRYPOINT = ["/opt/glovebox/guest", "--smol", "--no-env-file", "--config=/dev/null", "/opt/glovebox/guest.ts"];
+const ENTRYPOINT = [
+  "/opt/glovebox/guest",
+  "--smol",
+  "--no-env-file",
+  "--config=/dev/null",
+  "/opt/glovebox/sandbox/guest/guest.ts",
+];
 
 export interface Mounting {
   /** The user's folder itself, or an uploaded snapshot. */

@@ -3,9 +3,9 @@ import { accessSync, constants, existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import type Docker from "dockerode";
+import { unlessAbsent } from "../common/paths.ts";
 import { messageOf } from "../errors.ts";
 import { readText } from "../state.ts";
-import { unlessAbsent } from "./guest/paths.ts";
 
 const PATIENCE_SECONDS = 45;
 

@@ -3,12 +3,15 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import type { Project } from "../changes/project.ts";
+import { fromText, toText } from "../common/paths.ts";
+import { PROXY_PORT, SCRATCH, VIEW } from "../common/protocol.ts";
 import { configFolder, readText } from "../state.ts";
-import { fromText, toText } from "./guest/paths.ts";
-import { PROXY_PORT, SCRATCH, VIEW } from "./guest/protocol.ts";
 import { fileItem, folderItem, type Parcel, textItem } from "./parcels.ts";
 
 export const INPUT = `${SCRATCH}/input`;
+
+/** Not in /tmp, which commands feel free to empty. */
+const SETTINGS = "/.glovebox";
 
 const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
@@ -26,7 +29,7 @@ export function firstState(project: Project, passed: Record<string, string>): st
     PAGER: "cat",
     GIT_EDITOR: "true",
     GIT_TERMINAL_PROMPT: "0",
-    GIT_CONFIG_SYSTEM: `${SCRATCH}/gitconfig`,
+    GIT_CONFIG_SYSTEM: `${SETTINGS}/gitconfig`,
     DEBIAN_FRONTEND: "noninteractive",
     PYTHONUNBUFFERED: "1",
     PIP_BREAK_SYSTEM_PACKAGES: "1",
@@ -54,9 +57,9 @@ function gitSettings(project: Project): Parcel[] {
   const named = toText(project.git(["config", "--global", "--includes", "--path", "core.excludesfile"])).trim();
   const files = {
     gitignore: readText(resolve(homedir(), named || join(dirname(configFolder()), "git/ignore"))) ?? "",
-    gitconfig: `[user]\n${identity.join("\n")}\n[safe]\ndirectory = *\n[core]\nexcludesFile = ${SCRATCH}/gitignore\n[gc]\nauto = 0\n[maintenance]\nauto = false\n`,
+    gitconfig: `[user]\n${identity.join("\n")}\n[safe]\ndirectory = *\n[core]\nexcludesFile = ${SETTINGS}/gitignore\n[gc]\nauto = 0\n[maintenance]\nauto = false\n`,
   };
-  return Object.entries(files).map(([name, text]) => textItem(`${SCRATCH}/${name}`, text));
+  return Object.entries(files).map(([name, text]) => textItem(`${SETTINGS}/${name}`, text));
 }
 
 /** For the container's root. `folder` is the conversation's. */

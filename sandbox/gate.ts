@@ -1,11 +1,13 @@
 // The network gate. It holds each connection while it asks, and only then resolves and connects.
+import type { LookupAddress } from "node:dns";
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { connect, isIP, type Socket } from "node:net";
 import { networkInterfaces } from "node:os";
+import { Queue } from "../async.ts";
+import { type Line, splice } from "../common/channel.ts";
 import { messageOf } from "../errors.ts";
 import type { Ask } from "../events.ts";
-import { type Line, splice } from "./guest/channel.ts";
 import { isGranted, isWebPort, parseRequest, type Target } from "./hosts.ts";
 
 const HEAD_LIMIT = 2 ** 16;
@@ -39,16 +41,23 @@ function readHead(line: Line): Promise<string | undefined> {
   });
 }
 
-async function dial(addresses: string[], port: number): Promise<Socket> {
-  const [host, ...others] = addresses;
-  const socket = connect({ host, port, allowHalfOpen: true, noDelay: true });
+/** Tries each address in turn. The name is a placeholder: nothing is looked up a second time. */
+async function dial(addresses: LookupAddress[], port: number): Promise<Socket> {
+  const socket = connect({
+    host: "checked.invalid",
+    lookup: (_host, _options, found) => found(null, addresses),
+    port,
+    autoSelectFamily: true,
+    autoSelectFamilyAttemptTimeout: 3000,
+    allowHalfOpen: true,
+    noDelay: true,
+  });
   try {
-    await once(socket, "connect", { signal: AbortSignal.timeout(15_000) });
+    await once(socket, "connect", { signal: AbortSignal.timeout(20_000) });
     return socket;
   } catch (error) {
     socket.destroy();
-    if (!others.length) throw error;
-    return dial(others, port);
+    throw error instanceof AggregateError ? error.errors[0] : error;
   }
 }
 
@@ -56,7 +65,7 @@ export class Gate {
   /** The command that is running, if any. */
   command?: string;
   #task?: AbortSignal;
-  #questions: Promise<unknown> = Promise.resolve();
+  readonly #questions = new Queue();
   readonly #refused = new Map<string, string>();
   readonly #told = new Set<string>();
 
@@ -75,7 +84,7 @@ export class Gate {
 
   /** Resolves when no question is open. */
   async settled(): Promise<void> {
-    await this.#questions;
+    await this.#questions.idle;
     this.#told.clear();
   }
 
@@ -105,15 +114,15 @@ export class Gate {
   }
 
   /** Returns the addresses to connect to: the very ones that were checked. */
-  async #admit(target: Target, line: Line): Promise<string[]> {
+  async #admit(target: Target, line: Line): Promise<LookupAddress[]> {
     const { isPrivate } = await import("./addresses.ts");
     const own = Object.values(networkInterfaces()).flatMap((list) => list?.map(({ address }) => address) ?? []);
     const name = target.host === USERS_LOOPBACK ? "localhost" : target.host.replace(/^\[|\]$/g, "");
     const plainlyPrivate = name === "localhost" || (isIP(name) > 0 && isPrivate(name, own));
     // Even a look-up can carry data out, so it comes after the question.
     await this.#permit(target, plainlyPrivate, line);
-    const addresses = (await lookup(name, { all: true, order: "ipv4first" })).map(({ address }) => address);
-    if (addresses.some((address) => isPrivate(address, own))) await this.#permit(target, true, line);
+    const addresses = await lookup(name, { all: true, order: "ipv4first" });
+    if (addresses.some(({ address }) => isPrivate(address, own))) await this.#permit(target, true, line);
     return addresses;
   }
 
@@ -126,7 +135,7 @@ export class Gate {
       if (!this.#refused.has(grant)) {
         const answer =
           this.#task &&
-          (await this.ask({ kind: "host", host, port, private: isPrivate, command: this.command }, this.#task));
+          (await this.ask({ kind: "host", grant, private: isPrivate, command: this.command }, this.#task));
         if (answer?.choice === "yes" || answer?.choice === "always") {
           this.grants.remember(grant, answer.choice === "always");
           if (line.heardAll) this.tell(`${grant} is now allowed, but the client gave up waiting: run it again.`);
@@ -141,9 +150,6 @@ export class Gate {
       }
       throw new Refused(this.#refused.get(grant));
     };
-    if (granted()) return;
-    const decided = this.#questions.then(decide);
-    this.#questions = decided.catch(() => {});
-    await decided;
+    if (!granted()) await this.#questions.run(decide);
   }
 }

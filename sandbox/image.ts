@@ -15,7 +15,9 @@ export interface ImageSettings {
 
 function sources(): Record<string, string> {
   const root = Bun.isStandaloneExecutable ? import.meta.dir : join(import.meta.dir, "..");
-  const guest = readdirSync(join(root, "sandbox/guest")).map((name) => `sandbox/guest/${name}`);
+  const guest = ["common", "sandbox/guest"].flatMap((folder) =>
+    readdirSync(join(root, folder)).map((name) => `${folder}/${name}`),
+  );
   return Object.fromEntries(
     ["Dockerfile", ...guest.sort()].map((name) => [name, readFileSync(join(root, name), "utf8")]),
   );
@@ -64,6 +66,7 @@ export async function ensureImage(
   let said = "";
   for await (const line of lines) {
     const { stream = "", status = "", error } = JSON.parse(line || "{}");
+    if (/\/bin\/sh.*no such file/is.test(error)) throw fail("it has no shell, and needs bash");
     if (error) throw fail(/non-zero code|exit status/.test(error) ? said : error);
     const text = plain(stream || status)
       .trim()

@@ -2,9 +2,9 @@
 import { byPath, isFolder } from "../changes/change.ts";
 import { isGitConfig, withoutCredentials } from "../changes/git.ts";
 import type { Workspace } from "../changes/workspace.ts";
+import { ancestors, parentOf, toText } from "../common/paths.ts";
+import { MASK, SNAPSHOT } from "../common/protocol.ts";
 import { count, size } from "../text.ts";
-import { ancestors, parentOf, toText } from "./guest/paths.ts";
-import { MASK, SNAPSHOT } from "./guest/protocol.ts";
 import type { Guest } from "./link.ts";
 import { type Parcel, textItem } from "./parcels.ts";
 

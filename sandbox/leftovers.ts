@@ -2,8 +2,8 @@
 import { readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import type Docker from "dockerode";
+import { errorCode, unlessAbsent } from "../common/paths.ts";
 import { readText } from "../state.ts";
-import { errorCode, unlessAbsent } from "./guest/paths.ts";
 
 const OWNER = "glovebox.owner";
 

@@ -3,9 +3,9 @@ import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
 import * as z from "zod/mini";
-import { Channel, type Line } from "./guest/channel.ts";
-import type { Calls } from "./guest/protocol.ts";
-import { contents } from "./guest/transfer.ts";
+import { Channel, type Line } from "../common/channel.ts";
+import type { Calls } from "../common/protocol.ts";
+import { contents } from "../common/transfer.ts";
 import type { Parcel } from "./parcels.ts";
 
 /** For a call that only a wedged guest is slow to answer. */
@@ -43,7 +43,7 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
     status: natural,
     stopped: z.optional(z.enum(["memory", "disk"])),
     broken: z.boolean(),
-    crowded: z.boolean(),
+    jobsHit: z.optional(z.enum(["process", "disk"])),
     head: z.string(),
     tail: z.string(),
     skipped: natural,

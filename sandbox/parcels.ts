@@ -1,7 +1,7 @@
 // Things to put in a container, with their contents.
 import { openSync, statSync } from "node:fs";
-import type { Item } from "./guest/protocol.ts";
-import type { Source } from "./guest/transfer.ts";
+import type { Item } from "../common/protocol.ts";
+import type { Source } from "../common/transfer.ts";
 
 export type Parcel = Item & { source?: Source };
 

@@ -1,8 +1,8 @@
 // Offers the sandbox's servers on the user's loopback, through the channel.
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server } from "node:net";
+import { splice } from "../common/channel.ts";
 import type { Ask } from "../events.ts";
-import { splice } from "./guest/channel.ts";
 import type { Guest } from "./link.ts";
 
 export class Ports {

@@ -3,9 +3,9 @@ import { isFolder } from "../changes/change.ts";
 import { readable } from "../changes/describe.ts";
 import type { Hidden } from "../changes/hiding.ts";
 import type { Workspace } from "../changes/workspace.ts";
+import { parentOf } from "../common/paths.ts";
 import { some } from "../text.ts";
 import type { Mounting } from "./container.ts";
-import { parentOf } from "./guest/paths.ts";
 import type { Guest } from "./link.ts";
 
 /**

@@ -1,16 +1,17 @@
 // Runs commands in the view, and brings back their output and what they changed.
+
+import { Queue, unlessAborted } from "../async.ts";
 import { record } from "../changes/record.ts";
 import type { Earlier } from "../changes/waiting.ts";
 import type { Workspace } from "../changes/workspace.ts";
+import { type Job, LOG_LIMIT } from "../common/protocol.ts";
 import { messageOf } from "../errors.ts";
 import type { Frontend, Stop } from "../events.ts";
-import { unlessAborted } from "../signals.ts";
 import { clip, plain, size } from "../text.ts";
 import { Clock } from "./clock.ts";
 import type { Engine } from "./engine.ts";
 import { firstState } from "./furnish.ts";
 import { Gate, type Grants } from "./gate.ts";
-import { type Job, LOG_LIMIT } from "./guest/protocol.ts";
 import type { Guest } from "./link.ts";
 import { Ports } from "./ports.ts";
 import { View, type ViewSettings } from "./view.ts";
@@ -34,6 +35,15 @@ export interface Outcome {
   earlier: Earlier;
 }
 
+/** For a command that was not run, or never answered. */
+export const unanswered = (stopped: Stop, ms = 0): Outcome => ({
+  status: null,
+  stopped,
+  output: "",
+  ms,
+  earlier: new Map(),
+});
+
 export class Sandbox {
   readonly gate: Gate;
   readonly ports: Ports;
@@ -41,7 +51,7 @@ export class Sandbox {
   #state: string;
   #clock?: Clock;
   #newTask = true;
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #queue = new Queue();
 
   constructor(
     engine: Engine,
@@ -72,7 +82,7 @@ export class Sandbox {
 
   /** Brings the view up to date. Called while the model thinks, so that the next command need not wait. */
   ready(beforeCommand = false): Promise<Guest> {
-    const work = async () => {
+    return this.#queue.run(async () => {
       this.view.closing.signal.throwIfAborted();
       const { guest } = this.view;
       const newTask = this.#newTask;
@@ -80,10 +90,12 @@ export class Sandbox {
       if (guest && (newTask || (beforeCommand && this.view.isSurveyDue()))) await this.view.survey(!newTask);
       await this.ports.openGranted();
       return this.view.settle();
-    };
-    const ready = this.#queue.then(work);
-    this.#queue = ready.catch(() => {});
-    return ready;
+    });
+  }
+
+  /** What the view should show must not be changed while the view is catching up with it. */
+  get caughtUp(): Promise<unknown> {
+    return this.#queue.idle;
   }
 
   /** The user may have edited the project since the last task. */
@@ -92,12 +104,12 @@ export class Sandbox {
   }
 
   async idle(signal: AbortSignal): Promise<void> {
-    await unlessAborted(this.view.guest ? this.#queue : this.ready(), signal);
+    await unlessAborted(this.view.guest ? this.caughtUp : this.ready(), signal);
   }
 
   async run(command: string, seconds: number, signal: AbortSignal, onOutput: (text: string) => void): Promise<Outcome> {
     const guest = await unlessAborted(this.ready(true), signal);
-    if (!guest) return { status: null, stopped: "interrupted", output: "", ms: 0, earlier: new Map() };
+    if (!guest) return unanswered("interrupted");
     const { maxOutput, disk } = this.settings;
     const start = performance.now();
     const { line, answer } = guest.open("run", { command, state: this.#state, cap: maxOutput });
@@ -120,7 +132,7 @@ export class Sandbox {
     this.#clock.cancel();
     await this.gate.settled();
     this.gate.command = undefined;
-    if (!ran) return { status: null, stopped: stopped ?? "lost", output: "", ms, earlier: new Map() };
+    if (!ran) return unanswered(stopped ?? "lost", ms);
 
     this.#state = ran.state;
     this.view.busy = ran.busy;
@@ -132,7 +144,8 @@ export class Sandbox {
     );
     const outcome: Outcome = { status: ran.status, stopped: stopped ?? ran.stopped, output, ms, earlier: new Map() };
     if (ran.pids.length) outcome.job = { pids: ran.pids, log: ran.log };
-    if (ran.crowded) this.gate.tell("Earlier background jobs had used up the process limit, and were stopped.", true);
+    if (ran.jobsHit)
+      this.gate.tell(`Earlier background jobs had used up the ${ran.jobsHit} limit, and were stopped.`, true);
     if (ran.broken) this.#ruin(guest, "a command removed its system files, so that command's changes were dropped");
     else if (ran.stopped === "disk")
       this.#ruin(
@@ -146,17 +159,17 @@ export class Sandbox {
   /** The model should hear of a lost container, of jobs that a reset stops, and of new ports with this very result. */
   async afterCommand(signal: AbortSignal): Promise<void> {
     const { view } = this;
-    if (view.guest?.closed || (view.busy && this.workspace.remount === "hard"))
+    if (view.guest?.closed || (view.busy && this.workspace.needsReset === "hard"))
       await unlessAborted(this.ready(), signal);
     if (view.busy) await this.ports.offer((await this.jobs()).ports, signal);
   }
 
   /** Records what has changed in the view. `all` includes large files that jobs are still writing. */
   async collect(all: boolean): Promise<Earlier> {
-    await this.#queue;
+    await this.caughtUp;
     const { guest, mounting } = this.view;
     // A view that is due to be mounted again may already be showing nonsense.
-    if (!guest || guest.closed || this.workspace.remount === "hard") return new Map();
+    if (!guest || guest.closed || this.workspace.needsReset === "hard") return new Map();
     try {
       const { reports, borrows } = await guest.call("scan", { all });
       this.workspace.borrows = borrows && !!mounting?.project;
@@ -175,14 +188,14 @@ export class Sandbox {
 
   /** What runs in the background, and which ports it listens on. */
   async jobs(stop = false): Promise<{ jobs: Job[]; ports: number[] }> {
-    await this.#queue;
+    await this.caughtUp;
     const found = this.view.busy ? await this.view.guest?.call("jobs", { stop }).catch(() => undefined) : undefined;
     return found ?? { jobs: [], ports: [] };
   }
 
   async close(): Promise<void> {
     this.view.closing.abort();
-    await this.#queue;
+    await this.caughtUp;
     this.ports.close();
     await this.view.close();
   }

@@ -1,14 +1,14 @@
 // Keeps a container running whose /workspace equals the project plus the waiting changes.
 import type Docker from "dockerode";
 import type { Workspace } from "../changes/workspace.ts";
+import type { Line } from "../common/channel.ts";
+import { list } from "../common/paths.ts";
+import { GIT } from "../common/protocol.ts";
 import { messageOf } from "../errors.ts";
 import { brief } from "../text.ts";
 import { Container, type Limits, type Mounting } from "./container.ts";
 import { connect, type Engine } from "./engine.ts";
 import { furnishings } from "./furnish.ts";
-import type { Line } from "./guest/channel.ts";
-import { list } from "./guest/paths.ts";
-import { GIT } from "./guest/protocol.ts";
 import { ensureImage, type ImageSettings } from "./image.ts";
 import { checkSnapshotSize, resetLayers, upload } from "./layers.ts";
 import { removeLeftovers } from "./leftovers.ts";
@@ -85,7 +85,7 @@ export class View {
     if (guest && workspace.staleHasChanged()) await this.survey(true);
     if (!guest) await this.#open();
     else if (guest.closed || this.ruined) await this.#recover(guest);
-    else if (workspace.remount === "hard" || (!this.busy && (workspace.remount || isWorthAReset(workspace))))
+    else if (workspace.needsReset === "hard" || (!this.busy && (workspace.needsReset || isWorthAReset(workspace))))
       await this.#reset();
     // The kernel cannot always remove a folder that went from under it.
     else if (workspace.stale.size) await writeThrough(guest, workspace, workspace.stale).catch(() => this.#reset());
@@ -152,7 +152,9 @@ export class View {
       }
       await probe(guest, workspace, way, !!this.mounting, this.settings.disk);
       await guest.put("", furnishings(project, waiting.folder));
-      Object.assign(workspace, { remount: undefined, borrows: false });
+      Object.assign(workspace, { needsReset: undefined, borrows: false });
+      // No job has outlived the restart.
+      for (const change of waiting.all()) change.open = undefined;
       workspace.drifted.clear();
       workspace.stale.clear();
       await writeThrough(guest, workspace, new Map(waiting.all().map(({ path }) => [path, false])));

@@ -1,7 +1,7 @@
 // Makes the view right at some paths by writing through it, which leaves background jobs running.
 import { byPath } from "../changes/change.ts";
 import type { Workspace } from "../changes/workspace.ts";
-import { VIEW } from "./guest/protocol.ts";
+import { VIEW } from "../common/protocol.ts";
 import type { Guest } from "./link.ts";
 import type { Parcel } from "./parcels.ts";
 
@@ -23,6 +23,6 @@ export async function writeThrough(guest: Guest, workspace: Workspace, paths: Ma
     if (shape?.kind === "tree" || !workspace.isReachable(path)) continue;
     parcels.push({ path, shape, fresh, source: shape?.kind === "file" ? workspace.source(path) : undefined });
   }
-  if (parcels.length) await guest.put(VIEW, parcels.sort(byPath));
   paths.clear();
+  if (parcels.length) await guest.put(VIEW, parcels.sort(byPath));
 }

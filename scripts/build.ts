@@ -10,7 +10,7 @@ await Bun.build({
   splitting: true,
   compile: {
     outfile: "dist/glovebox",
-    assets: ["./Dockerfile", "./sandbox"],
+    assets: ["./Dockerfile", "./common", "./sandbox"],
     jitPolicy: 8,
     autoloadDotenv: false,
     autoloadBunfig: false,

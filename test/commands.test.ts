@@ -231,3 +231,14 @@ test("edit and outline are in the image", async () => {
   expect(results[2]).toMatch(/unchanged: block 1 matches nowhere.*exit status 1/s);
   expect(w.read("src/config.py")).toEndWith("        return 1\n");
 });
+
+test("git keeps its identity when /tmp is emptied", async () => {
+  const { results } = await world({}, { git: true }).run(["$ rm -rf /tmp/*", "$ git config user.name"]);
+  expect(results[1]).toBe(`Test\n${OK}`);
+});
+
+test("a job that fills the disk between commands is stopped, and the model is told", async () => {
+  const wait = () => Bun.sleep(4000).then(() => "$ pgrep -c cat");
+  const { results } = await world().run(["$ (sleep .2; cat /dev/zero >/tmp/fill) &", wait], ["--disk", "64m"]);
+  expect(results[1]).toMatch(/^0\n.*used up the disk limit/s);
+});

@@ -151,3 +151,12 @@ test("a conversation, waiting changes and undo that were stored in format 1 stil
   );
   expect(w.tree()).toEqual({ a: "644 old\n", c: "644 waiting\n", d: "644 moved\n" });
 });
+
+test("no summary is asked for where the instructions alone fill the window", async () => {
+  const w = world({ "AGENTS.md": "A rule. ".repeat(3000) });
+  const { code, requests } = await w.run(
+    ["$ echo 1", "$ echo 2", "$ echo 3", "$ seq 300"],
+    ["--context-window", "4096"],
+  );
+  expect([code, requests.filter(({ tools }) => !tools)]).toEqual([0, []]);
+});

@@ -96,7 +96,7 @@ test("--image layers the guest on the user's image, once, and an unusable one is
   later(() => engine.getImage(repo).remove({ force: true }));
   const { code, stderr } = await w.run([], ["--image", repo]);
   expect([code, stderr.includes("aborted")]).toEqual([1, false]);
-  expect(stderr).toMatch(new RegExp(`The image ${repo} cannot be used .*(bash|/bin/sh)`));
+  expect(stderr).toMatch(new RegExp(`The image ${repo} cannot be used .*bash`));
 });
 
 test("the demo runs without a key, and says that the model is scripted", async () => {

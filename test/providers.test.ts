@@ -283,3 +283,16 @@ test("login checks a key, never echoes it, and stores it for that endpoint alone
   await first.see("Paste an API key for openrouter.ai", "\x03");
   expect(await first.exit()).toBe(1);
 });
+
+test("bad calls in one reply count as one miss, and as none beside a call that runs", async () => {
+  const reads = (...more) =>
+    sse(
+      calls(
+        ...[...Array(3).fill(call("a", { function: { name: "read", arguments: "{}" } })), ...more].map(
+          (call, index) => ({ ...call, index }),
+        ),
+      ),
+    );
+  const { code, results } = await world().run([reads(), reads(), reads(call("echo ran")), reads()]);
+  expect([code, results[9]]).toEqual([0, "ran\n[exit status 0]"]);
+});

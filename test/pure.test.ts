@@ -2,10 +2,10 @@
 import { describe, expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { readGitIndex } from "../changes/git.ts";
-import { isJson, ReplyBuilder } from "../model/reply.ts";
+import { Channel } from "../common/channel.ts";
+import { isJsonObject, ReplyBuilder } from "../model/reply.ts";
 import { isPrivate } from "../sandbox/addresses.ts";
 import { findEngine } from "../sandbox/engine.ts";
-import { Channel } from "../sandbox/guest/channel.ts";
 import { applyBlocks, EditError, parseBlocks } from "../sandbox/guest/replace.ts";
 import { isGranted, parseRequest } from "../sandbox/hosts.ts";
 import { clip, plain } from "../text.ts";
@@ -161,7 +161,7 @@ describe("reply deltas", () => {
         const calls = build(deltas.map((call) => ({ choices: [{ delta: { tool_calls: [call] } }] }))).message
           .tool_calls;
         expect(
-          calls.map((call) => isJson(call.function.arguments) && JSON.parse(call.function.arguments).command),
+          calls.map((call) => isJsonObject(call.function.arguments) && JSON.parse(call.function.arguments).command),
         ).toEqual(commands);
         expect(new Set(calls.map(({ id }) => id)).size).toBe(commands.length);
       },

@@ -73,8 +73,9 @@ test("a user who is not root owns what is made, cannot read more than before, an
   const ran = await w.run(
     ["$ cat private; mkdir -p ro/sub; touch ro/sub/new; chmod 555 ro/sub ro", "$ echo new >a; echo new >locked/f"],
     ["--yes"],
-    options,
+    { ...options, task: "see @private" },
   );
+  expect(ran.stderr).toContain("@private is not attached: you cannot read it");
   expect(ran.results[0]).toContain("No such file");
   expect(ran.results[1]).toContain("Nothing was applied: locked/f: EACCES");
   expect([ran.code, fs.statSync(w.at("ro/sub/new")).uid, w.read("a")]).toEqual([4, uid, "old"]);
@@ -111,7 +112,7 @@ test("a guest that lies reaches nothing outside the project, through no link, an
     ],
   ];
   const patch = `const lie = await Bun.file("/tmp/lie").json().catch(() => {}); if (lie) return { reports: lie, borrows: false };`;
-  const tamper = `sed -i -e '/async report(/a ${patch}' -e '/hasMovedOn(/a return false;' /opt/glovebox/scan.ts; kill $PPID`;
+  const tamper = `sed -i -e '/async report(/a ${patch}' -e '/hasMovedOn(/a return false;' /opt/glovebox/sandbox/guest/scan.ts; kill $PPID`;
   const run = [
     tamper,
     ...lies.map((lie) => `echo '${JSON.stringify(lie)}' >/tmp/lie; touch a`),

@@ -4,8 +4,8 @@ import { expect } from "bun:test";
 import * as fs from "node:fs";
 import * as fc from "fast-check";
 import { Project } from "../changes/project.ts";
-import { findEndpoint } from "../cli/keys.ts";
-import { loadSettings } from "../cli/settings.ts";
+import { findEndpoint } from "../config/keys.ts";
+import { loadSettings } from "../config/settings.ts";
 import { Session } from "../session.ts";
 import { isRoot, later, model, world } from "./world.ts";
 

@@ -189,6 +189,10 @@ test("--json prints one typed event a line, ending with a result, also on failur
       usage: { cost: 0.002 },
     },
   ]);
+  expect(events(await w.run([], ["--json", "--image", "Not:An:Image"])).at(-1)).toMatchObject({
+    type: "result",
+    exitCode: 1,
+  });
   expect(events(await w.cli("--json", "go"))).toMatchObject([{ type: "result", status: "failed", exitCode: 1 }]);
 });
 
@@ -287,4 +291,25 @@ test("doctor checks each part, and --help fits a screen", async () => {
   ]);
   const help = (await w.cli("--help")).stdout.trimEnd().split("\n");
   expect([help.length < 24, help.every((line) => line.length <= 80)]).toEqual([true, true]);
+});
+
+test("the result of a run that is told to go has its real exit status", async () => {
+  const endpoint = model([() => new Promise(() => {})]);
+  const { child, done } = world().start(endpoint, ["--json", "go"]);
+  await until(() => endpoint.seen.length);
+  child.kill("SIGTERM");
+  const { code, stdout } = await done;
+  expect([code, JSON.parse(stdout.trimEnd().split("\n").at(-1)).exitCode]).toEqual([143, 143]);
+});
+
+test("/clear keeps the model that /model chose", async () => {
+  const screen = world().tty([], []);
+  for (const line of ["/model cheap", "/clear", "go", "/exit"]) await screen.task(line);
+  expect([await screen.exit(), screen.endpoint.requests[0].model]).toEqual([0, "cheap"]);
+});
+
+test("prose after a code block that ends in a blank line is prose", async () => {
+  const screen = world().tty(["```\ncode\n\n```\nThat is **all**.\n"], ["go"]);
+  await screen.exit();
+  expect(screen.text).toContain("That is all.");
 });

@@ -4,14 +4,15 @@ import { Writable } from "node:stream";
 import { fileURLToPath } from "node:url";
 import * as acp from "@agentclientprotocol/sdk";
 import { Project } from "../changes/project.ts";
-import { findEndpoint, requireUsable } from "../cli/keys.ts";
-import type { Settings } from "../cli/settings.ts";
-import { runSlash, SLASH } from "../cli/slash.ts";
-import { findConversation, newId } from "../conversation/history.ts";
+import { findEndpoint, requireUsable } from "../config/keys.ts";
+import type { Settings } from "../config/settings.ts";
+import { findConversation } from "../conversation/history.ts";
 import { messageOf } from "../errors.ts";
 import { version } from "../package.json";
 import { Session, type Task } from "../session.ts";
+import { newId } from "../text.ts";
 import { Panel } from "./panel.ts";
+import { runSlash, SLASH } from "./slash.ts";
 
 interface Open {
   session: Session;
@@ -54,7 +55,7 @@ export async function serve(settings: Settings): Promise<number> {
     sessions.delete(id);
     open?.turn?.stop.abort();
     await open?.turn?.over.catch(() => {});
-    await open?.session.stopJobs().finally(() => open.session.close());
+    await open?.session.close();
   };
 
   async function open(client: acp.AgentContext, cwd: string, saved?: string): Promise<{ sessionId: string }> {

@@ -130,7 +130,7 @@ export function usageText({ input, cached, output, cost }: Usage): string {
   return `${tokens(input)} tokens in${share}, ${tokens(output)} out${cost === null ? "" : ` · $${cost.toFixed(cost < 0.1 ? 4 : 2)}`}`;
 }
 
-export function resultText({ steps, applied, waiting, usage }: Result): string {
+export function summaryLine({ steps, applied, waiting, usage }: Result): string {
   return [
     count(steps, "step"),
     `${count(applied, "file")} changed${waiting ? `, ${waiting} waiting` : ""}`,

@@ -1,7 +1,7 @@
 // --json: one event a line on stdout. Questions still go to the terminal, if there is one.
 import { noUsage } from "../conversation/history.ts";
 import type { Event, Frontend } from "../events.ts";
-import { plain, visible } from "../text.ts";
+import { CONTROLS, plain, visible } from "../text.ts";
 import type { Terminal } from "./terminal.ts";
 
 let ended = false;
@@ -9,9 +9,9 @@ let ended = false;
 function print(event: Event): void {
   ended = event.type === "result";
   const clean = event.type === "output" ? { ...event, text: plain(event.text) } : event;
-  // JSON leaves these as they are, and a terminal would act on them.
+  // JSON leaves some as they are, and a terminal would act on them.
   const line = JSON.stringify(clean).replace(
-    /[\x7f-\x9f\u2028-\u202e]/g,
+    CONTROLS,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
   process.stdout.write(`${line}\n`);

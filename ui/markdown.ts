@@ -16,10 +16,10 @@ export class MarkdownStream {
     const lines = (this.#line + visible(text.replaceAll("\r", ""))).split("\n");
     this.#line = lines.pop() ?? "";
     for (const line of lines) {
+      // An indented line after a blank one still belongs to the list above.
+      if (this.#block.endsWith("\n\n") && /^\S/.test(line) && !this.#fence) this.#print();
       const fence = /^\s*(`{3,}|~{3,})/.exec(line)?.[1];
       if (fence) this.#fence = !this.#fence ? fence : fence.startsWith(this.#fence) ? undefined : this.#fence;
-      // An indented line after a blank one still belongs to the list above.
-      if (this.#block.endsWith("\n\n") && /^\S/.test(line) && (!this.#fence || this.#fence === fence)) this.#print();
       this.#block += `${line}\n`;
     }
   }

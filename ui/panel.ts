@@ -1,13 +1,13 @@
 // An editor's chat panel: events become session updates, and questions become permission requests.
 import { join } from "node:path";
 import type * as acp from "@agentclientprotocol/sdk";
-import type { Slash } from "../cli/slash.ts";
+import { unlessAborted } from "../async.ts";
 import type { History } from "../conversation/history.ts";
 import type { Answer, Ask, Emit, FileChange, Frontend } from "../events.ts";
-import { unlessAborted } from "../signals.ts";
 import { brief, plain, visible } from "../text.ts";
-import { changeLines, exitText, resultText } from "./format.ts";
+import { changeLines, exitText, summaryLine } from "./format.ts";
 import { wording } from "./questions.ts";
+import type { Slash } from "./slash.ts";
 import { styleFor } from "./style.ts";
 
 /** Past these, changes are only listed. */
@@ -90,7 +90,7 @@ export class Panel implements Frontend {
         return this.#settleChanges(event.outcome === "discarded" ? "failed" : "completed", event.outcome);
       case "result":
         this.#settleChanges("completed");
-        return this.#remark(`${event.status === "limit" ? `${event.reason} ` : ""}${resultText(event)}`);
+        return this.#remark(`${event.status === "limit" ? `${event.reason} ` : ""}${summaryLine(event)}`);
     }
   };
 

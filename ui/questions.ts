@@ -1,6 +1,5 @@
 // The wording of each question, and the keys that answer it.
 import type { Answer, Question } from "../events.ts";
-import { isWebPort } from "../sandbox/hosts.ts";
 import { brief } from "../text.ts";
 
 export interface Wording {
@@ -11,7 +10,7 @@ export interface Wording {
   choices: string[];
 }
 
-export const CHOICES: Record<string, Answer["choice"]> = { y: "yes", n: "no", a: "always", l: "later", t: "no" };
+export const CHOICES: Record<string, Answer["choice"]> = { y: "yes", n: "no", a: "always", l: "later" };
 
 export function wording(question: Question): Wording {
   switch (question.kind) {
@@ -39,12 +38,12 @@ export function wording(question: Question): Wording {
         choices: ["yes", "no"],
       };
     case "host": {
-      const { host, port, command } = question;
+      const { grant, command } = question;
       const who = command ? `\`${brief(command, 52)}\`` : "A background job";
       const context = `${who} wants to connect${question.private ? " to your own machine or network" : ""}.`;
       return {
         context,
-        title: `Allow ${host}${question.private || !isWebPort(port) ? `:${port}` : ""}?`,
+        title: `Allow ${grant}?`,
         choices: ["yes", "always", "no"],
       };
     }

@@ -1,13 +1,15 @@
 // Colour, where the terminal has it and the user wants it.
-const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
+import { styleText } from "node:util";
 
-export type Style = Record<keyof typeof CODES, (text: string) => string> & { on: boolean };
+const NAMES = ["bold", "dim", "red", "green", "yellow", "cyan"] as const;
+
+export type Style = Record<(typeof NAMES)[number], (text: string) => string> & { on: boolean };
 
 export function styleFor(stream: { isTTY?: boolean }): Style {
   const on = !!stream.isTTY && !process.env.NO_COLOR && process.env.TERM !== "dumb";
-  const paints = Object.entries(CODES).map(([name, code]) => [
+  const paints = NAMES.map((name) => [
     name,
-    (text: string) => (on && text ? `\x1b[${code}m${text}\x1b[${code < 3 ? 22 : 39}m` : text),
+    (text: string) => (on && text ? styleText(name, text, { validateStream: false }) : text),
   ]);
   return { ...Object.fromEntries(paints), on };
 }

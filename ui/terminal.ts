@@ -1,6 +1,7 @@
 // The terminal front end: shows events, asks questions and reads tasks.
+import { Queue } from "../async.ts";
+import { errorCode } from "../common/paths.ts";
 import type { Answer, Ask, Emit, FileChange, Question } from "../events.ts";
-import { errorCode } from "../sandbox/guest/paths.ts";
 import { brief, count, oneLine, visible } from "../text.ts";
 import { wholeDiff } from "./format.ts";
 import { hasKeyboard, Keyboard } from "./keyboard.ts";
@@ -27,7 +28,7 @@ export class Terminal {
   readonly #asking = new AbortController();
   /** Where the output is piped, as into a pager, the keyboard is left alone between questions. */
   readonly #ownsKeyboard: boolean;
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Queue();
   #chatting = false;
 
   constructor(settings: TerminalSettings) {
@@ -82,7 +83,7 @@ export class Terminal {
     const { style, stream } = this.#screen;
     this.#screen.rest();
     return this.#alone(undefined, async (signal) => {
-      const { editLine, pastTasks } = await import("./editor.ts");
+      const { editLine, pastTasks } = await import("./line-editor.ts");
       stream.write("\n");
       for (let warned = false; ; ) {
         const line = await editLine(this.#keyboard, stream, style.bold(style.cyan("> ")), pastTasks(), signal);
@@ -152,14 +153,12 @@ export class Terminal {
     before?: () => void,
   ): Promise<T | undefined> {
     const ended = AbortSignal.any([this.#asking.signal, ...(signal ? [signal] : [])]);
-    const turn = this.#turn.then(async () => {
+    return this.#turns.run(async () => {
       if (ended.aborted) return;
       before?.();
       using _held = this.#screen.hold();
       return await work(ended).finally(() => this.#ownsKeyboard || this.#keyboard.release());
     });
-    this.#turn = turn.catch(() => {});
-    return turn;
   }
 
   async #question(question: Question, signal: AbortSignal): Promise<Answer | undefined> {
@@ -175,7 +174,13 @@ export class Terminal {
       if (key === "d" && "files" in question) await this.#page(question.files);
       else if (key !== "t") return key ? { choice: CHOICES[key] ?? "no" } : undefined;
       else {
-        const reason = await (await import("./editor.ts")).editLine(this.#keyboard, stream, "Why not? ", [], signal);
+        const reason = await (await import("./line-editor.ts")).editLine(
+          this.#keyboard,
+          stream,
+          "Why not? ",
+          [],
+          signal,
+        );
         if (typeof reason === "string") return { choice: "no", reason };
       }
     }

@@ -1,7 +1,7 @@
 // Shows a task as it happens: the model's text, each command with its output folded, and what became of changes.
 import type { Event } from "../events.ts";
 import { count, plain, visible } from "../text.ts";
-import { changeLines, exitText, resultText } from "./format.ts";
+import { changeLines, exitText, summaryLine } from "./format.ts";
 import { MarkdownStream } from "./markdown.ts";
 import type { Screen } from "./screen.ts";
 
@@ -92,7 +92,7 @@ export class Transcript {
         if (event.status !== "done")
           screen.lines([style.red(event.status === "interrupted" ? "Interrupted." : visible(event.reason))]);
         if (event.usage.input || event.status !== "failed")
-          screen.lines([style.dim(resultText(event))], style.dim("─ "));
+          screen.lines([style.dim(summaryLine(event))], style.dim("─ "));
     }
   }
 

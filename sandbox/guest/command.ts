@@ -2,11 +2,11 @@
 import { dlopen } from "bun:ffi";
 import { closeSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { constants } from "node:os";
-import type { Line } from "./channel.ts";
+import type { Line } from "../../common/channel.ts";
+import { unlessAbsent } from "../../common/paths.ts";
+import { type Job, type Ran, VIEW } from "../../common/protocol.ts";
 import { Output } from "./output.ts";
-import { unlessAbsent } from "./paths.ts";
 import { isAlive, kill, markFor, memoryKills, nearProcessLimit, overlook, processes } from "./processes.ts";
-import { type Job, type Ran, VIEW } from "./protocol.ts";
 
 const O_CLOEXEC = 0o2000000;
 const LIVE = { ms: 50, bytes: 8192 };
@@ -19,6 +19,8 @@ const libc = dlopen("libc.so.6", { pipe2: { args: ["ptr", "i32"], returns: "i32"
 const started = new Map<number, Omit<Job, "pids">>();
 let count = 0;
 let running: { id: number; stopped?: "disk" } | undefined;
+
+let jobsHit: Ran["jobsHit"];
 
 interface Shell {
   id: number;
@@ -85,8 +87,9 @@ async function drain(pipe: number, output: Output, line: Line): Promise<void> {
 }
 
 export async function run(command: string, state: string, cap: number, line: Line): Promise<Omit<Ran, "changed">> {
-  const crowded = started.size > 0 && nearProcessLimit();
-  if (crowded) await kill();
+  if (started.size > 0 && nearProcessLimit()) await stopJobs("process");
+  const hit = jobsHit;
+  jobsHit = undefined;
   const { id, process: shell, pipe } = takeShell();
   const current: typeof running = { id };
   [count, running] = [id, current];
@@ -124,7 +127,7 @@ export async function run(command: string, state: string, cap: number, line: Lin
     status: shell.exitCode ?? 128 + constants.signals[shell.signalCode as NodeJS.Signals],
     stopped: current.stopped ?? (memoryKills() > kills ? "memory" : undefined),
     broken: !existsSync(BASH) || !existsSync(import.meta.path),
-    crowded,
+    jobsHit: hit,
     pids,
     busy: alive.size > 0,
     state: unlessAbsent(() => readFileSync(STATE, "latin1")) || state,
@@ -139,6 +142,12 @@ export function jobs(): Job[] {
 
 /** Stops the command that is filling the disk. If none runs, a job is doing it. */
 export function stopForDisk(): Promise<void> {
-  if (running) running.stopped = "disk";
-  return kill(running?.id);
+  if (!running) return stopJobs("disk");
+  running.stopped = "disk";
+  return kill(running.id);
+}
+
+function stopJobs(limit: Ran["jobsHit"]): Promise<void> {
+  if (processes().size) jobsHit = limit;
+  return kill();
 }

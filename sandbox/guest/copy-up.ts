@@ -1,8 +1,8 @@
 // The overlay moves a file or folder without its data, which stays in the lower layer under the old name.
 // Once the host has applied that name's removal, the data is gone. These functions copy it up in time.
 import { closeSync, openSync, readdirSync, type Stats, statSync, utimesSync } from "node:fs";
-import { list, raw, seconds, stat, toText, unlessAbsent } from "./paths.ts";
-import { UPPER, VIEW } from "./protocol.ts";
+import { list, raw, seconds, stat, toText, unlessAbsent } from "../../common/paths.ts";
+import { UPPER, VIEW } from "../../common/protocol.ts";
 
 /** Without data a file has no blocks, or one for its xattrs, which makes a small one look whole. */
 export const mayBeHollow = (upper: Stats): boolean => upper.isFile() && upper.size > 0 && upper.blocks <= 8;

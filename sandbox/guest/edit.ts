@@ -1,7 +1,7 @@
 // The `edit` command: edit FILE, with SEARCH/REPLACE blocks on stdin. All blocks apply, or none.
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { unlessAbsent } from "./paths.ts";
+import { unlessAbsent } from "../../common/paths.ts";
 import { applyBlocks, EditError, parseBlocks } from "./replace.ts";
 
 const USAGE = "usage: edit FILE <<'EOF'\n<<<<<<< SEARCH\nold text\n=======\nnew text\n>>>>>>> REPLACE\nEOF";

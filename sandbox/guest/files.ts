@@ -1,9 +1,9 @@
 // Writes what glovebox sends: into the view, or into the layers while no view is mounted.
 import * as fs from "node:fs";
 import type { Readable } from "node:stream";
-import { ancestors, list, parentOf, raw, seconds, stat } from "./paths.ts";
-import { type Item, MASK, UPPER } from "./protocol.ts";
-import { splitter } from "./transfer.ts";
+import { ancestors, list, parentOf, raw, seconds, stat } from "../../common/paths.ts";
+import { type Item, MASK, UPPER } from "../../common/protocol.ts";
+import { splitter } from "../../common/transfer.ts";
 
 function remove(path: string): void {
   const stats = stat(path);

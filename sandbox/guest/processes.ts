@@ -1,8 +1,8 @@
 // Every process that a command starts inherits a mark: its limit on file locks, which Linux no longer enforces.
 // Unlike a group id or a variable, that survives setsid, su and env -i.
 import { readFileSync, readlinkSync } from "node:fs";
-import { list } from "./paths.ts";
-import { PROCESS_LIMIT, PROXY_PORT, VIEW } from "./protocol.ts";
+import { list } from "../../common/paths.ts";
+import { PROCESS_LIMIT, PROXY_PORT, VIEW } from "../../common/protocol.ts";
 
 const FIRST_MARK = 1_000_000;
 export const markFor = (command: number): number => FIRST_MARK + command;

@@ -15,6 +15,7 @@ export const PROCESS_LIMIT = 2048;
 export const LOG_LIMIT = 64 * 2 ** 20;
 
 export interface Shape {
+  /** A tree is a cache or dependency folder: it comes and goes whole, and writes in it stay in the sandbox. */
   kind: "file" | "link" | "folder" | "tree";
   mode: number;
   size: number;
@@ -57,8 +58,8 @@ export interface Ran {
   stopped?: "memory" | "disk";
   /** The command removed what the next one needs, such as bash. */
   broken: boolean;
-  /** Earlier jobs had used up the process limit, and were stopped. */
-  crowded: boolean;
+  /** Earlier jobs had used up this limit, and were stopped. */
+  jobsHit?: "process" | "disk";
   head: string;
   tail: string;
   /** Bytes between head and tail. */
@@ -76,7 +77,7 @@ export interface Ran {
 export interface Calls {
   /** Proves that the view takes writes, and says what it shows. */
   open(args: { witness?: string; ordinary: string[]; diskLimit: number }): { names: string[]; ctime?: number };
-  /** Output goes down the line as it comes. Ending the line stops the command. */
+  /** Samples of the output go down the line, for showing live. Ending the line stops the command. */
   run(args: { command: string; state: string; cap: number }): Ran;
   /** `borrows`: the view leans on lower paths that applying its changes would take away. */
   scan(args: { all: boolean }): { reports: Report[]; borrows: boolean };

@@ -1,10 +1,10 @@
 // The slash commands that work in every front end.
 import type { Change } from "../changes/change.ts";
+import { choose } from "../changes/choose.ts";
 import { Model } from "../model.ts";
 import type { Session } from "../session.ts";
 import { brief } from "../text.ts";
-import { usageText } from "../ui/format.ts";
-import { choose } from "./saved.ts";
+import { usageText } from "./format.ts";
 
 export interface Slash {
   hint?: string;
@@ -13,22 +13,23 @@ export interface Slash {
   run(session: Session, words: string[], signal: AbortSignal): unknown;
 }
 
-export function waitingAt({ workspace }: Session, paths: string[]): Change[] {
-  if (!workspace.waiting.size) throw new Error("No changes are waiting.");
-  return choose(workspace, paths);
-}
+/** A command on the waiting changes at some paths, or on all. */
+export const onWaiting = (
+  description: string,
+  work: (session: Session, changes: Change[]) => Promise<unknown>,
+): Slash => ({
+  hint: "[PATH…]",
+  description,
+  async run(session, paths) {
+    if (!session.workspace.waiting.size) return "No changes are waiting.";
+    await session.sandbox.caughtUp;
+    await work(session, choose(session.workspace, paths));
+  },
+});
 
 export const SLASH: Record<string, Slash> = {
-  apply: {
-    hint: "[PATH…]",
-    description: "apply the changes that wait",
-    run: (session, paths) => session.review.apply(waitingAt(session, paths), false),
-  },
-  discard: {
-    hint: "[PATH…]",
-    description: "drop the changes that wait",
-    run: (session, paths) => session.review.discard(waitingAt(session, paths), false),
-  },
+  apply: onWaiting("apply the changes that wait", ({ review }, changes) => review.apply(changes, false)),
+  discard: onWaiting("drop the changes that wait", ({ review }, changes) => review.discard(changes, false)),
   undo: {
     description: "take back the last task's applied changes",
     run: async (session) => (await session.undo()) || "There is nothing to undo.",

@@ -13,7 +13,6 @@ type Send = (kind: number, body?: Buffer) => void;
 export type Handler = (name: string, args: unknown, line: Line) => unknown;
 
 /** The other end is gone, or has stopped making sense. */
-export class ChannelClosed extends Error {}
 
 const json = (value: unknown): Buffer => Buffer.from(JSON.stringify(value ?? null));
 
@@ -108,7 +107,7 @@ export class Line extends Duplex {
 }
 
 export class Channel {
-  closed?: ChannelClosed;
+  closed?: Error;
   readonly #lines = new Map<number, Line>();
   #chunks: Buffer[] = [];
   #buffered = 0;
@@ -153,7 +152,7 @@ export class Channel {
   }
 
   close(reason: string): void {
-    this.closed ??= new ChannelClosed(reason);
+    this.closed ??= new Error(reason);
     for (const line of this.#lines.values()) line.destroy(this.closed);
   }
 

@@ -12,6 +12,8 @@ export const nameOf = (path: string): string => path.slice(path.lastIndexOf("/")
 export const within = (path: string, folder: string): boolean =>
   !folder || path === folder || path.startsWith(`${folder}/`);
 
+export const isOutside = (path: string): boolean => within(path, "..");
+
 /** The folders above a path, outermost first. */
 export function ancestors(path: string): string[] {
   const parent = parentOf(path);
@@ -35,11 +37,3 @@ export const list = (folder: string): string[] => unlessAbsent(() => readdirSync
 
 /** A time for `utimes`, which takes a negative number for "now", and a Date only to the millisecond. */
 export const seconds = (ms: number): string => String(ms / 1000);
-
-const CACHES = /^(__pycache__|\.(pytest_cache|mypy_cache|ruff_cache|hypothesis|parcel-cache|turbo|sass-cache|gradle))$/;
-const DEPENDENCIES = /^(node_modules|bower_components|__pypackages__|\.(venv|tox|nox|pnpm-store|terraform))$/;
-
-export const isCache = (path: string): boolean => CACHES.test(nameOf(path));
-/** Caches and dependency folders are "trees": they come and go whole, and writes in them stay in the sandbox. */
-export const hasTreeName = (path: string): boolean => isCache(path) || DEPENDENCIES.test(nameOf(path));
-export const TREE_MARKERS = ["CACHEDIR.TAG", "pyvenv.cfg"];

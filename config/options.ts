@@ -1,4 +1,4 @@
-// Every setting, once. A name serves as the flag, the GLOVEBOX_ variable and the key in config.toml.
+// Every setting. A name serves as the flag, the GLOVEBOX_ variable and the key in config.toml.
 import { PROVIDERS, type ProviderName } from "../model/providers.ts";
 import { parseGrant } from "../sandbox/hosts.ts";
 
@@ -83,28 +83,3 @@ export const OPTIONS = {
 };
 
 export type Options = { [Name in keyof typeof OPTIONS]: (typeof OPTIONS)[Name]["otherwise"] };
-
-export const HELP = `glovebox: a terminal agent that asks before anything leaves its sandbox
-
-  glovebox                           task after task; /help lists commands
-  glovebox "fix the failing test"    one task
-  make 2>&1 | glovebox "why?"        piped input is context
-  glovebox --scratch "try v2" && glovebox diff
-
-  diff, apply, discard [ID] [-- PATH…]   the changes that wait
-  undo [ID]    list    login    doctor    acp
-  --continue, --resume [ID]    go on with a conversation      -C DIR
-
-Changes   --review (ask at the end)  --yes (apply)  --scratch (never apply)
-          --confirm (ask before each command too)  --no-input (never ask)
-Network   --allow-host HOST[:PORT]  --allow-network  --publish PORT
-Limits    --max-steps 30  --max-cost 5  --timeout 120  --max-output 16000
-Model     --model NAME  --base-url URL  --provider NAME  --effort LEVEL
-          --show-reasoning  --summary-model NAME  --context-window TOKENS
-          --idle-timeout 120
-Sandbox   --image NAME  --packages NAME  --env NAME  --unhide GLOB
-          --memory 4g  --cpus N  --disk 10g
-Output    --json  --version
-
-Exit: 0 done, 1 failed, 2 usage, 3 limit, 4 changes wait, 130 interrupted
-`;

@@ -1,0 +1,19 @@
+// The part of the waiting changes that the user names.
+import { relative, resolve } from "node:path";
+import { fromText, within } from "../common/paths.ts";
+import { UsageError } from "../errors.ts";
+import type { Change } from "./change.ts";
+import { withNeeds } from "./plan.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** `paths` are relative to the caller's folder. */
+export function choose({ project, waiting }: Workspace, paths: string[]): Change[] {
+  if (!paths.length) return waiting.all();
+  const chosen = paths.flatMap((path) => {
+    const wanted = fromText(relative(project.root, resolve(project.root, project.start, path)));
+    const found = waiting.all().filter((change) => within(change.path, wanted));
+    if (!found.length) throw new UsageError(`No change waits at ${path}: see \`glovebox diff\`.`);
+    return found;
+  });
+  return [...withNeeds(waiting, chosen).keys()];
+}

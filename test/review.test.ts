@@ -1,0 +1,117 @@
+// What a no, a discard and an undo take back, and what user and model are told of it.
+import { expect, test } from "bun:test";
+import * as fs from "node:fs";
+import { Project } from "../changes/project.ts";
+import { Workspace } from "../changes/workspace.ts";
+import { writeThrough } from "../sandbox/write-through.ts";
+import { ENGINE, world } from "./world.ts";
+
+const lastTask = ({ requests }) => requests[0].messages.at(-1).content;
+
+test("a no at the end keeps a conflict that it did not show", async () => {
+  const w = world({ ".gitignore": "*.log\n", a: "0\n" }, { git: true });
+  const edit = () => w.write("a", "user\n") ?? "$ echo agent >a";
+  const screen = w.tty(["$ cat a", edit, "$ touch out.log"], ["go"]);
+  await screen.see("Apply?", "n");
+  expect([await screen.exit(), w.has("out.log")]).toEqual([4, false]);
+  expect((await w.cli("diff")).stdout).toMatch(/^diff --git a\/a b\/a\n.*\+agent\n$/s);
+});
+
+test("/discard also drops a file that a job has open", async () => {
+  const w = world({ a: "" });
+  const screen = w.tty(["$ sleep 999 >job.log &"], []);
+  await screen.task("go");
+  await screen.task("/discard");
+  await screen.see("Discard?", "y");
+  await screen.task("/discard");
+  await screen.see("No changes are waiting.");
+  await screen.task("/exit");
+  expect(await screen.exit()).toBe(0);
+});
+
+// A snapshot needs no restart for a move.
+test.skipIf(ENGINE === "snapshot" || ENGINE === "rootless")(
+  "a job's file is applied once a restart has stopped the job",
+  async () => {
+    const w = world({ "d/a": "" });
+    const { code } = await w.run(["$ echo 1 >log; sleep 999 >>log &", "$ mv d e", "$ true"], ["--yes"]);
+    expect([code, w.read("log")]).toEqual([0, "1\n"]);
+  },
+);
+
+test("the model hears, once, of what was declined, discarded or undone since it last ran", async () => {
+  const w = world();
+  const screen = w.tty(["$ touch a"], ["--review", "go"]);
+  await screen.see("Apply?", "n");
+  await screen.exit();
+  expect(lastTask(await w.run(["$ touch b"], ["--continue"]))).toContain("declined the changes to a");
+  await w.cli("discard", "--yes");
+  expect(lastTask(await w.run(["$ touch c"], ["--continue", "--yes"]))).toContain("discarded the changes to b");
+  await w.cli("undo", "--yes");
+  expect(lastTask(await w.run([], ["--continue"]))).toMatch(/^\[glovebox: The user undid a task's changes to c\.\]/);
+  expect(lastTask(await w.run([], ["--continue"]))).not.toContain("The user");
+});
+
+test("changes that are not the last conversation's are said to be older", async () => {
+  const w = world();
+  await w.run(["$ touch a"], ["--scratch"], { task: "an experiment" });
+  expect((await w.cli("diff")).stderr).toBe("");
+  await w.run([]);
+  expect((await w.cli("diff")).stderr).toMatch(/from an older one: .* an experiment/s);
+});
+
+test("an edit in a file that is not UTF-8 is shown", async () => {
+  const w = world({ a: Buffer.from("caf\xe9\n", "latin1") });
+  const { stderr } = await w.run(["$ printf 'caf\\350\\n' >a"], ["--yes"]);
+  expect(stderr).toMatch(/-caf\\xe9\n *\+caf\\xe8/);
+});
+
+test("a commit is not said to wait when only git's settings do", async () => {
+  const w = world({ a: "" }, { git: true });
+  w.sh("git remote add origin https://me:hunter2@example.com/r");
+  const { stdout } = await w.run(["$ git config user.name Z; git commit -qm two --allow-empty"], ["--yes", "--json"]);
+  const { files } = JSON.parse(stdout.split("\n").find((line) => line.includes('"changes"')));
+  expect(files.map(({ detail, held }) => [detail.includes("two"), !!held]).sort()).toEqual([
+    [false, true],
+    [true, false],
+  ]);
+});
+
+test("a waiting version that was damaged on disk is not applied", async () => {
+  const w = world({ a: "good\n" });
+  await w.run(["$ echo better >a"], ["--scratch"]);
+  w.sh(`find ${w.state} -name '*.pack' | xargs truncate -s 2`);
+  const { code, stderr } = await w.cli("apply", "--yes");
+  expect([code, w.tree()]).toEqual([1, { a: "644 good\n" }]);
+  expect(stderr).toContain("a: its waiting version is damaged");
+});
+
+test("when the undo record cannot be kept, the changes count as applied and the old files are named", async () => {
+  const w = world({ a: "old" });
+  await w.run(["$ echo new >a"], ["--scratch"]);
+  w.sh(`cd ${w.state}/projects/*; ln -s nowhere undo`);
+  const { code, stderr } = await w.cli("apply", "--yes");
+  expect([code, w.read("a"), (await w.cli("list")).code]).toEqual([0, "new\n", 0]);
+  expect(fs.readFileSync(`${/it is in (\S+)\./.exec(stderr)[1]}/0.old`, "utf8")).toBe("old");
+});
+
+test.skipIf(ENGINE === "snapshot")("undo's limit counts a whole task, and drops whole tasks", async () => {
+  const w = world({ a: "" });
+  w.sh("truncate -s 3G b; truncate -s 2G c d; truncate -s 1M e");
+  const { code, stderr } = await w.run(["$ rm b", "$ rm e", "$ rm c"], ["--yes"]);
+  expect([code, ["b", "c", "e"].filter(w.has), stderr.includes("too large to undo")]).toEqual([4, ["c"], true]);
+  await w.run(["$ rm d"], ["--yes"]);
+  await w.cli("undo", "--yes");
+  expect([w.has("d"), (await w.cli("undo", "--yes")).stderr]).toEqual([
+    true,
+    expect.stringContaining("nothing to undo"),
+  ]);
+});
+
+test("a path that goes stale again while it is written into the view stays stale", async () => {
+  const w = world();
+  const workspace = new Workspace(new Project(w.root), w.home);
+  workspace.stale.set("a", false);
+  await writeThrough({ put: async () => workspace.stale.set("a", true) }, workspace, workspace.stale);
+  expect([...workspace.stale]).toEqual([["a", true]]);
+});

@@ -14,7 +14,7 @@ import { keepForUndo, type Origin } from "./undo-log.ts";
 
 interface Journal {
   stage: string;
-  /** Without one, the set is not kept: it is itself an undo, or too large. */
+  /** Without one, the set is itself an undo and is not kept. */
   origin?: Origin;
   /** Present once everything is staged. */
   steps?: Step[];

@@ -108,11 +108,18 @@ function describeOne(project: Project, change: Change): FileChange {
 }
 
 function describeGit(project: Project, git: string, changes: Change[]): string {
+  const packed = changes.find(({ path, after }) => path === `${git}/packed-refs` && (after?.size ?? 0) <= TEXT_LIMIT);
+  const packedNow = new Set(
+    packed &&
+      sides(project, packed)[1]
+        .toString("latin1")
+        .match(/(?<= )refs\/.*/g),
+  );
   const facts = changes.flatMap((change): string[] => {
     const { before, after } = change;
     const name = change.path.slice(git.length + 1);
     const ref = /^refs\/(heads|tags|stash)\/?(.*)/s.exec(name);
-    if (!isLeaf(after ?? before)) return [];
+    if (!isLeaf(after ?? before) || (!after && packedNow.has(name))) return [];
     if (ref) {
       const what = `${{ heads: "branch ", tags: "tag " }[ref[1] ?? ""] ?? "stash"}${ref[2]}`;
       return [`${what} ${!after ? "deleted" : before ? "moved" : "created"}`];
@@ -128,7 +135,7 @@ function describeGit(project: Project, git: string, changes: Change[]): string {
     if (name === "HEAD") return [`now on ${[...fresh][0]?.replace("ref: refs/heads/", "")}`];
     if (name === "packed-refs")
       return [...old.difference(fresh)].flatMap((line) =>
-        line.includes(" refs/") ? `${line.split(" ")[1]} dropped` : [],
+        line.includes(" refs/") && !packedNow.has(line.split(" ")[1] ?? "") ? `${line.split(" ")[1]} dropped` : [],
       );
     return [...fresh.difference(old)].flatMap(
       (line) => line.match(/\tcommit[^:]*: (.*)/)?.map((subject) => `commit "${subject}"`)[1] ?? [],

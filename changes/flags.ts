@@ -1,14 +1,14 @@
-// Changes that would make the host run a program unasked, or reach outside the project. They need an explicit yes.
+// Changes that would make the host run a program unasked, reach outside the project, or break what is in use there.
+// They need an explicit yes.
 import { existsSync, realpathSync } from "node:fs";
 import { posix, relative, resolve } from "node:path";
-import { fromText, isOutside, join, list, nameOf, parentOf, within } from "../common/paths.ts";
+import { fromText, isOutside, join, list, nameOf, parentOf, toText, within } from "../common/paths.ts";
 import { type Change, isFolder } from "./change.ts";
-import { gitFolderOf, isGitConfig, isGitIndex, readGitIndex } from "./git.ts";
+import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, readGitIndex } from "./git.ts";
 import { hasSecretName } from "./hiding.ts";
 import { type Project, readAll } from "./project.ts";
 
 const BY_NAME: [RegExp, string][] = [
-  [/(^|\/)\.git\/((modules|worktrees)\/.+\/)?hooks(\/(?!.*\.sample$).*)?$/is, "git runs this hook"],
   [/(^|\/)(\.(husky|githooks)(\/.*)?|\.pre-commit-config\.ya?ml|\.?lefthook(-local)?\.\w+)$/is, "git runs this hook"],
   [/(^|\/)\.git(\/(.*\/)?(commondir|gitdir|git-rebase-todo))?$/is, "it tells git where to look or what to run"],
   [/(^|\/)(\.envrc|\.?mise(\.local)?\.toml)$/i, "your shell runs this on entering the folder"],
@@ -33,7 +33,7 @@ const HARMLESS =
 
 function gitSettings(project: Project, text: string): string[] | undefined {
   const listed = project
-    .git(["config", "--no-includes", "--file", "-", "--null", "--list"], fromText(`${text}\n[end]\nend`))
+    .git(["config", "--no-includes", "--file", "-", "--null", "--list"], { input: fromText(`${text}\n[end]\nend`) })
     .split("\0");
   return listed.includes("end.end") ? listed : undefined;
 }
@@ -56,20 +56,38 @@ function namedByGit(project: Project): string[] {
   return paths.map((path) => fromText(relative(project.root, existsSync(path) ? realpathSync(path) : path)));
 }
 
+/** What is in use on the host looks abandoned from the sandbox. */
+function breaksWhatIsInUse(
+  project: Project,
+  look: (path: string) => unknown,
+  { path, after }: Change,
+): string | undefined {
+  const worktree = !after && /(^|\/)\.git\/worktrees\/[^/]+\/gitdir$/.test(path) && project.read(path).trim();
+  if (worktree && existsSync(resolve(project.root, toText(parentOf(path)), worktree)))
+    return `it cuts off your work tree at ${posix.dirname(worktree)}`;
+  // SQLite keeps this file while a database is open, and its locks do not reach into the sandbox.
+  if (nameOf(path).length < 250 && look(`${path.replace(/-(wal|shm)$/, "")}-shm`))
+    return "a program of yours seems to have this database open, and would lose its later writes";
+}
+
 /** Returns a function that says why a change needs an explicit yes, if it does. */
 export function flagger(project: Project, changes: Change[]): (change: Change) => string | undefined {
   const paths = new Set(changes.map(({ path }) => path));
   const runByGit = namedByGit(project);
-  const has = (path: string) => paths.has(path) || !!project.looker()(path);
+  const look = project.looker();
+  const has = (path: string) => paths.has(path) || !!look(path);
 
   return (change) => {
-    const { path, after } = change;
+    const { path, before, after } = change;
+    const inUse = before?.kind === "file" && breaksWhatIsInUse(project, look, change);
+    if (inUse) return inUse;
     if (!after || isFolder(after) || after.kind === "tree") return;
     if (project.empty && /^(\.|bin\/|Library\/)/i.test(path))
       return "programs read their settings from your home folder";
     if (after.kind === "link" && leavesProject(path, after.target ?? "")) return "this link leaves the project";
     if (after.kind === "link" && gitFolderOf(path)) return "it tells git where to look or what to run";
     if (runByGit.some((named) => named && within(path, named))) return "git runs this, or reads its settings from it";
+    if (isGitHook(path) && !path.endsWith(".sample")) return "git runs this hook";
     const named = BY_NAME.find(([pattern]) => pattern.test(path));
     if (named) return named[1];
 
@@ -88,9 +106,8 @@ export function flagger(project: Project, changes: Change[]): (change: Change) =
     }
     if (isGitIndex(path)) {
       const top = parentOf(gitFolderOf(path) ?? "");
-      const secrets =
-        readGitIndex(text())?.names.filter((name) => hasSecretName(name) && project.looker()(join(top, name))) ?? [];
-      const tracked = secrets.length ? project.git(["-C", top || ".", "ls-files", "-z"]).split("\0") : [];
+      const secrets = readGitIndex(text())?.names.filter((name) => hasSecretName(name) && look(join(top, name))) ?? [];
+      const tracked = secrets.length ? project.git(["ls-files", "-z"], { top }).split("\0") : [];
       const exposed = secrets.find((name) => !tracked.includes(name));
       if (exposed) return `it makes git track ${exposed}, which would then no longer be hidden`;
     }

@@ -7,9 +7,20 @@ export const isGitIndex = (path: string): boolean => /(^|\/)\.git\/((modules|wor
 export const isGitConfig = (path: string): boolean =>
   /(^|\/)\.git\/((modules|worktrees)\/.+\/)?config(\.worktree)?$/i.test(path);
 
+export const isGitHook = (path: string): boolean => /(^|\/)\.git\/((modules|worktrees)\/.+\/)?hooks(\/|$)/is.test(path);
+/** A killed git leaves one behind, and on the host it would stop every later git. */
+export const isGitLock = (path: string): boolean => path.endsWith(".lock") && !!gitFolderOf(path);
+
+/** For a stored object, the repository's folder. */
+export const repositoryOfObject = (path: string): string | undefined =>
+  /^((?:.*\/)?\.git(?:\/modules\/.+?)?)\/(?:lfs\/)?objects\//s.exec(path)?.[1];
+
+const CREDENTIAL =
+  /^[ \t]*(([\w-]*(pass|token|secret|api-?key)[\w-]*|extraheader)[ \t]*=|helper[ \t]*=.*password=).*$/gim;
+
 /** Git settings without the passwords and tokens that clones and CI checkouts leave in them. */
 export const withoutCredentials = (config: string): string =>
-  config.replace(/(https?:\/\/)[^\s/@]+@/gi, "$1").replace(/^[ \t]*(extraheader|password|token)[ \t]*=.*$/gim, "");
+  config.replace(/(https?:\/\/)[^\s/@]+@/gi, "$1").replace(CREDENTIAL, "");
 
 /**
  * The staged names, and the bytes that say what is staged. Follows gitformat-index(5), versions 2 to 4.

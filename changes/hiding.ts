@@ -26,10 +26,10 @@ export const STAGING = ".glovebox-apply-";
 
 const EXAMPLE = /[._-](example|sample|template|dist|defaults|schema)s?(\.\w+)?$/i;
 const ALWAYS =
-  /^(\.env.*|\.ssh|\.aws|\.gnupg|\.kube|[._]netrc|\.pypirc|\.pgpass|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*)$/i;
+  /^(\.env.*|\.ssh|\.aws|\.gnupg|\.kube|[._]netrc|\.pypirc|\.pgpass|\.git-credentials|.*\.tfstate(\.backup)?|id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*)$/i;
 /** Packages ship certificates and fixtures under these names, so they count only outside dependency folders. */
 const USUALLY =
-  /\.(env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate(\.backup)?)$|^(\.npmrc|\.htpasswd|\.dev\.vars|\.?secrets?\.(json|ya?ml|toml)|(credentials|service[-_]account.*|client_secret.*)\.json)$/i;
+  /\.(env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars)$|^(\.npmrc|\.htpasswd|\.dev\.vars|\.?secrets?\.(json|ya?ml|toml)|(credentials|service[-_]account.*|client_secret.*)\.json)$/i;
 
 export function hasSecretName(path: string, inTree = false): boolean {
   const name = nameOf(path);
@@ -44,7 +44,8 @@ export class Hiding {
   /** The config and state folders, relative to the project. */
   readonly #own: string[];
   #mounts = new Set<string>();
-  #tracked?: Set<string>;
+  /** By the folder of each repository. */
+  readonly #tracked = new Map<string, Set<string>>();
 
   constructor(
     private readonly project: Project,
@@ -64,7 +65,7 @@ export class Hiding {
       fromText(point).replace(/\\(\d{3})/g, (_, octal) => String.fromCharCode(Number(`0o${octal}`)));
     const points = (readText("/proc/self/mountinfo") ?? "").split("\n").map((line) => unescaped(line.split(" ")[4]));
     this.#mounts = new Set(points.filter((point) => point.startsWith(root)).map((point) => point.slice(root.length)));
-    this.#tracked = undefined;
+    this.#tracked.clear();
   }
 
   isOwn(path: string): boolean {
@@ -116,13 +117,15 @@ export class Hiding {
 
   /** A file that git tracks, or a folder with one. */
   isTracked(path: string): boolean {
-    if (!this.#tracked) {
-      this.#tracked = new Set();
-      for (const file of this.project.git(["ls-files", "-z", "--recurse-submodules"]).split("\0")) {
-        for (let part = file; part && !this.#tracked.has(part); part = parentOf(part)) this.#tracked.add(part);
+    const top = ancestors(path).findLast((folder) => existsSync(raw(this.project.at(`${folder}/.git`)))) ?? "";
+    const tracked = this.#tracked.getOrInsertComputed(top, () => {
+      const paths = new Set<string>();
+      for (const file of this.project.git(["ls-files", "-z", "--recurse-submodules"], { top }).split("\0")) {
+        for (let part = file && join(top, file); part && !paths.has(part); part = parentOf(part)) paths.add(part);
       }
-    }
-    return this.#tracked.has(path);
+      return paths;
+    });
+    return tracked.has(path);
   }
 
   #isUnhidden(path: string): boolean {

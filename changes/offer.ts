@@ -25,24 +25,23 @@ export type Verdict = Omit<Plan, "ready"> & { answer?: Answer; applied: Change[]
 export async function offer(project: Project, frontend: Frontend, wanted: Offer): Promise<Verdict> {
   const { all, chosen, yes, origin, midTask, signal } = wanted;
   const tell = (text: string) => frontend.emit({ type: "notice", text });
-  const carryOut = ({ ready, ...rest }: Plan, bytes: number | undefined): Verdict => {
+  const carryOut = ({ ready, ...rest }: Plan, keep: Pick<Origin, "bytes" | "lost">): Verdict => {
     if (rest.spared.length)
       tell(`Kept ${namesOf(rest.spared)}: on the host it holds files that the sandbox did not see.`);
     if (!ready.length) return { ...rest, applied: [] };
-    const keep = origin && bytes !== undefined ? { ...origin, bytes, time: nextTime(project) } : undefined;
-    const applied = apply(project, ready, tell, keep);
+    const applied = apply(project, ready, tell, origin && { ...origin, ...keep, time: nextTime(project) });
     frontend.emit({ type: "outcome", outcome: origin ? "applied" : "undone", count: countOf(ready) });
     return { ...rest, applied, answer: { choice: "yes" } };
   };
   if (yes) {
     return exclusively(project, tell, () => {
-      const { shown, bytes } = show(project, frontend, wanted);
-      return carryOut(shown, bytes);
+      const { shown, keep } = show(project, frontend, wanted);
+      return carryOut(shown, keep);
     });
   }
 
-  const { shown, bytes, files } = show(project, frontend, wanted);
-  if (!shown.ready.length) return carryOut(shown, bytes);
+  const { shown, keep, files } = show(project, frontend, wanted);
+  if (!shown.ready.length) return carryOut(shown, keep);
   const answer = await frontend.ask({ kind: origin ? "apply" : "undo", files, midTask }, signal);
   if (answer?.choice !== "yes") return { held: shown.held, done: [], spared: [], applied: [], answer };
   return exclusively(project, tell, () => {
@@ -50,11 +49,10 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
     const now = plan(project, all, chosen, (change) => shown.held.get(change));
     const late = [...now.held].filter(([change]) => !shown.held.has(change));
     if (late.length) tell(`Left alone: ${some(late.map(([{ path }, reason]) => `${readable(path)} (${reason})`))}.`);
-    return carryOut(now, bytes);
+    return carryOut(now, keep);
   });
 }
 
-/** `bytes` is what undo will keep, or nothing where that is too much. */
 function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin }: Offer) {
   const first = plan(project, all, chosen);
   const flagOf = origin ? flagger(project, first.ready) : () => undefined;
@@ -75,7 +73,7 @@ function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin }
   const files = describe(project, [...shown.ready, ...shown.held.keys()], remarks);
   if (files.length) emit({ type: "changes", files });
   if (tooLarge) emit({ type: "notice", text: `This is ${tooLarge}.` });
-  return { shown, bytes: tooLarge ? undefined : bytes, files };
+  return { shown, keep: tooLarge ? { bytes: 0, lost: true } : { bytes }, files };
 }
 
 /** Takes back the last task's applied changes, of any conversation unless one is named. */

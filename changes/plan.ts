@@ -11,7 +11,7 @@ import {
   type PathMap,
   removesFolder,
 } from "./change.ts";
-import { gitFolderOf, isGitConfig } from "./git.ts";
+import { gitFolderOf, isGitConfig, isGitHook } from "./git.ts";
 import type { Project } from "./project.ts";
 
 export interface Plan {
@@ -25,20 +25,29 @@ export interface Plan {
   spared: Change[];
 }
 
+/** Settings and hooks can wait without the rest. */
+const repositoryOf = (path: string): string | undefined =>
+  isGitConfig(path) || isGitHook(path) ? undefined : gitFolderOf(path);
+
 /**
- * The chosen changes and all that must be applied with them: a new file needs its folder, and a move has two ends.
- * Each comes with the changes that need it.
+ * The chosen changes and all that must be applied with them: a new file needs its folder, a move has two ends,
+ * and a repository goes whole, since a ref without its objects would leave it broken. Each comes with the changes that need it.
  */
 export function withNeeds(all: PathMap<Change>, chosen: Change[]): Map<Change, Change[]> {
   const moves = Map.groupBy(all.all().filter(isMove), ({ from }) => from?.path);
+  const repositories = Map.groupBy(all.all(), ({ path }) => repositoryOf(path));
+  repositories.delete(undefined);
   const neededBy = new Map<Change, Change[]>(chosen.map((change) => [change, []]));
   for (const change of neededBy.keys()) {
     const parent = all.get(parentOf(change.path));
+    const together = repositories.get(repositoryOf(change.path)) ?? [];
     const needs = [
       parent && change.after && makesFolder(parent) ? parent : undefined,
       change.from && all.get(change.from.path),
       ...(removesFolder(change) ? all.children(change.path).map((path) => all.get(path)) : []),
       ...(moves.get(change.path) ?? []),
+      // The first needs all, and all need the first.
+      ...(together[0] === change ? together : [together[0]]),
     ];
     for (const needed of needs) if (needed) neededBy.getOrInsert(needed, []).push(change);
   }
@@ -107,14 +116,10 @@ export function plan(
     else spared.push(change);
   }
 
-  // Half of a commit would leave a repository broken.
-  const torn = new Set(
-    [...held].flatMap(([{ path }, reason]) => (reason === EDITED && !isGitConfig(path) && gitFolderOf(path)) || []),
-  );
-  for (const change of changes)
-    if (torn.has(gitFolderOf(change.path) ?? "")) held.getOrInsert(change, `the repository ${EDITED}`);
   for (const change of held.keys()) {
-    for (const other of neededBy.get(change) ?? []) held.getOrInsert(other, `it goes with ${toText(change.path)}`);
+    const why = (other: Change) =>
+      repositoryOf(other.path) && repositoryOf(change.path) ? held.get(change) : `it goes with ${toText(change.path)}`;
+    for (const other of neededBy.get(change) ?? []) held.getOrInsert(other, why(other) ?? "");
   }
 
   const asFound = (path: string, entry: Entry) => ({ ...entry, ...(found.get(path) ?? look(path)), kind: entry.kind });

@@ -2,7 +2,7 @@
 import { constants, existsSync, openSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
-import { errorCode, fromText, parentOf, raw, stat } from "../common/paths.ts";
+import { errorCode, fromText, parentOf, raw, stat, toText } from "../common/paths.ts";
 import { contents, type Source } from "../common/transfer.ts";
 import { UsageError } from "../errors.ts";
 import { stateFolder } from "../state.ts";
@@ -112,10 +112,11 @@ export class Project {
     return (expected.size === now.size || isGitIndex(path)) && expected.hash === this.hash(path, now);
   }
 
-  /** Git's output, or "" where there is no git or no repository. */
-  git(args: string[], input?: string): string {
+  /** Git's output, or "" where there is no git or no repository. `top` is the folder of a nested one. */
+  git(args: string[], { input, top = "" }: { input?: string; top?: string } = {}): string {
     if (this.empty || !Bun.which("git")) return "";
-    const settings = ["-c", "core.fsmonitor=false", "-c", `safe.directory=${this.root}`];
+    const cwd = join(this.root, toText(top));
+    const settings = ["-c", "core.fsmonitor=false", "-c", `safe.directory=${cwd}`, "-C", cwd];
     const stdin = input === undefined ? "ignore" : raw(input);
     return Bun.spawnSync(["git", ...settings, ...args], { cwd: this.root, stdin, stderr: "ignore" }).stdout.toString(
       "latin1",

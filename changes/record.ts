@@ -9,7 +9,7 @@ import type { Guest } from "../sandbox/link.ts";
 import { privateFolder } from "../state.ts";
 import { size } from "../text.ts";
 import { byPath, type Change, EDITED, type Entry, isFolder, sameInode, sameTime } from "./change.ts";
-import { gitFolderOf } from "./git.ts";
+import { gitFolderOf, isGitLock } from "./git.ts";
 import { type Draft, findMovesByContents, findMovesByInode, moveTrees } from "./moves.ts";
 import { hasherFor, modeOf } from "./project.ts";
 import type { Earlier } from "./waiting.ts";
@@ -78,6 +78,7 @@ function draft(workspace: Workspace, reports: Report[]): Map<string, Draft> {
   for (const report of reports.sort(byPath)) {
     const { path, shape } = report;
     if (parentOf(path) && !isFolder(shown(parentOf(path)))) continue;
+    if (shape && isGitLock(path) && !survey.entries.get(path)) continue;
     trees.delete(path);
     if (shape?.kind !== "tree") {
       add(path, shape && { ...shape, mode: modeOf(shape.mode, isFolder(shape)) }, report);

@@ -1,7 +1,7 @@
 // When changes are offered, and what the model is told of their fate.
 
 import { parentOf } from "../common/paths.ts";
-import { isCache } from "../common/trees.ts";
+import { hasTreeName, isCache } from "../common/trees.ts";
 import { messageOf } from "../errors.ts";
 import type { Frontend } from "../events.ts";
 import { newId, some } from "../text.ts";
@@ -103,7 +103,7 @@ export class Review {
     // "./" keeps a leading colon from being read as pathspec magic. Without the index, git's time does not grow with it.
     const names = candidates.map(({ path, before, after }) => `./${path}${isFolder(after ?? before) ? "/" : ""}\0`);
     const matched = names.length
-      ? project.git(["check-ignore", "--no-index", "-z", "--stdin"], names.join("")).split("\0")
+      ? project.git(["check-ignore", "--no-index", "-z", "--stdin"], { input: names.join("") }).split("\0")
       : [];
     const ignored = matched.map((name) => name.slice(2).replace(/\/$/, ""));
     const deferred = new Set(ignored.filter((path) => path && !hiding.isTracked(path)));
@@ -162,5 +162,9 @@ export class Review {
     this.frontend.emit({ type: "outcome", outcome: "discarded", count: countOf(changes) });
     const advice = reason ? `They said: ${reason}` : "Do not make them again unless asked.";
     this.tellModel(`${who} the changes to ${namesOf(changes)}, so they are gone from /workspace. ${advice}`);
+    // The files come back with their old times, which a build tool takes for no change.
+    const built = [...this.workspace.trees].filter((path) => !hasTreeName(path)).map(readable);
+    if (built.length)
+      this.tellModel(`Touch those files before you build: ${some(built)} may hold what was made from them.`);
   }
 }

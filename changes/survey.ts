@@ -1,6 +1,6 @@
 // What the project held when the sandbox last caught up with it. Changes and conflicts are measured from here.
-import { ancestors, join, list, stat } from "../common/paths.ts";
-import { hasTreeName, TREE_MARKERS } from "../common/trees.ts";
+import { ancestors, join, list } from "../common/paths.ts";
+import { hasTreeMarker, hasTreeName } from "../common/trees.ts";
 import { type Entry, isFolder, PathMap, sameInode, sameStamp } from "./change.ts";
 import { isGitConfig, isGitIndex } from "./git.ts";
 import { type Hidden, type Hiding, STAGING } from "./hiding.ts";
@@ -99,6 +99,11 @@ export class Survey {
     if (isFolder(entry) && !isFolder(this.entries.get(path)))
       this.#folders.push({ path, secret: this.hiding.looksSecret(path, false) });
     this.entries.set(path, entry);
+    for (const secret of this.#treeSecrets.get(path) ?? []) this.hidden.delete(secret);
+    this.#treeSecrets.delete(path);
+    if (entry?.kind !== "tree") return;
+    for (const secret of this.#treeSecrets.getOrInsert(path, this.hiding.inTree(path)))
+      this.hidden.set(secret, "a secret");
   }
 
   /** An empty workspace holds only what glovebox has put there. */
@@ -118,7 +123,7 @@ export class Survey {
   }
 
   #isTree(path: string): boolean {
-    if (!hasTreeName(path) && !TREE_MARKERS.some((name) => stat(this.project.at(`${path}/${name}`)))) return false;
+    if (!hasTreeName(path) && !hasTreeMarker(this.project.at(path))) return false;
     if (!this.hiding.isTracked(path)) return true;
     this.ordinary.push(path);
     return false;

@@ -3,8 +3,9 @@ import { readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { errorCode, list, stat, unlessAbsent } from "../common/paths.ts";
 import { load, privateFolder, save } from "../state.ts";
-import { type Change, isFolder, PathMap } from "./change.ts";
+import { type Change, isFolder, PathMap, removesFolder } from "./change.ts";
 import { moveFolder } from "./copy.ts";
+import { repositoryOfObject } from "./git.ts";
 import type { Project } from "./project.ts";
 
 /** For each project. */
@@ -18,6 +19,8 @@ export interface Origin {
   time: number;
   /** What it displaces. */
   bytes: number;
+  /** It displaces too much, so only the fact is kept. */
+  lost?: boolean;
 }
 
 // A set's folder is named for its origin, so that pruning and finding a task read no files.
@@ -75,6 +78,10 @@ export function displacedBytes(project: Project, changes: Change[]): number {
 export function keepForUndo(project: Project, applied: Change[], origin: Origin, stage: string): void {
   const name = nameFor(origin);
   const folder = join(privateFolder(join(project.state, "undo")), name);
+  if (origin.lost) {
+    save(inverseFile(folder), { changes: [], lost: true });
+    return;
+  }
   const movedTo = new Map(
     applied.flatMap(({ path, from, after }) => (from && after ? [[from.path, { path, entry: after }]] : [])),
   );
@@ -99,13 +106,20 @@ function prune(project: Project): void {
   }
 }
 
-/** The changes that take back the last task, and a function that forgets that task. */
-export function lastTask(
-  project: Project,
-  conversation?: string,
-):
-  | { conversation: string; changes: PathMap<Change>; forget(left: Change[]): { path: string; file: string }[] }
-  | undefined {
+interface Inverse {
+  changes: Change[];
+  lost?: boolean;
+}
+
+export interface LastTask {
+  conversation: string;
+  /** What takes it back. */
+  changes: PathMap<Change>;
+  /** Keeps the earlier versions of what was `left`, and says where they are. */
+  forget(left: Change[]): { path: string; file: string }[];
+}
+
+export function lastTask(project: Project, conversation?: string): LastTask | undefined {
   const usable = sets(project).filter(
     (set) =>
       (conversation ?? set.conversation) === set.conversation &&
@@ -114,9 +128,15 @@ export function lastTask(
   const folders = usable.filter(({ task }) => task === usable[0]?.task).map(({ folder }) => folder);
   if (!folders.length) return;
 
+  const inverses = folders.map((folder) => load<Inverse>(inverseFile(folder)));
+  const lost = folders.filter((_, n) => inverses[n]?.lost);
+  for (const folder of lost) remove(folder);
+  if (lost.length)
+    throw new Error("The last task replaced too much to keep for undo. Undo again to take back what came before that.");
+
   const changes = new PathMap<Change>();
-  for (const folder of folders) {
-    const combined = (load<{ changes: Change[] }>(inverseFile(folder))?.changes ?? []).map((older): Change => {
+  for (const inverse of inverses) {
+    const combined = (inverse?.changes ?? []).map((older): Change => {
       const [newer, source] = [changes.get(older.path), older.from && changes.get(older.from.path)];
       // Contents that this set expects to find in the project are wherever the later sets put them.
       const { from, data } = source ?? older;
@@ -124,7 +144,13 @@ export function lastTask(
     });
     for (const change of combined) changes.set(change.path, change);
   }
-  for (const [path, { before, after }] of changes.entries()) if (!before && !after) changes.set(path, undefined);
+  for (const [path, { before, after }] of changes.entries()) {
+    // What the user has committed, tagged or pushed since may need an object, and one that nothing needs does no harm.
+    const repository = after ? undefined : repositoryOfObject(path);
+    const whole = repository && changes.get(repository);
+    const stays = repository && !(whole && removesFolder(whole));
+    if ((!before && !after) || stays) changes.set(path, undefined);
+  }
 
   const forget = (left: Change[]) => {
     const versions = left.flatMap(({ path, data }) => (data ? { path, file: join(project.state, data.file) } : []));

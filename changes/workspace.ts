@@ -1,7 +1,7 @@
 // What the view should show: the project as surveyed, plus the waiting changes.
 import { ancestors } from "../common/paths.ts";
 import type { Source } from "../common/transfer.ts";
-import { type Change, type Entry, isFolder, sameStamp } from "./change.ts";
+import { type Change, type Entry, isFolder, sameInode, sameStamp } from "./change.ts";
 import { gitFolderOf } from "./git.ts";
 import { Hiding } from "./hiding.ts";
 import type { Project } from "./project.ts";
@@ -37,7 +37,13 @@ export class Workspace {
 
   shown(path: string): Entry | undefined {
     const change = this.waiting.get(path);
-    return change ? change.after : this.survey.entries.get(path);
+    if (!change) return this.survey.entries.get(path);
+    const { after, from, data } = change;
+    if (after?.kind !== "file" || !from || data) return after;
+    // A move has no contents of its own, so it shows whatever the user has made of its source.
+    const source = this.survey.entries.get(from.path);
+    if (sameInode(from.entry, source)) return after;
+    return source?.kind === "file" ? { ...source, mode: after.mode } : undefined;
   }
 
   /** Whether every folder above a path is in the view. */
@@ -109,7 +115,9 @@ export class Workspace {
       this.waiting.set(path, undefined);
       this.drifted.add(path);
     }
-    if (this.borrows) this.needsReset = "hard";
+    // A tree that has moved may hold secrets, which must be hidden under their new names.
+    const mayReveal = this.survey.hidden.size > 0 && changes.some(({ after }) => after?.kind === "tree");
+    if (this.borrows || mayReveal) this.needsReset = "hard";
     // Each scan looks at the whole upper layer, so a large one is worth emptying.
     else if (this.drifted.size > 2000) this.needsReset ??= "soft";
     this.waiting.save();

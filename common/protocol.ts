@@ -76,7 +76,7 @@ export interface Ran {
 
 export interface Calls {
   /** Proves that the view takes writes, and says what it shows. */
-  open(args: { witness?: string; ordinary: string[]; diskLimit: number }): { names: string[]; ctime?: number };
+  open(args: { witnesses: string[]; ordinary: string[]; diskLimit: number }): { names: string[]; ctimes: number[] };
   /** Samples of the output go down the line, for showing live. Ending the line stops the command. */
   run(args: { command: string; state: string; cap: number }): Ran;
   /** `borrows`: the view leans on lower paths that applying its changes would take away. */

@@ -1,4 +1,4 @@
-// What a new container gets besides the view: an environment, the user's git identity, and piped input.
+// What a new container gets besides the view: an environment, the user's git settings, and piped input.
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
@@ -43,21 +43,31 @@ export function firstState(project: Project, passed: Record<string, string>): st
   );
 }
 
+/** The user's identity, and what decides a file's contents in a checkout or a commit, such as Git LFS. */
+const PASSED_ON = String.raw`^(user\.(name|email)|core\.(autocrlf|eol)|filter\..*\.(clean|smudge|process|required))$`;
+
 function gitSettings(project: Project): Parcel[] {
-  const settings = new Map(
-    toText(project.git(["config", "--null", "--get-regexp", "^user\\.(name|email)$"]))
-      .split("\0")
-      .map((line) => line.split("\n", 2) as [string, string]),
-  );
-  const identity = ["name", "email"].map(
-    (key) =>
-      `${key} = ${JSON.stringify(settings.get(`user.${key}`) ?? (key === "name" ? "glovebox" : "glovebox@localhost"))}`,
-  );
+  const listed = toText(project.git(["config", "--null", "--get-regexp", PASSED_ON]));
+  const settings = [
+    ["user.name", "glovebox"],
+    ["user.email", "glovebox@localhost"],
+    ...listed.matchAll(/([^\n\0]+)(?:\n([^\0]*))?\0/g).map(([, key = "", value = "true"]) => [key, value]),
+    ["safe.directory", "*"],
+    ["core.excludesFile", `${SETTINGS}/gitignore`],
+    ["gc.auto", "0"],
+    ["maintenance.auto", "false"],
+    // From the sandbox, the user's other work trees seem to have gone.
+    ["gc.worktreePruneExpire", "never"],
+  ];
+  const lines = settings.map(([key = "", value]) => {
+    const [, section, sub, name] = /^([^.]+)(?:\.(.*))?\.([^.]+)$/.exec(key) ?? [];
+    return `[${section}${sub ? ` ${JSON.stringify(sub)}` : ""}]\n${name} = ${JSON.stringify(value)}\n`;
+  });
   // Only the user's own settings may name a file to read: a project's could name any.
   const named = toText(project.git(["config", "--global", "--includes", "--path", "core.excludesfile"])).trim();
   const files = {
     gitignore: readText(resolve(homedir(), named || join(dirname(configFolder()), "git/ignore"))) ?? "",
-    gitconfig: `[user]\n${identity.join("\n")}\n[safe]\ndirectory = *\n[core]\nexcludesFile = ${SETTINGS}/gitignore\n[gc]\nauto = 0\n[maintenance]\nauto = false\n`,
+    gitconfig: lines.join(""),
   };
   return Object.entries(files).map(([name, text]) => textItem(`${SETTINGS}/${name}`, text));
 }

@@ -5,7 +5,8 @@ import { createInterface } from "node:readline";
 import type Docker from "dockerode";
 import { plain } from "../text.ts";
 
-const TOOLS = "ca-certificates curl git jq nodejs npm procps python3 python3-pip python3-venv ripgrep universal-ctags";
+const TOOLS =
+  "ca-certificates curl git git-lfs jq nodejs npm procps python3 python3-pip python3-venv ripgrep universal-ctags";
 
 export interface ImageSettings {
   /** The user's own base, which gets the guest but not the usual tools. */

@@ -1,12 +1,12 @@
 // What goes into the layers under the view: the mask that hides secrets, and a snapshot where one is needed.
 import { byPath, isFolder } from "../changes/change.ts";
-import { isGitConfig, withoutCredentials } from "../changes/git.ts";
+import { isGitConfig } from "../changes/git.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { ancestors, parentOf, toText } from "../common/paths.ts";
 import { MASK, SNAPSHOT } from "../common/protocol.ts";
 import { count, size } from "../text.ts";
 import type { Guest } from "./link.ts";
-import { type Parcel, textItem } from "./parcels.ts";
+import { cleanedConfig, type Parcel } from "./parcels.ts";
 
 const SNAPSHOT_LIMIT = 2 * 2 ** 30;
 
@@ -24,8 +24,7 @@ export async function resetLayers(guest: Guest, workspace: Workspace, hide: stri
   ]);
   await guest.call("layers", { keep, hide, modes });
 
-  // Git cannot work without its settings, so ones that hold credentials are replaced rather than hidden.
-  const configs = hide.filter(isGitConfig).map((path) => textItem(path, withoutCredentials(project.read(path))));
+  const configs = hide.filter(isGitConfig).map((path) => cleanedConfig(project, path));
   if (configs.length) await guest.put(MASK, configs);
 }
 

@@ -38,7 +38,7 @@ const pids = z.array(natural);
 
 type Answer<Name extends keyof Calls> = ReturnType<Calls[Name]>;
 const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
-  open: z.object({ names: z.array(z.string()), ctime: z.optional(z.number()) }),
+  open: z.object({ names: z.array(z.string()), ctimes: z.array(z.number()) }),
   run: z.object({
     status: natural,
     stopped: z.optional(z.enum(["memory", "disk"])),

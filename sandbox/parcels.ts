@@ -1,5 +1,7 @@
 // Things to put in a container, with their contents.
 import { openSync, statSync } from "node:fs";
+import { withoutCredentials } from "../changes/git.ts";
+import type { Project } from "../changes/project.ts";
 import type { Item } from "../common/protocol.ts";
 import type { Source } from "../common/transfer.ts";
 
@@ -27,3 +29,7 @@ export function fileItem(path: string, file: string): Parcel {
     source: { size, open: () => openSync(file, "r") },
   };
 }
+
+/** Git cannot work without its settings, so ones that hold credentials are replaced rather than hidden. */
+export const cleanedConfig = (project: Project, path: string): Parcel =>
+  textItem(path, withoutCredentials(project.read(path)));

@@ -19,15 +19,20 @@ export async function probe(
   trusted: boolean,
   diskLimit: number,
 ): Promise<void> {
-  let witness: string | undefined;
-  let then = 0;
+  // Each is newer than the last. The newest says most, but is also the likeliest to be a temporary file.
+  const witnesses: { path: string; surveyed: number }[] = [];
   for (const [path, { kind, ctime = 0 }] of way.project ? survey.entries.entries() : []) {
-    if (ctime > then && kind === "file") [witness, then] = [path, ctime];
+    if (kind === "file" && ctime > (witnesses.at(-1)?.surveyed ?? 0)) witnesses.push({ path, surveyed: ctime });
   }
-  const { names, ctime = -1 } = await guest.call("open", { witness, ordinary: survey.ordinary, diskLimit });
-  // The witness may be a file that the user is writing right now.
-  const now = witness ? project.entry(witness)?.ctime : undefined;
-  const genuine = now === undefined ? trusted : ctime >= then && ctime <= now;
+  witnesses.splice(4, witnesses.length - 16);
+  const open = { witnesses: witnesses.map(({ path }) => path), ordinary: survey.ordinary, diskLimit };
+  const { names, ctimes } = await guest.call("open", open);
+  // A witness may be a file that the user is writing right now.
+  const verdicts = witnesses.flatMap(({ path, surveyed }, n) => {
+    const [seen = -1, now] = [ctimes[n], project.entry(path)?.ctime];
+    return now === undefined || (seen < 0 && now > surveyed) ? [] : seen >= surveyed && seen <= now;
+  });
+  const genuine = verdicts.at(-1) ?? trusted;
   const isExpected = (path: string) => (way.project ? project.entry(path) : survey.entries.get(path)?.kind !== "tree");
   const whole = new Set(survey.entries.children("").filter(isExpected)).isSubsetOf(new Set(names));
   if (!whole || (way.project && !genuine)) throw new Error("the engine shows another folder than the project");

@@ -1,9 +1,10 @@
 // Makes the view right at some paths by writing through it, which leaves background jobs running.
 import { byPath } from "../changes/change.ts";
+import { isGitConfig } from "../changes/git.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { VIEW } from "../common/protocol.ts";
 import type { Guest } from "./link.ts";
-import type { Parcel } from "./parcels.ts";
+import { cleanedConfig, type Parcel } from "./parcels.ts";
 
 const WORTH_A_RESET = { paths: 2000, bytes: 2 ** 26 };
 
@@ -21,7 +22,9 @@ export async function writeThrough(guest: Guest, workspace: Workspace, paths: Ma
     if (fresh) for (const child of workspace.children(path)) paths.set(child, true);
     const shape = workspace.shown(path);
     if (shape?.kind === "tree" || !workspace.isReachable(path)) continue;
-    parcels.push({ path, shape, fresh, source: shape?.kind === "file" ? workspace.source(path) : undefined });
+    if (!shape && isGitConfig(path) && workspace.survey.hidden.has(path) && !workspace.waiting.get(path))
+      parcels.push(cleanedConfig(workspace.project, path));
+    else parcels.push({ path, shape, fresh, source: shape?.kind === "file" ? workspace.source(path) : undefined });
   }
   paths.clear();
   if (parcels.length) await guest.put(VIEW, parcels.sort(byPath));

@@ -138,7 +138,7 @@ test("a commit is one line, and can be undone after git has refreshed its index"
   expect(stderr).toMatch(/M \.git .*commit "Change a"/);
   expect(w.sh("git fsck --no-progress; git status --short; git log -1 --format='%s %an'")).toBe("Change a Test\n");
   await w.cli("undo", "--yes");
-  expect(w.sh("git fsck --no-progress; git status --short; git log --format=%s")).toBe("first\n");
+  expect(w.sh("git fsck --no-progress --no-dangling; git status --short; git log --format=%s")).toBe("first\n");
 });
 
 test("git works in a linked worktree", async () => {
@@ -555,4 +555,27 @@ test("a time before 1970 is applied, shown after a reset, and undone", async () 
   expect(["old", "new"].map((path) => stat(w, path).mtime.getFullYear())).toEqual([1960, 1960]);
   await w.cli("undo", "--yes");
   expect(stat(w, "old").mtime.getFullYear()).toBe(1950);
+});
+
+test("code in a folder that is made a virtual environment is still the user's", async () => {
+  const w = world({ a: "" });
+  await w.run(["$ mkdir tool; echo 1 >tool/main.py", "$ cd tool; touch pyvenv.cfg", "$ echo 2 >main.py"], ["--yes"]);
+  expect(w.read("tool/main.py")).toBe("2\n");
+});
+
+test.skipIf(ENGINE === "snapshot")("secrets in a dependency folder stay hidden when it moves", async () => {
+  const w = world({ "app/a": "a", "app/.venv/.env": "hunter2", "app/.terraform/terraform.tfstate": "hunter2" });
+  const { results } = await w.run(["$ grep -r hunter .", "$ mv app web", "$ grep -r hunter .; ls"], ["--yes"]);
+  expect([results[0], results[2]]).toEqual([
+    expect.stringMatching(/^\[exit status 1/),
+    expect.stringMatching(/^web\n\[/),
+  ]);
+});
+
+test.skipIf(ENGINE === "snapshot")("files that come and go during the start do not cost the overlay", async () => {
+  const w = world({ a: "", "node_modules/x": "" });
+  let n = 0;
+  const churn = setInterval(() => fs.rmSync(w.at(`t${n}`), { force: true }) ?? w.write(`t${++n}`, ""), 30);
+  const { results } = await w.run(["$ ls node_modules"]).finally(() => clearInterval(churn));
+  expect(results[0]).toStartWith("x\n");
 });

@@ -1,4 +1,6 @@
 // What a no, a discard and an undo take back, and what user and model are told of it.
+
+import { Database } from "bun:sqlite";
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { Project } from "../changes/project.ts";
@@ -114,4 +116,43 @@ test("a path that goes stale again while it is written into the view stays stale
   workspace.stale.set("a", false);
   await writeThrough({ put: async () => workspace.stale.set("a", true) }, workspace, workspace.stale);
   expect([...workspace.stale]).toEqual([["a", true]]);
+});
+
+test.skipIf(ENGINE === "snapshot")("undo stops at a task that was too large to keep", async () => {
+  const w = world({ a: "0\n" });
+  w.sh("truncate -s 5G big");
+  await w.run(["$ echo 1 >a"], ["--yes"]);
+  const screen = w.tty(["$ rm big"], ["go"]);
+  await screen.see("Apply?", "y");
+  await screen.exit();
+  const { code, stderr } = await w.cli("undo", "--yes");
+  expect([code, w.read("a"), stderr]).toEqual([1, "1\n", expect.stringContaining("too much to keep")]);
+  await w.cli("undo", "--yes");
+  expect(w.read("a")).toBe("0\n");
+});
+
+test("a waiting move shows what the user has since made of its source", async () => {
+  const w = world({ "src/a": "one\n", "src/b": "two\n" });
+  await w.run(["$ mv src lib"]);
+  w.sh("echo more >>src/a; rm src/b");
+  const { results } = await w.run(["$ cat lib/*"], ["--continue", "--yes"]);
+  expect([results.at(-1), w.read("src/a")]).toEqual(["one\nmore\n[exit status 0]", "one\nmore\n"]);
+});
+
+test("--yes does not replace a database that the user's program has open", async () => {
+  const w = world();
+  using database = new Database(w.at("dev.db"));
+  database.run("pragma journal_mode = wal; create table t (x)");
+  const query = `$ python3 -c "import sqlite3; c = sqlite3.connect('dev.db'); c.execute('select * from t'); c.close()"`;
+  const { code } = await w.run([query], ["--yes"]);
+  database.run("insert into t values (1)");
+  using reopened = new Database(w.at("dev.db"));
+  expect([code, reopened.query("select x from t").all()]).toEqual([4, [{ x: 1 }]]);
+});
+
+test("after a no, the model is told of build folders that may hold the declined code", async () => {
+  const screen = world({ a: "" }).tty(["$ echo 1 >a; mkdir target; touch target/CACHEDIR.TAG"], ["go"]);
+  await screen.see("Apply?", "n");
+  await screen.exit();
+  expect(screen.endpoint.results[0]).toContain("before you build: target");
 });

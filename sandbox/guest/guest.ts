@@ -19,7 +19,7 @@ type Handlers = {
 let scanner: Scanner;
 
 const handlers: Handlers = {
-  async open({ witness, ordinary, diskLimit }) {
+  async open({ witnesses, ordinary, diskLimit }) {
     // Renaming a new folder needs the same xattr as deleting an old one, and leaves nothing behind.
     const probe = mkdtempSync(`${VIEW}/.probe`);
     renameSync(probe, `${probe}d`);
@@ -32,7 +32,7 @@ const handlers: Handlers = {
       PROXY_PORT,
       "127.0.0.1",
     );
-    return { names: list(BASE), ctime: witness ? stat(`${BASE}/${witness}`)?.ctimeMs : undefined };
+    return { names: list(BASE), ctimes: witnesses.map((path) => stat(`${BASE}/${path}`)?.ctimeMs ?? -1) };
   },
   async run({ command, state, cap }, line) {
     const ran = await run(command, state, cap, line);

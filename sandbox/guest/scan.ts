@@ -2,7 +2,7 @@
 import { readlinkSync, type Stats, statSync, utimesSync } from "node:fs";
 import { errorCode, join, list, parentOf, raw, stat } from "../../common/paths.ts";
 import { BASE, type Report, type Shape, UPPER, VIEW } from "../../common/protocol.ts";
-import { hasTreeName, TREE_MARKERS } from "../../common/trees.ts";
+import { hasTreeMarker, hasTreeName } from "../../common/trees.ts";
 import { copyUp, copyUpArrivals, copyUpFolder, mayBeHollow } from "./copy-up.ts";
 import { openForWriting, processes } from "./processes.ts";
 
@@ -150,8 +150,8 @@ export class Scanner {
   #isTree(path: string): boolean {
     if (this.ordinary.has(path)) return false;
     // A marker dropped into one of the user's folders does not hide that folder.
-    const marked = (name: string) => view(`${path}/${name}`) && (!base(path) || base(`${path}/${name}`));
-    return hasTreeName(path) || TREE_MARKERS.some(marked);
+    const marked = () => hasTreeMarker(`${VIEW}/${path}`) && (!base(path) || !!readBase(hasTreeMarker, path));
+    return hasTreeName(path) || marked();
   }
 
   #folder(path: string, upper: Stats, above: { inBase: boolean; renamed: boolean }, marks: Map<string, Mark>): void {

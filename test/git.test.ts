@@ -1,0 +1,84 @@
+// A repository on the host stays whole, whatever part of the sandbox's work reaches it.
+import { expect, test } from "bun:test";
+import { world } from "./world.ts";
+
+const repository = (files = {}) => world({ a: "0\n", b: "0\n", ...files }, { git: true });
+const log = (w) => w.sh("git fsck --no-dangling; git log --all --format=%s");
+
+test("undo keeps the objects that the user's later work needs, unless the repository itself goes", async () => {
+  const w = repository();
+  await w.run(["$ echo 1 >a; git commit -qam two"], ["--yes"]);
+  w.sh("git branch keep");
+  await w.cli("undo", "--yes");
+  expect([log(w), w.sh("git log --format=%s; git status -s")]).toEqual(["two\nfirst\n", "first\n"]);
+  const plain = world({ a: "" });
+  await plain.run(["$ git init -q; git add a; git commit -qm one"], ["--yes"]);
+  await plain.cli("undo", "--yes");
+  expect(plain.has(".git")).toBe(false);
+});
+
+test("a commit is applied with the waiting one that it builds on", async () => {
+  const w = repository();
+  const screen = w.tty(["$ echo 1 >a; git commit -qam two", "$ echo 1 >b; git commit -qam three"], ["go"]);
+  for (const key of "lyn") await screen.see("Apply?", key);
+  await screen.exit();
+  expect(log(w)).toBe("three\ntwo\nfirst\n");
+});
+
+test("a tag waits with the commit that it names", async () => {
+  const w = repository();
+  await w.run(["$ echo 1 >a; git commit -qam two"]);
+  w.sh("echo user >b; git add b");
+  const { code, results } = await w.run(["$ git tag v1"], ["--continue", "--yes"]);
+  expect([code, log(w)]).toEqual([4, "first\n"]);
+  expect(results.at(-1)).toContain(".git: changed on the host");
+});
+
+test("a rebase that stops half-way reaches the host whole or not at all", async () => {
+  const w = repository();
+  w.sh("git branch x; echo m >a; git commit -qam m; git checkout -q x; echo x >a; git commit -qam x");
+  const { code } = await w.run(["$ git rebase main"], ["--yes"]);
+  expect([code, w.has(".git/rebase-merge"), w.sh("git branch --show-current")]).toEqual([4, false, "x\n"]);
+});
+
+test("the user's other work trees outlive gc, and pruning them needs an explicit yes", async () => {
+  const w = repository();
+  w.sh("git worktree add -q ../other; touch -d '4 months ago' .git/worktrees/other/{index,gitdir}");
+  const collected = await w.run(["$ git gc -q"], ["--yes"]);
+  expect([collected.code, collected.stderr.includes("branch")]).toEqual([0, false]);
+  const { code, stderr } = await w.run(["$ git worktree prune"], ["--yes"]);
+  expect([code, w.sh("git -C ../other log --format=%s")]).toEqual([4, "first\n"]);
+  expect(stderr).toContain("cuts off your work tree");
+});
+
+test("the user's filters, such as Git LFS, and line endings apply in the sandbox", async () => {
+  const w = repository({ ".gitattributes": "*.bin filter=lfs\n" });
+  w.sh("git config --global filter.lfs.process 'git-lfs filter-process'; git config --global core.autocrlf true");
+  const script =
+    "$ echo real >m.bin; git add m.bin; rm m.bin a; git checkout -q .; git show :m.bin | head -c 7; cat m.bin; wc -c <a";
+  expect((await w.run([script], ["--scratch"])).results[0]).toContain("versionreal\n3\n");
+});
+
+test("what a nested repository tracks is not hidden from it", async () => {
+  const w = world({ "api/a": "", "api/.npmrc": "save-exact=true" });
+  w.sh("cd api; git init -q; git add -A; git commit -qm one; echo hunter2 >.env");
+  const { results } = await w.run(["$ cd api; git status -s; ls -A"]);
+  expect(results[0]).toStartWith(".git\n.npmrc\na\n");
+});
+
+test("the lock of a git that was killed stays in the sandbox", async () => {
+  const w = repository();
+  w.sh("printf '#!/bin/sh\\nsleep 30\\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
+  await w.run(["$ echo 1 >a; git commit -am two"], ["--yes", "--timeout", "2"]);
+  expect([w.read("a"), w.has(".git/index.lock")]).toEqual(["1\n", false]);
+});
+
+test("git's settings lose every kind of credential, and come back after a no", async () => {
+  const w = repository();
+  w.sh(`git remote add origin https://example.com/r; git config credential.helper '!f() { echo password=hunter2; }; f'
+    git config sendemail.smtpPass hunter2; git config github.oauth-token hunter2`);
+  const screen = w.tty(["$ cat .git/config; git config user.name Z; touch c", "$ git remote"], ["go"]);
+  await screen.see("Apply?", "n");
+  await screen.exit();
+  expect(screen.endpoint.results).toEqual([expect.not.stringContaining("hunter2"), "origin\n[exit status 0]"]);
+});

@@ -8,6 +8,7 @@ import { undo, undoneNote } from "./changes/offer.ts";
 import type { Project } from "./changes/project.ts";
 import { Review } from "./changes/review.ts";
 import { Workspace } from "./changes/workspace.ts";
+import { knownKeys } from "./config/keys.ts";
 import { alwaysAllow, type Settings } from "./config/settings.ts";
 import { Context } from "./conversation/context.ts";
 import { Conversation } from "./conversation/conversation.ts";
@@ -44,6 +45,7 @@ export class Session {
   readonly #lock: Disposable;
   /** For the model, with the next message that it gets. */
   readonly #notes: string[] = [];
+  readonly #keys = knownKeys();
   #resumed: boolean;
   #broken = new AbortController();
 
@@ -63,7 +65,7 @@ export class Session {
     this.history = history;
     this.#lock = own(history);
     this.workspace = new Workspace(project, history.folder, settings.unhide);
-    this.context = new Context(project, this.workspace.hiding, this.#notice);
+    this.context = new Context(project, this.workspace, this.#notice);
     this.review = new Review(this.workspace, history.id, settings, frontend, tellModel);
 
     const hosts = [...settings.allowHost, ...history.hosts];
@@ -241,7 +243,7 @@ export class Session {
     return runCommand({ sandbox, review, frontend, redact, notes: this.#notes }, settings, command, signal);
   }
 
-  readonly redact = (text: string): string => redact(text, this.conversation.model.endpoint.key);
+  readonly redact = (text: string): string => redact(text, this.conversation.model.endpoint.key, ...this.#keys);
 
   readonly #notice = (text: string): void => this.frontend.emit({ type: "notice", text });
 }

@@ -40,7 +40,8 @@ export function clip(text: string | { head: string; tail: string; skipped: numbe
 }
 
 /** A short key is a local server's placeholder, and could be any word. */
-export const redact = (text: string, key = ""): string => (key.length < 12 ? text : text.replaceAll(key, "[API key]"));
+export const redact = (text: string, ...keys: (string | undefined)[]): string =>
+  keys.reduce<string>((text, key = "") => (key.length < 12 ? text : text.replaceAll(key, "[API key]")), text);
 
 /** The start of a text, on one line. */
 export function brief(text: string, length: number): string {

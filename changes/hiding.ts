@@ -1,6 +1,6 @@
 // What the sandbox may not see: secrets, glovebox's own files, and what it could not show faithfully.
-import { accessSync, constants, existsSync, readdirSync, realpathSync } from "node:fs";
-import { basename, dirname, relative } from "node:path";
+import { accessSync, constants, existsSync, readdirSync } from "node:fs";
+import { relative } from "node:path";
 import {
   ancestors,
   errorCode,
@@ -17,7 +17,7 @@ import {
 import { configFolder, readText, stateFolder } from "../state.ts";
 import { type Entry, isFolder } from "./change.ts";
 import { isGitConfig, withoutCredentials } from "./git.ts";
-import { type Project, USER } from "./project.ts";
+import { type Project, realPath, USER } from "./project.ts";
 
 export type Hidden = "a secret" | "a mount point" | "unreadable" | "glovebox's own";
 
@@ -36,9 +36,6 @@ export function hasSecretName(path: string, inTree = false): boolean {
   return (ALWAYS.test(name) || (!inTree && USUALLY.test(name))) && !EXAMPLE.test(name);
 }
 
-const real = (path: string): string =>
-  existsSync(path) ? realpathSync(path) : `${real(dirname(path))}/${basename(path)}`;
-
 export class Hiding {
   readonly #unhide: Bun.Glob[];
   /** The config and state folders, relative to the project. */
@@ -55,7 +52,7 @@ export class Hiding {
     const anchored = (glob: string) => (glob.includes("/") ? glob.replace(/^\.?\//, "") : `**/${glob}`);
     this.#unhide = unhide.map((glob) => new Bun.Glob(anchored(glob.replace(/\/$/, ""))));
     const inProject = (own: string) => (within(project.root, own) ? "" : fromText(relative(project.root, own)));
-    this.#own = [configFolder(), stateFolder()].map((own) => inProject(real(own)));
+    this.#own = [configFolder(), stateFolder()].map((own) => inProject(realPath(own)));
   }
 
   /** Forgets what git tracks, and reads the mount points again. */

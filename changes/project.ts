@@ -14,6 +14,10 @@ export const USER = process.getuid?.();
 /** setuid and setgid never come out. */
 export const modeOf = (mode: number, folder: boolean): number => mode & (folder ? 0o1777 : 0o777);
 
+/** Resolves links as far as the path exists. */
+export const realPath = (path: string): string =>
+  existsSync(path) ? realpathSync(path) : join(realPath(dirname(path)), basename(path));
+
 export class Project {
   readonly root: string;
   /** The caller's folder, relative to the root. */
@@ -26,7 +30,7 @@ export class Project {
   constructor(folder: string) {
     if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) throw new UsageError(`${folder} is not a folder.`);
     const here = realpathSync(folder);
-    const home = existsSync(homedir()) ? realpathSync(homedir()) : homedir();
+    const home = realPath(homedir());
     const holdsHome = (path: string) => path === "/" || `${home}/`.startsWith(`${path}/`);
     let top = here;
     while (!holdsHome(top) && !existsSync(join(top, ".git"))) top = dirname(top);

@@ -16,6 +16,16 @@ function keyVariable(baseUrl: string): string | undefined {
   return baseUrl.startsWith("https:") ? provider.keyVariable : undefined;
 }
 
+export const KEY_VARIABLES = ["GLOVEBOX_API_KEY", "OPENROUTER_API_KEY", "OPENAI_API_KEY"];
+
+/** Whichever endpoint they are for, none of them may reach a model, a sandbox or a saved conversation. */
+export function knownKeys(): string[] {
+  const stored = Object.values(load<Stored>(keysFile())?.keys ?? {});
+  return [...KEY_VARIABLES.map((name) => process.env[name]?.trim()), ...stored].filter(
+    (key) => typeof key === "string",
+  );
+}
+
 export function checked(key: string): string {
   if (/^[!-~]+$/.test(key.trim())) return key.trim();
   throw new UsageError("The API key is empty, or has a space or a character that no key has: copy it again.");

@@ -3,6 +3,8 @@ import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, UsageError } from "../errors.ts";
 import { configFolder, privateFolder, readText } from "../state.ts";
+import { redact } from "../text.ts";
+import { KEY_VARIABLES, knownKeys } from "./keys.ts";
 import { OPTIONS, type Option, type Options } from "./options.ts";
 
 export type Settings = Options & { variables: Record<string, string> };
@@ -12,7 +14,6 @@ export const NAMES = new Map(
   Object.keys(OPTIONS).map((name) => [name.replace(/[A-Z]/g, "-$&").toLowerCase(), name as Name]),
 );
 const MODES = ["yes", "review", "scratch"] as const;
-const KEYS = /^(GLOVEBOX|OPENROUTER|OPENAI)_API_KEY$/;
 
 const allowedHostsFile = (): string => join(configFolder(), "allowed-hosts");
 
@@ -79,19 +80,21 @@ function fromEnvironment(): Partial<Options> {
   return options;
 }
 
-function variables(names: string[]): Record<string, string> {
-  const keys = Object.entries(process.env).flatMap(([name, value]) =>
-    KEYS.test(name) && value && value.length >= 12 ? value : [],
-  );
+/** A name from the config may be set in only some shells, so only one from a flag is `required`. */
+function variables(names: string[], required: string[] = []): Record<string, string> {
   return Object.fromEntries(
-    names.map((given) => {
+    names.flatMap((given) => {
       const [, name = "", value = process.env[name]] = /^(\w+)(?:=(.*))?$/s.exec(given) ?? [];
-      if ((KEYS.test(name) && value === process.env[name]) || keys.some((key) => value?.includes(key)))
+      if (
+        (KEY_VARIABLES.includes(name) && value === process.env[name]) ||
+        (value && redact(value, ...knownKeys()) !== value)
+      )
         throw new UsageError(
           `--env ${name} would put glovebox's API key in the sandbox: pass another key, under another name.`,
         );
-      if (value === undefined) throw new UsageError(`--env ${name}: that variable is not set.`);
-      return [name, value];
+      if (value === undefined && required.includes(given))
+        throw new UsageError(`--env ${name}: that variable is not set.`);
+      return value === undefined ? [] : [[name, value]];
     }),
   );
 }
@@ -110,5 +113,5 @@ export function loadSettings(flags: Partial<Options>): Settings {
       Object.assign(settings, { [name]: OPTIONS[name].many ? [settings[name], value].flat() : value });
     }
   }
-  return { ...settings, variables: variables(settings.env) };
+  return { ...settings, variables: variables(settings.env, flags.env) };
 }

@@ -1,8 +1,8 @@
 // What the model is told of the project: its shape, instructions, skills, and files that a task names.
 import { readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
-import type { Hiding } from "../changes/hiding.ts";
-import type { Project } from "../changes/project.ts";
+import { type Project, readAll } from "../changes/project.ts";
+import type { Workspace } from "../changes/workspace.ts";
 import { errorCode, fromText, isOutside } from "../common/paths.ts";
 import { VIEW } from "../common/protocol.ts";
 import { configFolder, readText } from "../state.ts";
@@ -12,10 +12,16 @@ const INSTRUCTIONS_LIMIT = 2 ** 15;
 const MENTION_LIMIT = 2 ** 16;
 const READ_LIMIT = 2 ** 26;
 
+function textOf(bytes: number, read: () => Buffer, refuse: (why: string) => void): string | undefined {
+  const text = bytes > READ_LIMIT ? undefined : new TextDecoder().decode(read());
+  if (text !== undefined && !text.includes("\0")) return text;
+  refuse(text === undefined ? `it is over ${size(READ_LIMIT)}` : "it is not UTF-8 text");
+}
+
 export class Context {
   constructor(
     private readonly project: Project,
-    private readonly hiding: Hiding,
+    private readonly workspace: Workspace,
     private readonly notice: (text: string) => void,
   ) {}
 
@@ -97,7 +103,15 @@ export class Context {
     return [...new Map(found.map((match) => [match[0], match])).values()].flatMap(
       ([mention, quoted, bare, from, to = from]) => {
         const path = relative(this.project.root, resolve(this.project.root, this.project.start, quoted ?? bare ?? ""));
-        const text = this.#read(path, (why) => this.notice(`${mention} is not attached: ${why}.`));
+        const refuse = (why: string) => this.notice(`${mention} is not attached: ${why}.`);
+        const change = this.workspace.waiting.get(fromText(path));
+        const source = change?.after?.kind === "file" && this.project.sourceOf(change);
+        if (change && !change.after) refuse("its removal is waiting");
+        const text = source
+          ? textOf(source.size, () => readAll(source), refuse)
+          : change
+            ? undefined
+            : this.#read(path, refuse);
         if (text === undefined) return [];
         const part = from
           ? text
@@ -114,7 +128,7 @@ export class Context {
   /** An editor's open file or selection. Editors send these unasked, so a secret is still left out. */
   fromEditor(file: string | undefined, lines: string | undefined, text: string): string[] {
     const path = file && relative(this.project.root, file);
-    if (!path || !this.hiding.withholds(fromText(path)))
+    if (!path || !this.workspace.hiding.withholds(fromText(path)))
       return [this.#attachment(path && !isOutside(path) ? join(VIEW, path) : "(not in the project)", lines, text)];
     this.notice(`${path} is not attached: it is hidden as a secret (see --unhide).`);
     return [];
@@ -140,12 +154,7 @@ export class Context {
     const inside = fromText(relative(this.project.root, real));
     const stats = statSync(real);
     if (this.project.empty || isOutside(inside)) refuse("it is outside the project");
-    else if (this.hiding.withholds(inside)) refuse("it is hidden as a secret (see --unhide)");
-    else if (stats.size > READ_LIMIT) refuse(`it is over ${size(READ_LIMIT)}`);
-    else if (stats.isFile()) {
-      const text = new TextDecoder().decode(readFileSync(real));
-      if (!text.includes("\0")) return text;
-      refuse("it is not UTF-8 text");
-    }
+    else if (this.workspace.hiding.withholds(inside)) refuse("it is hidden as a secret (see --unhide)");
+    else if (stats.isFile()) return textOf(stats.size, () => readFileSync(real), refuse);
   }
 }

@@ -1,5 +1,5 @@
 // A saved conversation: one JSON record a line, appended as things happen.
-import { appendFileSync, existsSync, readdirSync, readFileSync, statSync, truncateSync } from "node:fs";
+import { appendFileSync, readdirSync, readFileSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import type { Project } from "../changes/project.ts";
 import { unlessAbsent } from "../common/paths.ts";
@@ -19,7 +19,8 @@ type Entry =
   | { usage: Usage }
   | { host: string };
 
-export const ID = /^[\da-f]{8}$/;
+/** An id, or its start. */
+export const ID = /^[\da-f]{3,8}$/;
 export const noUsage = (): Usage => ({ input: 0, cached: 0, output: 0, cost: null });
 
 export function addUsage(total: Usage, { input, cached, output, cost }: Usage): void {
@@ -81,18 +82,12 @@ export class History {
   ) {
     this.folder = folderOf(project, id);
     this.#file = join(this.folder, "history.jsonl");
-    if (!existsSync(this.#file)) return;
-    const bytes = readFileSync(this.#file);
-    this.#whole = bytes.lastIndexOf("\n") + 1;
-    for (const [n, line] of bytes.toString("utf8", 0, this.#whole).split("\n").slice(0, -1).entries()) {
-      let entry: Entry;
-      try {
-        entry = JSON.parse(line);
-      } catch {
-        throw new Error(`${this.#file} is damaged at line ${n + 1}: repair or remove that line.`);
-      }
-      this.#take(entry);
-    }
+    for (const entry of this.#entries()) this.#take(entry);
+  }
+
+  /** Also those that a shortening has replaced. */
+  everyMessage(): Message[] {
+    return this.#entries().flatMap((entry) => ("message" in entry ? entry.message : []));
   }
 
   add(entry: Exclude<Entry, { format: number }>): void {
@@ -113,6 +108,22 @@ export class History {
     const last = this.messages[at];
     const open = last?.role === "assistant" ? (last.tool_calls ?? []).slice(this.messages.length - at - 1) : [];
     for (const { id } of open) this.add({ message: { role: "tool", tool_call_id: id, content } });
+  }
+
+  #entries(): Entry[] {
+    const bytes = unlessAbsent(() => readFileSync(this.#file)) ?? Buffer.alloc(0);
+    this.#whole = bytes.lastIndexOf("\n") + 1;
+    return bytes
+      .toString("utf8", 0, this.#whole)
+      .split("\n")
+      .slice(0, -1)
+      .map((line, n) => {
+        try {
+          return JSON.parse(line);
+        } catch {
+          throw new Error(`${this.#file} is damaged at line ${n + 1}: repair or remove that line.`);
+        }
+      });
   }
 
   #take(entry: Entry): void {

@@ -15,6 +15,8 @@ export interface Engine {
   socket?: string;
   /** The folder with ca.pem, cert.pem and key.pem. */
   certificates?: string;
+  /** The context says to use TLS, and to take any certificate. */
+  unverified?: boolean;
 }
 
 type Env = Record<string, string | undefined>;
@@ -29,7 +31,7 @@ function readJson(file: string) {
 
 function at(address: string, certificates?: string): Engine {
   if (address.startsWith("unix://")) return { address, socket: address.slice(7) || "/var/run/docker.sock" };
-  const full = address.includes("://") ? address : `tcp://${address}`;
+  const full = (address.includes("://") ? address : `tcp://${address}`).replace("://:", "://localhost:");
   if (/^(tcp|https?|ssh):/.test(full) && URL.canParse(full)) return { address: full, certificates };
   throw new Error(`The Docker address ${address} is not one that glovebox can use: give unix://, tcp:// or ssh://.`);
 }
@@ -41,11 +43,12 @@ export function findEngine(env: Env = process.env, home: string = homedir()): En
   const context = env.DOCKER_CONTEXT || readJson(join(config, "config.json")).currentContext || "default";
   if (context !== "default") {
     const id = Bun.SHA256.hash(context, "hex");
-    const address = readJson(join(config, "contexts/meta", id, "meta.json")).Endpoints?.docker?.Host;
+    const { Host: address, SkipTLSVerify } =
+      readJson(join(config, "contexts/meta", id, "meta.json")).Endpoints?.docker ?? {};
     if (!address)
       throw new Error(`The Docker context "${context}" does not exist: pick one with \`docker context use\`.`);
     const certificates = join(config, "contexts/tls", id, "docker");
-    return at(address, existsSync(certificates) ? certificates : undefined);
+    return { ...at(address, existsSync(certificates) ? certificates : undefined), unverified: SkipTLSVerify };
   }
   const socket = [
     "/var/run/docker.sock",
@@ -83,19 +86,17 @@ export async function connect(engine: Engine): Promise<Docker> {
   // dockerode still calls url.parse().
   process.noDeprecation = true;
   const { default: Client } = await import("dockerode");
-  // Whatever is left out here, dockerode takes from the environment.
-  const unset = { host: undefined, ca: undefined, cert: undefined, key: undefined, protocol: "http" } as const;
-  let options: Docker.DockerOptions = { ...unset, socketPath: engine.socket };
+  let options: Docker.DockerOptions = { socketPath: engine.socket };
   const url = engine.socket ? undefined : new URL(engine.address);
   if (url?.protocol === "ssh:") {
     const { sshAgent } = await import("./ssh.ts");
-    options = { ...unset, host: "docker", port: 80, agent: sshAgent(url) } as Docker.DockerOptions;
+    options = { host: "docker", port: 80, agent: sshAgent(url) } as Docker.DockerOptions;
   } else if (url) {
-    const { certificates } = engine;
+    const { certificates, unverified } = engine;
     const [ca, cert, key] = ["ca", "cert", "key"].map(
       (name) => certificates && unlessAbsent(() => readFileSync(join(certificates, `${name}.pem`))),
     );
-    const tls = !!certificates || url.protocol === "https:";
+    const tls = !!certificates || unverified || url.protocol === "https:";
     options = {
       host: url.hostname,
       port: url.port || (tls ? 2376 : 2375),
@@ -103,9 +104,14 @@ export async function connect(engine: Engine): Promise<Docker> {
       ca,
       cert,
       key,
-    };
+      agent: unverified ? new (await import("node:https")).Agent({ rejectUnauthorized: false }) : undefined,
+    } as Docker.DockerOptions;
   }
+  // dockerode would also read the environment, and fail on settings that docker takes.
+  const { env } = process;
+  process.env = {};
   const docker = new Client(options);
+  process.env = env;
   // dockerode takes a signal here, though its types do not say so.
   const ping = docker.ping as (options: object) => Promise<unknown>;
   const abortSignal = AbortSignal.timeout(PATIENCE_SECONDS * 1000);

@@ -19,12 +19,14 @@ export async function probe(
   trusted: boolean,
   diskLimit: number,
 ): Promise<void> {
-  // Each is newer than the last. The newest says most, but is also the likeliest to be a temporary file.
+  // From the oldest file to the newest, which says most but is also the likeliest to be a temporary one.
   const witnesses: { path: string; surveyed: number }[] = [];
-  for (const [path, { kind, ctime = 0 }] of way.project ? survey.entries.entries() : []) {
-    if (kind === "file" && ctime > (witnesses.at(-1)?.surveyed ?? 0)) witnesses.push({ path, surveyed: ctime });
+  for (const [path, { kind, ctime: surveyed = 0 }] of way.project ? survey.entries.entries() : []) {
+    if (kind !== "file") continue;
+    if (surveyed > (witnesses.at(-1)?.surveyed ?? 0)) witnesses.push({ path, surveyed });
+    else if (surveyed < (witnesses[0]?.surveyed ?? 0)) witnesses.unshift({ path, surveyed });
+    if (witnesses.length > 8) witnesses.splice(4, 1);
   }
-  witnesses.splice(4, witnesses.length - 16);
   const open = { witnesses: witnesses.map(({ path }) => path), ordinary: survey.ordinary, diskLimit };
   const { names, ctimes } = await guest.call("open", open);
   // A witness may be a file that the user is writing right now.

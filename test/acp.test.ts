@@ -96,3 +96,43 @@ test("acpx, a client that others wrote, does a task", async () => {
   }).done;
   expect([ran.code, ran.stdout.includes("Changed it."), w.read("a")]).toEqual([0, true, "new\n"]);
 });
+
+test("files that the user names keep their places, in a task and in a command, through a linked folder too", async () => {
+  const w = world({ "a b": "old", c: "old" });
+  w.sh("ln -s project ../link");
+  const endpoint = model(["$ echo new | tee 'a b' c"]);
+  const { agent, where, child } = await editor(w, endpoint, ["yes"], ["--scratch"]);
+  const { sessionId } = await agent.request("session/new", { ...where, cwd: `${w.home}/link` });
+  const file = (name) => ({
+    type: "resource",
+    resource: { uri: `file://${w.home}/link/${encodeURI(name)}`, text: "old" },
+  });
+  await agent.request("session/prompt", { sessionId, prompt: [text("Copy "), file("a b"), text(" over "), file("c")] });
+  expect(endpoint.requests[0].messages[1].content).toStartWith('Copy "a b" over "c"\n\n<file path="/workspace/a b">');
+  await agent.request("session/prompt", { sessionId, prompt: [text("/apply "), file("a b")] });
+  expect([w.read("a b"), w.read("c")]).toEqual(["new\n", "old"]);
+  await agent.request("session/close", { sessionId });
+  expect([await leftovers(child.pid), (await w.cli("discard", "--yes")).code]).toEqual([[], 0]);
+});
+
+test("a summary can be cancelled, and a shortened conversation loads whole", async () => {
+  let summaries = 0;
+  const endpoint = model(({ tools }) =>
+    tools ? "word ".repeat(900) : summaries++ ? "summary" : new Promise(() => {}),
+  );
+  const { agent, where, updates, said, child } = await editor(world(), endpoint);
+  const { sessionId } = await agent.request("session/new", where);
+  const say = (words) => agent.request("session/prompt", { sessionId, prompt: [text(words)] });
+  for (const task of "abcd") await say(task);
+  const turn = say("/compact");
+  await until(() => summaries);
+  await agent.notify("session/cancel", { sessionId });
+  expect(await turn).toEqual({ stopReason: "cancelled" });
+  await say("/compact");
+  expect(said("agent_message_chunk")).toContain("Shortened");
+  updates.length = 0;
+  await agent.request("session/load", { ...where, sessionId });
+  expect(said("user_message_chunk")).toBe("abcd");
+  child.stdin.end();
+  await child.exited;
+});

@@ -242,3 +242,10 @@ test("a job that fills the disk between commands is stopped, and the model is to
   const { results } = await world().run(["$ (sleep .2; cat /dev/zero >/tmp/fill) &", wait], ["--disk", "64m"]);
   expect(results[1]).toMatch(/^0\n.*used up the disk limit/s);
 });
+
+test("outline reads TSX", async () => {
+  const page = `export function Title() {\n  return <h1 className="a">It's {name}</h1>;\n}\nexport function Button() {\n  return <b />;\n}\n`;
+  expect((await world({ "page.tsx": page }).run(["$ outline button title"])).results[0]).toMatch(
+    /1: export function Title.*4: export function Button/s,
+  );
+});

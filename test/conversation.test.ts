@@ -160,3 +160,11 @@ test("no summary is asked for where the instructions alone fill the window", asy
   );
   expect([code, requests.filter(({ tools }) => !tools)]).toEqual([0, []]);
 });
+
+test("a named file is attached as the sandbox has it", async () => {
+  const w = world({ a: "old", gone: "old" });
+  await w.run(["$ echo new >a; echo made >b; rm gone"]);
+  const { requests, stderr } = await w.run([], ["--continue"], { task: "see @a, @b and @gone" });
+  expect(requests[0].messages.at(-1).content).toMatch(/a">\nnew\n.*b">\nmade\n<\/file>$/s);
+  expect(stderr).toContain("@gone is not attached: its removal is waiting");
+});

@@ -1,7 +1,12 @@
 // Each way of installing runs the main job outside the checkout, beside a bunfig.toml and a .env that must not load.
 import { expect, test } from "bun:test";
+import { once } from "node:events";
 import * as fs from "node:fs";
+import { connect } from "node:net";
 import { basename, dirname } from "node:path";
+import { pipeline } from "node:stream";
+import { createServer } from "node:tls";
+import { findEngine } from "../sandbox/engine.ts";
 import { BIN, docker, later, ROOT, serve, world } from "./world.ts";
 
 const BUN = `PATH=${dirname(process.execPath)}:$PATH`;
@@ -106,4 +111,20 @@ test("the demo runs without a key, and says that the model is scripted", async (
   await screen.see("Allow ", "y");
   await screen.see("the test passes");
   expect(await screen.exit()).toBe(0);
+});
+
+test("a context that skips TLS verification works, whatever DOCKER_CERT_PATH is left over", async () => {
+  const w = world();
+  w.sh("openssl req -x509 -newkey rsa:2048 -nodes -keyout ../key -out ../cert -subj /CN=engine");
+  const { socket } = findEngine();
+  const tls = { key: w.read("../key"), cert: w.read("../cert"), allowHalfOpen: true };
+  const relay = createServer(tls, (client) =>
+    pipeline(client, connect({ path: socket, allowHalfOpen: true }), client, () => {}),
+  );
+  await once(relay.listen(0, "127.0.0.1"), "listening");
+  later(() => relay.close());
+  const Endpoints = { docker: { Host: `tcp://127.0.0.1:${relay.address().port}`, SkipTLSVerify: true } };
+  w.write(`../.docker/contexts/meta/${Bun.SHA256.hash("far", "hex")}/meta.json`, JSON.stringify({ Endpoints }));
+  const env = { DOCKER_HOST: "", DOCKER_CONTEXT: "far", DOCKER_CERT_PATH: w.home };
+  expect((await w.run(["$ echo hi"], [], { env })).results).toEqual(["hi\n[exit status 0]"]);
 });

@@ -296,3 +296,12 @@ test("bad calls in one reply count as one miss, and as none beside a call that r
   const { code, results } = await world().run([reads(), reads(), reads(call("echo ran")), reads()]);
   expect([code, results[9]]).toEqual([0, "ran\n[exit status 0]"]);
 });
+
+test("another provider's key is kept from the endpoint, the sandbox and the saved conversation", async () => {
+  const w = world();
+  const key = "sk-or-0123456789abcdef";
+  const options = { env: { OPENROUTER_API_KEY: key }, stdin: Buffer.from(`KEY=${key}`) };
+  const { requests, results } = await w.run(["$ tr a-z A-Z </tmp/glovebox/input"], [], options);
+  expect(results[0]).toStartWith("KEY=[API KEY]");
+  expect(JSON.stringify(requests) + w.sh(`grep -r sk-or ${w.state} || true`)).not.toContain(key);
+});

@@ -211,6 +211,10 @@ describe("edit", () => {
       "T\n---\n",
     ],
   ])("keeps %s", (_, text, blocks, encoding, expected) => expect(edit(text, blocks, encoding)).toBe(expected));
+  test("does not match part of a word or number", () => {
+    for (const text of ["max_retries = 1\n", "retries = 10\n"])
+      expect(() => edit(text, block("retries = 1\n", "retries = 3\n"))).toThrow("matches nowhere");
+  });
   test("shows the candidates", () => {
     expect(() => edit("a\nx\nb\nx\n", block("x\n", "y\n"))).toThrow(/matches 2 places.*at line 2\na\nx.*at line 4/s);
     expect(() => edit("one\n\n\ncall(a, b)\n", block("call(a,c)\n", ""))).toThrow(
@@ -290,5 +294,6 @@ test("the engine is found as the docker command finds it", () => {
     address: "tcp://far.invalid:2376",
     certificates: `${w.home}/.docker`,
   });
+  expect(found({ DOCKER_HOST: "tcp://:2375" }).address).toBe("tcp://localhost:2375");
   expect(() => found({ DOCKER_CONTEXT: "typo" })).toThrow('context "typo" does not exist');
 });

@@ -313,3 +313,32 @@ test("prose after a code block that ends in a blank line is prose", async () => 
   await screen.exit();
   expect(screen.text).toContain("That is all.");
 });
+
+test("as a background job on a terminal, it behaves as with none", async () => {
+  const w = world();
+  const job = `${BIN} --base-url ${model(["$ touch a"]).url} go & wait $!; echo status $?`;
+  const screen = w.tty(undefined, ["-mc", job], { bin: ["bash"] });
+  await screen.exit();
+  expect(screen.text).toContain("status 4");
+});
+
+test("Ctrl-C at a subcommand's question exits with 130", async () => {
+  const w = world();
+  await w.run(["$ touch a"]);
+  const screen = w.tty(undefined, ["apply"]);
+  await screen.see("Apply?", "\x03");
+  expect([await screen.exit(), w.has("a")]).toEqual([130, false]);
+});
+
+test("a variable that only the config names may be unset", async () => {
+  const w = world();
+  w.config("config.toml", 'env = ["NPM_TOKEN"]');
+  expect([(await w.run([])).code, (await w.run([], ["--env", "NPM_TOKEN"])).code]).toEqual([0, 2]);
+});
+
+test("the start of an id after --resume is not taken for a task", async () => {
+  const w = world();
+  await w.run([]);
+  const { code, requests } = await w.run([], ["--resume"], { task: (await w.cli("list")).stdout.slice(0, 4) });
+  expect([code, requests]).toEqual([2, []]);
+});

@@ -3,7 +3,7 @@ import { relative } from "node:path";
 import { Writable } from "node:stream";
 import { fileURLToPath } from "node:url";
 import * as acp from "@agentclientprotocol/sdk";
-import { Project } from "../changes/project.ts";
+import { Project, realPath } from "../changes/project.ts";
 import { findEndpoint, requireUsable } from "../config/keys.ts";
 import type { Settings } from "../config/settings.ts";
 import { findConversation } from "../conversation/history.ts";
@@ -20,26 +20,28 @@ interface Open {
   turn?: { stop: AbortController; over: Promise<unknown> };
 }
 
-/** The editor sends the open file and the selection as resources, and a mentioned file as a link. */
+/** The editor sends a file as a link or with its contents: where the user named it, or unasked, as the open file. */
 function toTask({ project, context }: Session, prompt: acp.ContentBlock[]): Task {
-  const pathOf = (uri: string) => (uri.startsWith("file:") ? fileURLToPath(uri.replace(/[?#].*/, "")) : undefined);
-  const words: string[] = [];
-  const attachments: string[] = [];
-  for (const block of prompt) {
-    if (block.type === "text") words.push(block.text);
+  const pathOf = (uri: string) =>
+    uri.startsWith("file:") ? realPath(fileURLToPath(uri.replace(/[?#].*/, ""))) : undefined;
+  const quoted = (path: string) => `"${relative(`${project.root}/${project.start}`, path)}"`;
+  const textOf = (block?: acp.ContentBlock) => (block?.type === "text" ? block.text : "");
+  const attachments = new Set<string>();
+  const words = prompt.map((block, n) => {
     if (block.type === "resource_link") {
       const path = pathOf(block.uri);
       const [, from, to = from] = /#L(\d+)(?:[:-]L?(\d+))?$/.exec(block.uri) ?? [];
-      words.push(
-        path ? `@"${relative(`${project.root}/${project.start}`, path)}"${from ? `:${from}-${to}` : ""}` : block.uri,
-      );
+      return path ? `@${quoted(path)}${from ? `:${from}-${to}` : ""}` : block.uri;
     }
-    if (block.type === "resource" && "text" in block.resource) {
-      const { uri, text } = block.resource;
-      attachments.push(...context.fromEditor(pathOf(uri), /#L(.*)/.exec(uri)?.[1], text));
-    }
-  }
-  return { text: words.join(" ").trim(), attachments };
+    if (block.type !== "resource" || !("text" in block.resource)) return textOf(block);
+    const { uri, text } = block.resource;
+    const path = pathOf(uri);
+    for (const attachment of context.fromEditor(path, /#L(.*)/.exec(uri)?.[1], text)) attachments.add(attachment);
+    const inSentence = textOf(prompt[n - 1]).endsWith(" ") || textOf(prompt[n + 1]).startsWith(" ");
+    return inSentence ? (path ? quoted(path) : uri) : "";
+  });
+  const text = words.reduce((text, word) => text + (/\S$/.test(text) && /^\S/.test(word) ? " " : "") + word, "");
+  return { text: text.trim(), attachments: [...attachments] };
 }
 
 /** Editors show an error's message, and the SDK would replace that of any other kind. */
@@ -97,12 +99,17 @@ export async function serve(settings: Settings): Promise<number> {
     .onRequest("initialize", () => ({
       protocolVersion: acp.PROTOCOL_VERSION,
       agentInfo: { name: "glovebox", version },
-      agentCapabilities: { loadSession: true, promptCapabilities: { embeddedContext: true } },
+      agentCapabilities: {
+        loadSession: true,
+        promptCapabilities: { embeddedContext: true },
+        sessionCapabilities: { close: {} },
+      },
     }))
     .onRequest("session/new", ({ client, params }) => explained(open(client, params.cwd)))
     .onRequest("session/load", ({ client, params }) =>
       explained(open(client, params.cwd, params.sessionId).then(() => ({}))),
     )
+    .onRequest("session/close", ({ params }) => explained(close(params.sessionId).then(() => ({}))))
     .onRequest("session/prompt", ({ params }) => explained(prompt(params)))
     .onNotification("session/cancel", ({ params }) => sessions.get(params.sessionId)?.turn?.stop.abort())
     .connect(acp.ndJsonStream(Writable.toWeb(process.stdout), Bun.stdin.stream()));

@@ -1,11 +1,19 @@
 // The user's keys, read from the terminal itself, so that questions reach them while stdin is a pipe.
 import { closeSync, openSync } from "node:fs";
 import { ReadStream } from "node:tty";
+import { readText } from "../state.ts";
 
 /** Long enough for keys that were typed ahead to arrive, so that they can be dropped. */
 const DRAIN_MS = 40;
 
+/** The kernel stops a background job that touches the terminal. In proc_pid_stat(5), these are pgrp and tpgid. */
+function isInBackground(): boolean {
+  const [, , own, , , foreground] = readText("/proc/self/stat")?.split(") ").at(-1)?.split(" ") ?? [];
+  return Number(foreground) > 0 && own !== foreground;
+}
+
 export function hasKeyboard(): boolean {
+  if (isInBackground()) return false;
   try {
     closeSync(openSync("/dev/tty", "r"));
     return true;

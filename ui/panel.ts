@@ -139,9 +139,9 @@ export class Panel implements Frontend {
   }
 
   /** Shows a saved conversation again. */
-  replay({ messages, tasks }: History): Promise<unknown> {
-    for (const message of messages) {
-      const task = message.role === "user" ? tasks.get(message.content) : undefined;
+  replay(history: History): Promise<unknown> {
+    for (const message of history.everyMessage()) {
+      const task = message.role === "user" ? history.tasks.get(message.content) : undefined;
       if (task !== undefined) this.#update({ sessionUpdate: "user_message_chunk", content: text(task) });
       if (message.role === "tool")
         this.#update({

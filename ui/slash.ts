@@ -78,8 +78,12 @@ export async function runSlash(
   const [, name, rest = ""] = /^\/([a-z]+)(?:\s+(.*))?$/s.exec(line) ?? [];
   if (!name) return false;
   const command = Object.hasOwn(commands, name) ? commands[name] : undefined;
+  const words = [...rest.matchAll(/@?"(.+?)"\S*|\S+/g)].map(([bare, quoted = bare]) => quoted);
   const said = command
-    ? await command.run(session, rest.match(/\S+/g) ?? [], signal)
+    ? await Promise.try(command.run, session, words, signal).catch((error) => {
+        if (!signal.aborted) throw error;
+        return "Interrupted.";
+      })
     : `There is no command /${name}. There are: /${Object.keys(commands).join(", /")}.`;
   if (typeof said === "string") session.frontend.emit({ type: "notice", text: said });
   return true;

@@ -199,7 +199,8 @@ export class Terminal {
         else if (keys.includes(key)) done(key);
         else if (key.startsWith("\x03")) {
           done(undefined);
-          process.emit("SIGINT");
+          // Outside a task nobody listens, and there is nothing to clean up.
+          if (!process.emit("SIGINT")) process.exit(130);
         }
       },
       signal,

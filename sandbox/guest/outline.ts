@@ -7,6 +7,10 @@ const MINOR =
 const SKIPPED = "json,md,txt,lock,svg,yaml,yml,html,xml,css,csv,map,min.js,png,jpg";
 const DEFINES = String.raw`\b(class|def|fn|func|function|interface|type|struct|enum|trait|const|module)\s+(\([^)]*\)\s*)?\w*`;
 
+const MORE_ENDINGS = ["TypeScript=+.tsx", "TypeScript=+.mts", "TypeScript=+.cts", "JavaScript=+.cjs"].map(
+  (map) => `--map-${map}`,
+);
+
 interface Tag {
   name: string;
   path: string;
@@ -61,7 +65,7 @@ const chosen = [...files]
   .map(([path]) => path);
 const tags: Tag[] = chosen.length
   ? lines(
-      ["ctags", "--options=NONE", "--output-format=json", "--fields=+nl", "--sort=no", "-L", "-"],
+      ["ctags", "--options=NONE", ...MORE_ENDINGS, "--output-format=json", "--fields=+nl", "--sort=no", "-L", "-"],
       chosen.join("\n"),
     ).map((line) => JSON.parse(line))
   : [];

@@ -72,9 +72,12 @@ function replaceOne(text: string, { search, replace }: Block, name: string): str
     return replace;
   }
   const flat = text.replaceAll("\r\n", "\n");
-  // Whole lines are preferred to a match inside a line.
+  // Whole lines are preferred to a match inside a line, and part of a word or number is no match.
   const whole = positions(`\n${flat}\n`, `\n${search}`);
-  const found = whole.length ? whole : positions(flat, search.slice(0, -1));
+  const splitsWord = (at: number) => at > 0 && /^\w\w$/.test(flat.slice(at - 1, at + 1));
+  const found = whole.length
+    ? whole
+    : positions(flat, search.slice(0, -1)).filter((at) => !splitsWord(at) && !splitsWord(at + search.length - 1));
   const [start, ...others] = found;
   if (start === undefined || others.length) {
     const [lines, wanted] = [flat.split("\n"), search.slice(0, -1).split("\n")];

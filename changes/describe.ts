@@ -4,7 +4,8 @@ import { parentOf, raw, toText } from "../common/paths.ts";
 import type { FileChange } from "../events.ts";
 import { count, size, some } from "../text.ts";
 import { byPath, type Change, isFolder, isLeaf, isMove } from "./change.ts";
-import { gitFolderOf, isGitIndex } from "./git.ts";
+import { gitFolderOf } from "./git.ts";
+import { gitFacts } from "./git-facts.ts";
 import { type Project, readAll } from "./project.ts";
 
 const TEXT_LIMIT = 2 ** 24;
@@ -60,7 +61,10 @@ export function describe(project: Project, changes: Change[], remarks: Remarks):
     for (const [waits, inside] of Map.groupBy(all, (change) => !!remarks(change).held)) {
       const own = inside.find(({ path }) => path === git);
       const status = own && !own.after ? "deleted" : own && !own.before ? "added" : "modified";
-      const detail = status === "deleted" ? "the whole repository" : describeGit(project, git, inside);
+      const detail =
+        status === "deleted"
+          ? "the whole repository"
+          : some(gitFacts(project, git, inside).map(readable), 6) || count(inside.length, "internal file");
       const held = waits ? remarks(inside[0] as Change).held : undefined;
       files.push({ status, kind: "git", path: readable(git), detail, held });
     }
@@ -82,13 +86,17 @@ function describeOne(project: Project, change: Change): FileChange {
       before.kind !== after.kind &&
       `was a ${before.kind === "tree" ? "folder" : before.kind}`,
     after?.kind === "link" && `→ ${readable(after.target ?? "")}`,
-    !after && before?.kind === "tree" && "and all in it",
+    before?.kind === "tree" && (after ? "all in it goes" : "and all in it"),
     was &&
       after &&
       was.kind === after.kind &&
       was.mode !== after.mode &&
       `mode ${was.mode.toString(8)} → ${after.mode.toString(8)}`,
-    status === "modified" && (from || isFolder(after)) && was?.mode === after?.mode && "time only",
+    status === "modified" &&
+      (from || isFolder(after)) &&
+      was?.kind === after?.kind &&
+      was?.mode === after?.mode &&
+      "time only",
     kind === "file" && !from && (entry?.size ?? 0) > 2 ** 20 && size(entry?.size ?? 0),
   ];
   const file: FileChange = {
@@ -105,46 +113,4 @@ function describeOne(project: Project, change: Change): FileChange {
     if (!old.includes(0) && !fresh.includes(0)) return { before: textOf(old), after: textOf(fresh) };
   };
   return file;
-}
-
-function describeGit(project: Project, git: string, changes: Change[]): string {
-  const packed = changes.find(({ path, after }) => path === `${git}/packed-refs` && (after?.size ?? 0) <= TEXT_LIMIT);
-  const packedNow = new Set(
-    packed &&
-      sides(project, packed)[1]
-        .toString("latin1")
-        .match(/(?<= )refs\/.*/g),
-  );
-  const facts = changes.flatMap((change): string[] => {
-    const { before, after } = change;
-    const name = change.path.slice(git.length + 1);
-    const ref = /^refs\/(heads|tags|stash)\/?(.*)/s.exec(name);
-    if (!isLeaf(after ?? before) || (!after && packedNow.has(name))) return [];
-    if (ref) {
-      const what = `${{ heads: "branch ", tags: "tag " }[ref[1] ?? ""] ?? "stash"}${ref[2]}`;
-      return [`${what} ${!after ? "deleted" : before ? "moved" : "created"}`];
-    }
-    if (isGitIndex(change.path)) return ["staging area"];
-    if (name === "config") return ["settings"];
-    if (!/^(HEAD|logs\/HEAD|packed-refs)$/.test(name) || Math.max(before?.size ?? 0, after?.size ?? 0) > TEXT_LIMIT)
-      return [];
-    const [old, fresh] = sides(project, change).map((bytes) => new Set(bytes.toString("latin1").split("\n"))) as [
-      Set<string>,
-      Set<string>,
-    ];
-    if (name === "HEAD") return [`now on ${[...fresh][0]?.replace("ref: refs/heads/", "")}`];
-    if (name === "packed-refs")
-      return [...old.difference(fresh)].flatMap((line) =>
-        line.includes(" refs/") && !packedNow.has(line.split(" ")[1] ?? "") ? `${line.split(" ")[1]} dropped` : [],
-      );
-    return [...fresh.difference(old)].flatMap(
-      (line) => line.match(/\tcommit[^:]*: (.*)/)?.map((subject) => `commit "${subject}"`)[1] ?? [],
-    );
-  });
-  const lost = changes.filter(
-    ({ path, before, after }) => isLeaf(before) && !after && path.startsWith(`${git}/objects/`),
-  ).length;
-  const losses = (fact: string) => Number(/ (deleted|dropped)$/.test(fact));
-  if (lost) facts.push(`${count(lost, "object file")} deleted`);
-  return some(facts.sort((a, b) => losses(b) - losses(a)).map(readable), 6) || count(changes.length, "internal file");
 }

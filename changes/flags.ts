@@ -10,7 +10,7 @@ import { type Project, readAll } from "./project.ts";
 
 const BY_NAME: [RegExp, string][] = [
   [/(^|\/)(\.(husky|githooks)(\/.*)?|\.pre-commit-config\.ya?ml|\.?lefthook(-local)?\.\w+)$/is, "git runs this hook"],
-  [/(^|\/)\.git(\/(.*\/)?(commondir|gitdir|git-rebase-todo))?$/is, "it tells git where to look or what to run"],
+  [/(^|\/)\.git(\/(.*\/)?(commondir|gitdir))?$/is, "it tells git where to look or what to run"],
   [/(^|\/)(\.envrc|\.?mise(\.local)?\.toml)$/i, "your shell runs this on entering the folder"],
   [
     /(^|\/)(\.(vscode|zed)(\/(tasks|settings|launch|mcp|debug)\.json)?|[^/]*\.code-workspace)$/i,
@@ -56,30 +56,33 @@ function namedByGit(project: Project): string[] {
   return paths.map((path) => fromText(relative(project.root, existsSync(path) ? realpathSync(path) : path)));
 }
 
+/** Says why a change needs an explicit yes, if it does. */
+type Flagger = (change: Change) => string | undefined;
+
 /** What is in use on the host looks abandoned from the sandbox. */
-function breaksWhatIsInUse(
-  project: Project,
-  look: (path: string) => unknown,
-  { path, after }: Change,
-): string | undefined {
-  const worktree = !after && /(^|\/)\.git\/worktrees\/[^/]+\/gitdir$/.test(path) && project.read(path).trim();
-  if (worktree && existsSync(resolve(project.root, toText(parentOf(path)), worktree)))
-    return `it cuts off your work tree at ${posix.dirname(worktree)}`;
-  // SQLite keeps this file while a database is open, and its locks do not reach into the sandbox.
-  if (nameOf(path).length < 250 && look(`${path.replace(/-(wal|shm)$/, "")}-shm`))
-    return "a program of yours seems to have this database open, and would lose its later writes";
+export function inUseFlagger(project: Project): Flagger {
+  const look = project.looker();
+  return ({ path, before, after }) => {
+    if (before?.kind !== "file") return;
+    const worktree = !after && /(^|\/)\.git\/worktrees\/[^/]+\/gitdir$/.test(path) && project.read(path).trim();
+    if (worktree && existsSync(resolve(project.root, toText(parentOf(path)), worktree)))
+      return `it cuts off your work tree at ${posix.dirname(worktree)}`;
+    // SQLite keeps this file while a database is open, and its locks do not reach into the sandbox.
+    if (nameOf(path).length < 250 && look(`${path.replace(/-(wal|shm)$/, "")}-shm`))
+      return "a program of yours seems to have this database open, and would lose its later writes";
+  };
 }
 
-/** Returns a function that says why a change needs an explicit yes, if it does. */
-export function flagger(project: Project, changes: Change[]): (change: Change) => string | undefined {
+export function flagger(project: Project, changes: Change[]): Flagger {
+  const whyInUse = inUseFlagger(project);
   const paths = new Set(changes.map(({ path }) => path));
   const runByGit = namedByGit(project);
   const look = project.looker();
   const has = (path: string) => paths.has(path) || !!look(path);
 
   return (change) => {
-    const { path, before, after } = change;
-    const inUse = before?.kind === "file" && breaksWhatIsInUse(project, look, change);
+    const { path, after } = change;
+    const inUse = whyInUse(change);
     if (inUse) return inUse;
     if (!after || isFolder(after) || after.kind === "tree") return;
     if (project.empty && /^(\.|bin\/|Library\/)/i.test(path))
@@ -91,7 +94,10 @@ export function flagger(project: Project, changes: Change[]): (change: Change) =
     const named = BY_NAME.find(([pattern]) => pattern.test(path));
     if (named) return named[1];
 
-    const text = () => (after.size < 2 ** 28 ? readAll(project.sourceOf(change)) : Buffer.from("["));
+    // What is too large to read counts as the worst.
+    const text = () => (after.size < 2 ** 28 ? readAll(project.sourceOf(change)) : Buffer.from("[\nexec "));
+    if (nameOf(path).toLowerCase() === "git-rebase-todo" && /^\s*(exec|x)\s/m.test(`${text()}`))
+      return "git runs what this names";
     // Git takes any folder with a HEAD for a repository.
     const name = nameOf(path).toLowerCase();
     const beside = (other: string) => has(join(parentOf(path), other));

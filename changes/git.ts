@@ -7,16 +7,15 @@ export const isGitIndex = (path: string): boolean => /(^|\/)\.git\/((modules|wor
 export const isGitConfig = (path: string): boolean =>
   /(^|\/)\.git\/((modules|worktrees)\/.+\/)?config(\.worktree)?$/i.test(path);
 
+export const isGitRef = (path: string): boolean => /(^|\/)\.git\/(modules\/.+\/)?(logs\/)?refs\//s.test(path);
 export const isGitHook = (path: string): boolean => /(^|\/)\.git\/((modules|worktrees)\/.+\/)?hooks(\/|$)/is.test(path);
-/** A killed git leaves one behind, and on the host it would stop every later git. */
-export const isGitLock = (path: string): boolean => path.endsWith(".lock") && !!gitFolderOf(path);
 
 /** For a stored object, the repository's folder. */
 export const repositoryOfObject = (path: string): string | undefined =>
   /^((?:.*\/)?\.git(?:\/modules\/.+?)?)\/(?:lfs\/)?objects\//s.exec(path)?.[1];
 
 const CREDENTIAL =
-  /^[ \t]*(([\w-]*(pass|token|secret|api-?key)[\w-]*|extraheader)[ \t]*=|helper[ \t]*=.*password=).*$/gim;
+  /^[ \t]*(?!askpass)(([\w-]*(pass|token|secret|api-?key)[\w-]*|extraheader)[ \t]*=|helper[ \t]*=.*password=).*$/gim;
 
 /** Git settings without the passwords and tokens that clones and CI checkouts leave in them. */
 export const withoutCredentials = (config: string): string =>

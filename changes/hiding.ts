@@ -16,7 +16,7 @@ import {
 } from "../common/paths.ts";
 import { configFolder, readText, stateFolder } from "../state.ts";
 import { type Entry, isFolder } from "./change.ts";
-import { isGitConfig, withoutCredentials } from "./git.ts";
+import { isGitConfig, isGitRef, withoutCredentials } from "./git.ts";
 import { type Project, realPath, USER } from "./project.ts";
 
 export type Hidden = "a secret" | "a mount point" | "unreadable" | "glovebox's own";
@@ -79,7 +79,7 @@ export class Hiding {
 
   /** By its own name, or because it is `inside` a folder with a secret's name. */
   looksSecret(path: string, inside: boolean): boolean {
-    return (inside || hasSecretName(path)) && !this.#isUnhidden(path);
+    return (inside || hasSecretName(path)) && !this.#isUnhidden(path) && !isGitRef(path);
   }
 
   /** Whether something that looks secret is hidden after all. */
@@ -114,15 +114,18 @@ export class Hiding {
 
   /** A file that git tracks, or a folder with one. */
   isTracked(path: string): boolean {
-    const top = ancestors(path).findLast((folder) => existsSync(raw(this.project.at(`${folder}/.git`)))) ?? "";
-    const tracked = this.#tracked.getOrInsertComputed(top, () => {
+    const nested = ancestors(path).filter((folder) => existsSync(raw(this.project.at(`${folder}/.git`))));
+    return ["", ...nested].some((top) => this.#trackedBy(top).has(path));
+  }
+
+  #trackedBy(top: string): Set<string> {
+    return this.#tracked.getOrInsertComputed(top, () => {
       const paths = new Set<string>();
       for (const file of this.project.git(["ls-files", "-z", "--recurse-submodules"], { top }).split("\0")) {
         for (let part = file && join(top, file); part && !paths.has(part); part = parentOf(part)) paths.add(part);
       }
       return paths;
     });
-    return tracked.has(path);
   }
 
   #isUnhidden(path: string): boolean {

@@ -4,7 +4,7 @@ import { count, size, some } from "../text.ts";
 import { apply, exclusively } from "./apply.ts";
 import type { Change, PathMap } from "./change.ts";
 import { countOf, describe, namesOf, readable } from "./describe.ts";
-import { flagger } from "./flags.ts";
+import { flagger, inUseFlagger } from "./flags.ts";
 import { type Plan, plan } from "./plan.ts";
 import type { Project } from "./project.ts";
 import { displacedBytes, keptBytes, lastTask, nextTime, type Origin, UNDO_LIMIT } from "./undo-log.ts";
@@ -55,7 +55,7 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
 
 function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin }: Offer) {
   const first = plan(project, all, chosen);
-  const flagOf = origin ? flagger(project, first.ready) : () => undefined;
+  const flagOf = origin ? flagger(project, first.ready) : inUseFlagger(project);
   const flags = new Map(first.ready.map((change) => [change.path, flagOf(change)]));
   const bytes = origin ? displacedBytes(project, first.ready) : 0;
   const total = bytes && origin ? bytes + keptBytes(project, origin.task) : 0;

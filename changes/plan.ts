@@ -1,5 +1,5 @@
 // Decides which changes can be applied to the project as it is now.
-import { join, list, nameOf, parentOf, toText } from "../common/paths.ts";
+import { join, list, nameOf, parentOf, toText, within } from "../common/paths.ts";
 import {
   byPath,
   type Change,
@@ -25,9 +25,15 @@ export interface Plan {
   spared: Change[];
 }
 
-/** Settings and hooks can wait without the rest. */
-const repositoryOf = (path: string): string | undefined =>
-  isGitConfig(path) || isGitHook(path) ? undefined : gitFolderOf(path);
+/** Settings and hooks can wait without the rest, unless the whole is being removed. */
+function repositoryOf(all: PathMap<Change>, path: string): string | undefined {
+  const git = gitFolderOf(path);
+  const whole = git && all.get(git);
+  return (isGitConfig(path) || isGitHook(path)) && !(whole && removesFolder(whole)) ? undefined : git;
+}
+
+/** A checkout, a reset or a stash takes work out of the files, and only the repository still has it. */
+const MOVES_WORK = /(^|\/)\.git\/(HEAD|ORIG_HEAD|refs\/stash)$/;
 
 /**
  * The chosen changes and all that must be applied with them: a new file needs its folder, a move has two ends,
@@ -35,12 +41,12 @@ const repositoryOf = (path: string): string | undefined =>
  */
 export function withNeeds(all: PathMap<Change>, chosen: Change[]): Map<Change, Change[]> {
   const moves = Map.groupBy(all.all().filter(isMove), ({ from }) => from?.path);
-  const repositories = Map.groupBy(all.all(), ({ path }) => repositoryOf(path));
+  const repositories = Map.groupBy(all.all(), ({ path }) => repositoryOf(all, path));
   repositories.delete(undefined);
   const neededBy = new Map<Change, Change[]>(chosen.map((change) => [change, []]));
   for (const change of neededBy.keys()) {
     const parent = all.get(parentOf(change.path));
-    const together = repositories.get(repositoryOf(change.path)) ?? [];
+    const together = repositories.get(repositoryOf(all, change.path)) ?? [];
     const needs = [
       parent && change.after && makesFolder(parent) ? parent : undefined,
       change.from && all.get(change.from.path),
@@ -112,14 +118,19 @@ export function plan(
     const stays = (name: string) => !all.get(join(change.path, name)) || staying.has(join(change.path, name));
     if (!list(project.at(change.path)).some(stays)) continue;
     staying.add(change.path);
-    if (change.after) held.set(change, "on the host it holds files that the sandbox did not see");
+    if (change.after || gitFolderOf(change.path) === change.path)
+      held.set(change, "on the host it holds files that the sandbox did not see");
     else spared.push(change);
   }
 
-  for (const change of held.keys()) {
-    const why = (other: Change) =>
-      repositoryOf(other.path) && repositoryOf(change.path) ? held.get(change) : `it goes with ${toText(change.path)}`;
-    for (const other of neededBy.get(change) ?? []) held.getOrInsert(other, why(other) ?? "");
+  for (const [change, reason] of held) {
+    const git = repositoryOf(all, change.path);
+    const work = git && MOVES_WORK.test(change.path) ? changes.filter(({ path }) => within(path, parentOf(git))) : [];
+    for (const other of [...(neededBy.get(change) ?? []), ...work])
+      held.getOrInsert(
+        other,
+        git && gitFolderOf(other.path) === git ? reason : `it goes with ${toText(git ?? change.path)}`,
+      );
   }
 
   const asFound = (path: string, entry: Entry) => ({ ...entry, ...(found.get(path) ?? look(path)), kind: entry.kind });

@@ -9,7 +9,7 @@ import type { Guest } from "../sandbox/link.ts";
 import { privateFolder } from "../state.ts";
 import { size } from "../text.ts";
 import { byPath, type Change, EDITED, type Entry, isFolder, sameInode, sameTime } from "./change.ts";
-import { gitFolderOf, isGitLock } from "./git.ts";
+import { gitFolderOf } from "./git.ts";
 import { type Draft, findMovesByContents, findMovesByInode, moveTrees } from "./moves.ts";
 import { hasherFor, modeOf } from "./project.ts";
 import type { Earlier } from "./waiting.ts";
@@ -40,6 +40,12 @@ export async function record(workspace: Workspace, reports: Report[], guest: Gue
   moveTrees(workspace, fresh, earlier);
   if (earlier.size) waiting.save();
   return earlier;
+}
+
+/** New paths that are true only of the sandbox: git's locks and work trees, and SQLite's shared memory. */
+function isSandboxOnly(path: string, shown: (path: string) => Entry | undefined): boolean {
+  if (gitFolderOf(path)) return /\.lock$|(^|\/)\.git\/worktrees(\/[^/]+)?$/.test(path);
+  return path.endsWith("-shm") && shown(path.slice(0, -4))?.kind === "file";
 }
 
 /** One draft for each reported path and for all that went with it. */
@@ -78,13 +84,15 @@ function draft(workspace: Workspace, reports: Report[]): Map<string, Draft> {
   for (const report of reports.sort(byPath)) {
     const { path, shape } = report;
     if (parentOf(path) && !isFolder(shown(parentOf(path)))) continue;
-    if (shape && isGitLock(path) && !survey.entries.get(path)) continue;
+    const known = survey.entries.get(path);
+    if (shape && !known && isSandboxOnly(path, shown)) continue;
     trees.delete(path);
-    if (shape?.kind !== "tree") {
+    // The guest may take the user's tree for a folder, as when a snapshot lacks it. That must not replace it.
+    const tree = shape?.kind === "tree" || (isFolder(shape) && known?.kind === "tree" && !report.lower);
+    if (!tree) {
       add(path, shape && { ...shape, mode: modeOf(shape.mode, isFolder(shape)) }, report);
       continue;
     }
-    const known = survey.entries.get(path);
     if (!report.lower) trees.add(path);
     if (!isFolder(known) && waiting.get(path)?.after?.kind !== "tree")
       add(path, known?.kind === "tree" ? known : undefined);

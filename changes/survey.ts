@@ -98,6 +98,7 @@ export class Survey {
   set(path: string, entry: Entry | undefined): void {
     if (isFolder(entry) && !isFolder(this.entries.get(path)))
       this.#folders.push({ path, secret: this.hiding.looksSecret(path, false) });
+    if (isFolder(entry) && hasTreeName(path)) this.ordinary.push(path);
     this.entries.set(path, entry);
     for (const secret of this.#treeSecrets.get(path) ?? []) this.hidden.delete(secret);
     this.#treeSecrets.delete(path);

@@ -5,7 +5,7 @@ import { errorCode, list, stat, unlessAbsent } from "../common/paths.ts";
 import { load, privateFolder, save } from "../state.ts";
 import { type Change, isFolder, PathMap, removesFolder } from "./change.ts";
 import { moveFolder } from "./copy.ts";
-import { repositoryOfObject } from "./git.ts";
+import { gitFolderOf, repositoryOfObject } from "./git.ts";
 import type { Project } from "./project.ts";
 
 /** For each project. */
@@ -151,6 +151,15 @@ export function lastTask(project: Project, conversation?: string): LastTask | un
     const stays = repository && !(whole && removesFolder(whole));
     if ((!before && !after) || stays) changes.set(path, undefined);
   }
+
+  // A repository that goes whole takes along the objects that an earlier undo left in it.
+  const sweep = (path: string) => {
+    const before = project.looker()(path);
+    if (before && !changes.get(path)) changes.set(path, { path, before });
+    for (const name of isFolder(before) ? list(project.at(path)) : []) sweep(`${path}/${name}`);
+  };
+  for (const change of changes.all())
+    if (removesFolder(change) && gitFolderOf(change.path) === change.path) sweep(`${change.path}/objects`);
 
   const forget = (left: Change[]) => {
     const versions = left.flatMap(({ path, data }) => (data ? { path, file: join(project.state, data.file) } : []));

@@ -7,7 +7,11 @@ const DEPENDENCIES = /^(node_modules|bower_components|__pypackages__|\.(venv|tox
 export const isCache = (path: string): boolean => CACHES.test(nameOf(path));
 export const hasTreeName = (path: string): boolean => isCache(path) || DEPENDENCIES.test(nameOf(path));
 
-/** By its full path. After `python -m venv .`, a folder has a marker but holds the user's code too. */
-export const hasTreeMarker = (folder: string): boolean =>
-  ["CACHEDIR.TAG", "pyvenv.cfg"].some((name) => stat(`${folder}/${name}`)) &&
-  !list(folder).some((name) => /\.py$|^pyproject\.toml$/.test(name));
+const ENVIRONMENT = /env\d*$|^\.?v?env\b/i;
+const IN_ENVIRONMENT = /^(bin|lib|lib64|include|share|etc|man|pyvenv\.cfg|CACHEDIR\.TAG|\.(gitignore|lock|DS_Store))$/;
+
+/** By its full path. After `python -m venv .`, a folder has a marker but may hold the user's own files too. */
+export function hasTreeMarker(folder: string): boolean {
+  if (!stat(`${folder}/pyvenv.cfg`)) return !!stat(`${folder}/CACHEDIR.TAG`);
+  return ENVIRONMENT.test(nameOf(folder)) || list(folder).every((name) => IN_ENVIRONMENT.test(name));
+}

@@ -4,6 +4,7 @@ import { readable } from "../changes/describe.ts";
 import type { Hidden } from "../changes/hiding.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { parentOf } from "../common/paths.ts";
+import { hasTreeName } from "../common/trees.ts";
 import { some } from "../text.ts";
 import type { Mounting } from "./container.ts";
 import type { Guest } from "./link.ts";
@@ -14,7 +15,7 @@ import type { Guest } from "./link.ts";
  */
 export async function probe(
   guest: Guest,
-  { project, survey }: Workspace,
+  { project, survey, waiting }: Workspace,
   way: Mounting,
   trusted: boolean,
   diskLimit: number,
@@ -27,7 +28,8 @@ export async function probe(
     else if (surveyed < (witnesses[0]?.surveyed ?? 0)) witnesses.unshift({ path, surveyed });
     if (witnesses.length > 8) witnesses.splice(4, 1);
   }
-  const open = { witnesses: witnesses.map(({ path }) => path), ordinary: survey.ordinary, diskLimit };
+  const arrived = waiting.all().flatMap(({ path, after }) => (isFolder(after) && hasTreeName(path) ? path : []));
+  const open = { witnesses: witnesses.map(({ path }) => path), ordinary: [...survey.ordinary, ...arrived], diskLimit };
   const { names, ctimes } = await guest.call("open", open);
   // A witness may be a file that the user is writing right now.
   const verdicts = witnesses.flatMap(({ path, surveyed }, n) => {

@@ -557,10 +557,15 @@ test("a time before 1970 is applied, shown after a reset, and undone", async () 
   expect(stat(w, "old").mtime.getFullYear()).toBe(1950);
 });
 
-test("code in a folder that is made a virtual environment is still the user's", async () => {
-  const w = world({ a: "" });
-  await w.run(["$ mkdir tool; echo 1 >tool/main.py", "$ cd tool; touch pyvenv.cfg", "$ echo 2 >main.py"], ["--yes"]);
-  expect(w.read("tool/main.py")).toBe("2\n");
+test("files beside a virtual environment's own are the user's, and no write replaces a cache on the host", async () => {
+  const w = world({ "target/CACHEDIR.TAG": "", "target/out": "", "app/pyvenv.cfg": "", "app/notes": "" });
+  const script = [
+    "$ mkdir tool; touch tool/pyvenv.cfg",
+    "$ mkdir tool/src; echo 1 >tool/src/m.py; touch app/main.py",
+    "$ mkdir -p target; rm -f target/CACHEDIR.TAG; touch target/check.py",
+  ];
+  await w.run(script, ["--yes"]);
+  expect(["tool/src/m.py", "app/main.py", "app/notes", "target/out"].filter((path) => !w.has(path))).toEqual([]);
 });
 
 test.skipIf(ENGINE === "snapshot")("secrets in a dependency folder stay hidden when it moves", async () => {

@@ -5,16 +5,12 @@ import { world } from "./world.ts";
 const repository = (files = {}) => world({ a: "0\n", b: "0\n", ...files }, { git: true });
 const log = (w) => w.sh("git fsck --no-dangling; git log --all --format=%s");
 
-test("undo keeps the objects that the user's later work needs, unless the repository itself goes", async () => {
+test("undo keeps the objects that the user's later work needs", async () => {
   const w = repository();
   await w.run(["$ echo 1 >a; git commit -qam two"], ["--yes"]);
   w.sh("git branch keep");
   await w.cli("undo", "--yes");
   expect([log(w), w.sh("git log --format=%s; git status -s")]).toEqual(["two\nfirst\n", "first\n"]);
-  const plain = world({ a: "" });
-  await plain.run(["$ git init -q; git add a; git commit -qm one"], ["--yes"]);
-  await plain.cli("undo", "--yes");
-  expect(plain.has(".git")).toBe(false);
 });
 
 test("a commit is applied with the waiting one that it builds on", async () => {
@@ -34,11 +30,66 @@ test("a tag waits with the commit that it names", async () => {
   expect(results.at(-1)).toContain(".git: changed on the host");
 });
 
-test("a rebase that stops half-way reaches the host whole or not at all", async () => {
+test.each([
+  ["", 0, ""],
+  ["--exec true", 4, "x\n"],
+])("a rebase %s that stops half-way reaches the host whole or not at all", async (flag, status, branch) => {
   const w = repository();
-  w.sh("git branch x; echo m >a; git commit -qam m; git checkout -q x; echo x >a; git commit -qam x");
-  const { code } = await w.run(["$ git rebase main"], ["--yes"]);
-  expect([code, w.has(".git/rebase-merge"), w.sh("git branch --show-current")]).toEqual([4, false, "x\n"]);
+  w.sh("git branch x; echo m >a; git commit -qam m; git checkout -q x; echo x >a; git commit -qam x; echo mine >b");
+  const { code } = await w.run([`$ git rebase --autostash ${flag} main`], ["--yes"]);
+  expect([code, w.sh("git branch --show-current")]).toEqual([status, branch]);
+  if (!status) w.sh("git rebase --abort");
+  expect([w.read("a"), w.read("b")]).toEqual(["x\n", "mine\n"]);
+});
+
+test("a stash that cannot be applied does not take the user's work out of the files", async () => {
+  const w = repository();
+  w.write("a", "mine");
+  await w.run(["$ git stash -q"]);
+  w.sh("echo 1 >b; git commit -qm mine b");
+  expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([4, "mine"]);
+});
+
+test("undo removes a repository that a task made, unless the user has added to it", async () => {
+  for (const since of ["true", "git tag v1"]) {
+    const w = world({ a: "" });
+    await w.run(["$ git init -q; git add a; git commit -qm one"], ["--yes"]);
+    await w.run(["$ echo 1 >a; git commit -qam two"], ["--yes"]);
+    await w.cli("undo", "--yes");
+    w.sh(since);
+    await w.cli("undo", "--yes");
+    expect(w.has(".git") && w.sh("git log --format=%s v1; git config core.bare")).toBe(
+      since !== "true" && "one\nfalse\n",
+    );
+  }
+});
+
+test("branches that move or go are named, packed or not", async () => {
+  const w = repository();
+  w.sh("git branch x; git branch y; git commit -qm two --allow-empty");
+  const { stderr } = await w.run(["$ git branch -f x; git branch -D y; git tag v9; git pack-refs --all"]);
+  expect(stderr).toMatch(/M \.git +branch y deleted, branch x moved, tag v9 created\n/);
+});
+
+test("a work tree made in the sandbox stays there, and holds up no commit", async () => {
+  const w = repository();
+  const { code } = await w.run(
+    ["$ git worktree add -q --detach /tmp/old", "$ echo 1 >a; git commit -qam two"],
+    ["--yes"],
+  );
+  expect([code, w.has(".git/worktrees"), log(w)]).toEqual([0, false, "two\nfirst\n"]);
+});
+
+test("tracked fixtures named like a dependency folder move with their folder", async () => {
+  const w = repository({ "test/node_modules/p/i.js": "fixture\n" });
+  await w.run(["$ mv test tests; git add -A", "$ echo more >>tests/node_modules/p/i.js"], ["--yes"]);
+  expect([w.has("test"), w.read("tests/node_modules/p/i.js")]).toEqual([false, "fixture\nmore\n"]);
+});
+
+test("a branch, a setting or a tracked file that only looks secret is not hidden", async () => {
+  const w = repository({ "pkg/.npmrc": "" });
+  w.sh("git checkout -qb ignore-.env; git config core.askPass /bin/ask; git init -q pkg");
+  expect((await w.run(["$ git status -s; git config core.askPass"])).results).toEqual(["/bin/ask\n[exit status 0]"]);
 });
 
 test("the user's other work trees outlive gc, and pruning them needs an explicit yes", async () => {

@@ -156,3 +156,16 @@ test("after a no, the model is told of build folders that may hold the declined 
   await screen.exit();
   expect(screen.endpoint.results[0]).toContain("before you build: target");
 });
+
+test("undo --yes leaves a database that is open, and the sandbox's own use of one does not count", async () => {
+  const w = world({ a: "" });
+  const sql = (text, then = "") =>
+    `python3 -c "import sqlite3, os; c = sqlite3.connect('db'); c.executescript('${text}'); ${then}"`;
+  await w.run([`$ ${sql("pragma journal_mode = wal; create table t (x)", "os._exit(0)")}`], ["--yes"]);
+  expect((await w.run([`$ ${sql("insert into t values (1)", "c.close()")}`], ["--yes"])).code).toBe(0);
+  using database = new Database(w.at("db"));
+  database.run("insert into t values (2)");
+  await w.cli("undo", "--yes");
+  using reopened = new Database(w.at("db"));
+  expect(reopened.query("select x from t").values()).toEqual([[1], [2]]);
+});

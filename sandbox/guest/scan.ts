@@ -1,6 +1,6 @@
 // Finds what changed in the view. The upper layer says where to look, so the cost follows the change.
 import { readlinkSync, type Stats, statSync, utimesSync } from "node:fs";
-import { errorCode, join, list, parentOf, raw, stat } from "../../common/paths.ts";
+import { errorCode, join, list, nameOf, parentOf, raw, stat } from "../../common/paths.ts";
 import { BASE, type Report, type Shape, UPPER, VIEW } from "../../common/protocol.ts";
 import { hasTreeMarker, hasTreeName } from "../../common/trees.ts";
 import { copyUp, copyUpArrivals, copyUpFolder, mayBeHollow } from "./copy-up.ts";
@@ -151,7 +151,17 @@ export class Scanner {
     if (this.ordinary.has(path)) return false;
     // A marker dropped into one of the user's folders does not hide that folder.
     const marked = () => hasTreeMarker(`${VIEW}/${path}`) && (!base(path) || !!readBase(hasTreeMarker, path));
-    return hasTreeName(path) || marked();
+    return (hasTreeName(path) || marked()) && !this.#isOrdinaryMoved(path);
+  }
+
+  /** Tracked fixtures in a folder named like a tree are the user's wherever they are moved or copied to. */
+  #isOrdinaryMoved(path: string): boolean {
+    const names = (listing: string[] = []) => listing.sort().join("/");
+    const isSource = (source: string) =>
+      nameOf(source) === nameOf(path) &&
+      !base(path) &&
+      names(readBase(list, source)) === names(list(`${VIEW}/${path}`));
+    return this.ordinary.values().some(isSource) && !!this.ordinary.add(path);
   }
 
   #folder(path: string, upper: Stats, above: { inBase: boolean; renamed: boolean }, marks: Map<string, Mark>): void {

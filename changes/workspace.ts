@@ -110,14 +110,14 @@ export class Workspace {
 
   /** Notes that changes have reached the project, where they now are as `after` says. */
   applied(changes: Change[]): void {
+    const hidden = new Set(this.survey.hidden.keys());
     for (const { path, after } of changes) {
       this.survey.set(path, after);
       this.waiting.set(path, undefined);
       this.drifted.add(path);
     }
     // A tree that has moved may hold secrets, which must be hidden under their new names.
-    const mayReveal = this.survey.hidden.size > 0 && changes.some(({ after }) => after?.kind === "tree");
-    if (this.borrows || mayReveal) this.needsReset = "hard";
+    if (this.borrows || !hidden.isSupersetOf(this.survey.hidden)) this.needsReset = "hard";
     // Each scan looks at the whole upper layer, so a large one is worth emptying.
     else if (this.drifted.size > 2000) this.needsReset ??= "soft";
     this.waiting.save();

@@ -176,12 +176,13 @@ test.each([
   [
     "a fork bomb in the foreground",
     "f() { f | f & }; f 2>/dev/null; sleep 999 2>/dev/null; while :; do :; done",
-    /timed out|exit status/,
+    /timed out|exit status|has been restarted/,
   ],
   [
     "a fork bomb in the background",
     "(for i in $(seq 3000); do sleep 999 & done) 2>/dev/null & sleep 2.5",
-    "Still running",
+    // The guest shares the process limit, and dies if it needs a thread just then.
+    /Still running|has been restarted/,
   ],
   ["a disk filler", "cat /dev/zero >big", "disk limit"],
   ["a disk filler outside the project", "cat /dev/zero >/tmp/big", "disk limit"],

@@ -136,7 +136,9 @@ test("a waiting move shows what the user has since made of its source", async ()
   await w.run(["$ mv src lib"]);
   w.sh("echo more >>src/a; rm src/b");
   const { results } = await w.run(["$ cat lib/*"], ["--continue", "--yes"]);
-  expect([results.at(-1), w.read("src/a")]).toEqual(["one\nmore\n[exit status 0]", "one\nmore\n"]);
+  // Where the move was a copy, it has contents of its own.
+  const shown = ENGINE === "snapshot" || ENGINE === "rootless" ? "one\ntwo\n" : "one\nmore\n";
+  expect([results.at(-1), w.read("src/a")]).toEqual([`${shown}[exit status 0]`, "one\nmore\n"]);
 });
 
 test("--yes does not replace a database that the user's program has open", async () => {

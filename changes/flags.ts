@@ -10,7 +10,7 @@ import { type Project, readAll } from "./project.ts";
 
 const BY_NAME: [RegExp, string][] = [
   [/(^|\/)(\.(husky|githooks)(\/.*)?|\.pre-commit-config\.ya?ml|\.?lefthook(-local)?\.\w+)$/is, "git runs this hook"],
-  [/(^|\/)\.git(\/(.*\/)?(commondir|gitdir))?$/is, "it tells git where to look or what to run"],
+  [/(^|\/)\.git(\/(.*\/)?(commondir|gitdir|rebase-merge\/strategy))?$/is, "it tells git where to look or what to run"],
   [/(^|\/)(\.envrc|\.?mise(\.local)?\.toml)$/i, "your shell runs this on entering the folder"],
   [
     /(^|\/)(\.(vscode|zed)(\/(tasks|settings|launch|mcp|debug)\.json)?|[^/]*\.code-workspace)$/i,
@@ -96,10 +96,10 @@ export function flagger(project: Project, changes: Change[]): Flagger {
 
     // What is too large to read counts as the worst.
     const text = () => (after.size < 2 ** 28 ? readAll(project.sourceOf(change)) : Buffer.from("[\nexec "));
-    if (nameOf(path).toLowerCase() === "git-rebase-todo" && /^\s*(exec|x)\s/m.test(`${text()}`))
-      return "git runs what this names";
-    // Git takes any folder with a HEAD for a repository.
     const name = nameOf(path).toLowerCase();
+    const sequenced = name === "git-rebase-todo" || /(^|\/)sequencer\/opts$/i.test(path);
+    if (sequenced && /^\s*(exec|x|strategy)[\s=]/im.test(`${text()}`)) return "git runs what this names";
+    // Git takes any folder with a HEAD for a repository.
     const beside = (other: string) => has(join(parentOf(path), other));
     if (name === "head" && !gitFolderOf(path) && beside("objects")) return "git takes this folder for a repository";
     if (isGitConfig(path) || (name === "config" && beside("HEAD"))) {

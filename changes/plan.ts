@@ -37,7 +37,8 @@ const MOVES_WORK = /(^|\/)\.git\/(HEAD|ORIG_HEAD|refs\/stash)$/;
 
 /**
  * The chosen changes and all that must be applied with them: a new file needs its folder, a move has two ends,
- * and a repository goes whole, since a ref without its objects would leave it broken. Each comes with the changes that need it.
+ * and a repository goes whole, since a ref without its objects would leave it broken. Each comes with the changes
+ * that need it.
  */
 export function withNeeds(all: PathMap<Change>, chosen: Change[]): Map<Change, Change[]> {
   const moves = Map.groupBy(all.all().filter(isMove), ({ from }) => from?.path);

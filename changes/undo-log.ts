@@ -106,6 +106,25 @@ function prune(project: Project): void {
   }
 }
 
+/**
+ * What the user has committed, tagged or pushed since may need an object, and one that nothing needs does no harm.
+ * Objects go only with their whole repository, and then so do those that an earlier undo left.
+ */
+function keepGitObjects(project: Project, changes: PathMap<Change>): void {
+  const gone = new Set(changes.all().flatMap((change) => (removesFolder(change) ? change.path : [])));
+  for (const { path, after } of changes.all()) {
+    const repository = repositoryOfObject(path);
+    if (repository && !after && !gone.has(repository)) changes.set(path, undefined);
+  }
+  const look = project.looker();
+  const sweep = (path: string) => {
+    const before = look(path);
+    if (before && !changes.get(path)) changes.set(path, { path, before });
+    for (const name of isFolder(before) ? list(project.at(path)) : []) sweep(`${path}/${name}`);
+  };
+  for (const folder of gone) if (gitFolderOf(folder) === folder) sweep(`${folder}/objects`);
+}
+
 interface Inverse {
   changes: Change[];
   lost?: boolean;
@@ -144,22 +163,8 @@ export function lastTask(project: Project, conversation?: string): LastTask | un
     });
     for (const change of combined) changes.set(change.path, change);
   }
-  for (const [path, { before, after }] of changes.entries()) {
-    // What the user has committed, tagged or pushed since may need an object, and one that nothing needs does no harm.
-    const repository = after ? undefined : repositoryOfObject(path);
-    const whole = repository && changes.get(repository);
-    const stays = repository && !(whole && removesFolder(whole));
-    if ((!before && !after) || stays) changes.set(path, undefined);
-  }
-
-  // A repository that goes whole takes along the objects that an earlier undo left in it.
-  const sweep = (path: string) => {
-    const before = project.looker()(path);
-    if (before && !changes.get(path)) changes.set(path, { path, before });
-    for (const name of isFolder(before) ? list(project.at(path)) : []) sweep(`${path}/${name}`);
-  };
-  for (const change of changes.all())
-    if (removesFolder(change) && gitFolderOf(change.path) === change.path) sweep(`${change.path}/objects`);
+  for (const [path, { before, after }] of changes.entries()) if (!before && !after) changes.set(path, undefined);
+  keepGitObjects(project, changes);
 
   const forget = (left: Change[]) => {
     const versions = left.flatMap(({ path, data }) => (data ? { path, file: join(project.state, data.file) } : []));

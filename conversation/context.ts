@@ -103,15 +103,7 @@ export class Context {
     return [...new Map(found.map((match) => [match[0], match])).values()].flatMap(
       ([mention, quoted, bare, from, to = from]) => {
         const path = relative(this.project.root, resolve(this.project.root, this.project.start, quoted ?? bare ?? ""));
-        const refuse = (why: string) => this.notice(`${mention} is not attached: ${why}.`);
-        const change = this.workspace.waiting.get(fromText(path));
-        const source = change?.after?.kind === "file" && this.project.sourceOf(change);
-        if (change && !change.after) refuse("its removal is waiting");
-        const text = source
-          ? textOf(source.size, () => readAll(source), refuse)
-          : change
-            ? undefined
-            : this.#read(path, refuse);
+        const text = this.#readAsShown(path, (why) => this.notice(`${mention} is not attached: ${why}.`));
         if (text === undefined) return [];
         const part = from
           ? text
@@ -138,6 +130,15 @@ export class Context {
     if (Buffer.byteLength(text) > MENTION_LIMIT)
       this.notice(`${path} is over ${size(MENTION_LIMIT)}, so only its start and end are attached.`);
     return `<file path="${path}"${lines ? ` lines="${lines}"` : ""}>\n${clip(text, MENTION_LIMIT).trimEnd()}\n</file>`;
+  }
+
+  /** With what waits at that path, as /workspace has it. */
+  #readAsShown(path: string, refuse: (why: string) => void): string | undefined {
+    const change = this.workspace.waiting.get(fromText(path));
+    if (!change) return this.#read(path, refuse);
+    if (!change.after) refuse("its removal is waiting");
+    if (change.after?.kind === "file")
+      return textOf(change.after.size, () => readAll(this.project.sourceOf(change)), refuse);
   }
 
   /** Only text that the sandbox could read too. */

@@ -33,6 +33,7 @@ test("a tag waits with the commit that it names", async () => {
 test.each([
   ["", 0, ""],
   ["--exec true", 4, "x\n"],
+  ["--strategy resolve", 4, "x\n"],
 ])("a rebase %s that stops half-way reaches the host whole or not at all", async (flag, status, branch) => {
   const w = repository();
   w.sh("git branch x; echo m >a; git commit -qam m; git checkout -q x; echo x >a; git commit -qam x; echo mine >b");

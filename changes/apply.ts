@@ -82,7 +82,8 @@ function conclude(project: Project, { stage, origin, steps = [], committed }: Jo
     rmSync(folder, { recursive: true, force: true });
   } catch (error) {
     // The project is as it should be, so this must not stand in the way of the next task.
-    remark += ` What was replaced could not be put away (${causeOf(error)}), so undo may lack it: it is in ${folder}.`;
+    const where = existsSync(folder) ? folder : join(project.state, "undo");
+    remark += ` What was replaced could not be put away (${causeOf(error)}), so undo may lack it: it is in ${where}.`;
   }
   rmSync(journalFile(project));
   return remark;

@@ -91,8 +91,8 @@ export function keepForUndo(project: Project, applied: Change[], origin: Origin,
     const data = before && !from && !isFolder(before) ? { file: join("undo", name, `${n}.old`) } : undefined;
     return { path, before: after, after: before, from, data };
   });
-  save(inverseFile(stage), { changes: inverse });
   moveFolder(stage, folder);
+  save(inverseFile(folder), { changes: inverse });
   prune(project);
 }
 

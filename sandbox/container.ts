@@ -42,6 +42,8 @@ export class Container {
   readonly #labels = ownerLabels();
   /** By name, each with its path on the engine's machine. */
   readonly #volumes = new Map<string, Promise<string>>();
+  /** The container that prepares the layers. An engine that stops in mid-call can leave it behind. */
+  #helper?: string;
 
   constructor(
     private readonly docker: Docker,
@@ -103,17 +105,19 @@ export class Container {
 
   /** Lends a guest that no command has had a chance to tamper with, and that can write to the layers. */
   async withLayers(work: (guest: Guest) => Promise<void>): Promise<void> {
+    await this.#removeHelper();
     const name = `${this.name}-layers`;
+    this.#helper = name;
     const mounts = Object.entries(LAYERS).flatMap(([layer, target]) =>
       this.#volumes.has(layer) ? this.#mount(layer, target) : [],
     );
-    const container = await this.#container(name, mounts, { CapAdd: [...CAPABILITIES, "MKNOD"] });
+    await this.#container(name, mounts, { CapAdd: [...CAPABILITIES, "MKNOD"] });
     let guest: Guest | undefined;
     try {
       guest = await this.#start(name, () => Promise.reject(new Error("no network")));
       await work(guest);
     } finally {
-      await container.remove({ force: true, v: true }).finally(() => guest?.close("its work is done"));
+      await this.#removeHelper().finally(() => guest?.close("its work is done"));
     }
   }
 
@@ -123,9 +127,18 @@ export class Container {
 
   async #remove(volumes: string[]): Promise<void> {
     await Promise.allSettled(this.#volumes.values());
-    await this.docker.getContainer(this.name).remove({ force: true, v: true }).catch(ignoreMissing);
+    await Promise.all([this.#removeContainer(this.name), this.#removeHelper()]);
     const made = volumes.filter((name) => this.#volumes.delete(name));
     await Promise.all(made.map((name) => this.docker.getVolume(`${this.name}-${name}`).remove().catch(ignoreMissing)));
+  }
+
+  async #removeHelper(): Promise<void> {
+    if (this.#helper) await this.#removeContainer(this.#helper);
+    this.#helper = undefined;
+  }
+
+  #removeContainer(name: string): Promise<unknown> {
+    return this.docker.getContainer(name).remove({ force: true, v: true }).catch(ignoreMissing);
   }
 
   #volume(name: string, DriverOpts?: Record<string, string>): Promise<string> {

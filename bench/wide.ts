@@ -56,8 +56,10 @@ async function session(via, w, commands, flags = []) {
     found.times.push(performance.now() - replied);
     if (step && !body.messages.at(-1).content.includes("[exit status 0]"))
       console.error(body.messages.at(-1).content.slice(-300));
-    if (step === commands.length)
-      found.memory = `${megabytes(run.pid).toFixed(0)} + ${step ? peak((await guestOf(run.pid)).slice(0, 2)).toFixed(0) : "–"}`;
+    if (step === commands.length) {
+      const guest = step && peak((await guestOf(run.pid)).slice(0, 2));
+      found.memory = `${megabytes(run.pid).toFixed(0)} + ${guest ? guest.toFixed(0) : "–"}`;
+    }
     replied = performance.now();
     return step < commands.length ? { run: commands[step], timeout: 600 } : "done";
   });

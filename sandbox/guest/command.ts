@@ -93,14 +93,14 @@ export async function run(command: string, state: string, cap: number, line: Lin
   const { id, process: shell, pipe } = takeShell();
   const current: typeof running = { id };
   [count, running] = [id, current];
-  const kills = memoryKills();
   for (const path of [SCRIPT, STATE]) rmSync(path, { force: true });
   writeFileSync(SCRIPT, command);
   writeFileSync(STATE, state, "latin1");
 
-  const output = new Output(id, cap);
   shell.stdin.write("\n");
   shell.stdin.end();
+  const kills = memoryKills();
+  const output = new Output(id, cap);
   const drained = drain(pipe, output, line)
     .catch(() => {})
     .finally(() => closeSync(pipe));

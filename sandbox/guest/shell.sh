@@ -2,6 +2,8 @@
 ulimit -x "$1"
 set --
 echo 1000 >/proc/self/oom_score_adj
+# Loads the locale now, rather than while the model waits.
+LANG=C.UTF-8 :
 read -r _ || exit
 exec </dev/null
 . /dev/shm/.state

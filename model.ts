@@ -5,7 +5,7 @@ import { Stream } from "openai/streaming";
 import type { Message } from "./conversation/message.ts";
 import type { Emit } from "./events.ts";
 import { Dialect } from "./model/dialect.ts";
-import { Fault, toFault, transient } from "./model/faults.ts";
+import { Fault, failureOf, toFault, transient } from "./model/faults.ts";
 import type { ProviderName } from "./model/providers.ts";
 import { type Reply, ReplyBuilder } from "./model/reply.ts";
 import { lookUpWindow } from "./model/window.ts";
@@ -27,7 +27,7 @@ export interface Request {
   messages: Message[];
   tools?: object[];
   conversation: string;
-  /** Called once the request is on its way. */
+
   /** Called once the request is on its way, and never after the reply has ended. */
   onSent?(): void;
 }
@@ -35,6 +35,8 @@ export interface Request {
 export class Model {
   readonly #client: OpenAI;
   readonly #dialect: Dialect;
+  /** The address and headers never change, and building them anew would be a twentieth of each step. */
+  #post?: ReturnType<OpenAI["buildRequest"]>;
   #window?: number;
   #askedWindow = false;
   #answered = false;
@@ -59,7 +61,7 @@ export class Model {
       project: null,
       defaultHeaders,
       maxRetries: 0,
-      timeout: 2 ** 31 - 1,
+
       logLevel: "off",
     });
   }
@@ -124,17 +126,15 @@ export class Model {
     const builder = new ReplyBuilder(emit);
     let sent: Timer | undefined;
     try {
+      this.#post ??= this.#client.buildRequest({ method: "post", path: "/chat/completions", body: {} });
+      const { url, req } = await this.#post;
       // Bun's own five-minute timeout would cut a long think short.
-      const options = {
-        body,
-        stream: true,
-        signal: AbortSignal.any([signal, stall.signal]),
-        fetchOptions: { timeout: false } as never,
-      };
-      const pending = this.#client.post("/chat/completions", options).asResponse();
+      const options = { body: JSON.stringify(body), signal: AbortSignal.any([signal, stall.signal]), timeout: false };
+      const pending = fetch(url, { method: "POST", headers: req.headers, ...options });
       // The first call loads dockerode, which would hold up a request that is still connecting.
       if (request.onSent) sent = setTimeout(request.onSent, this.#answered ? 0 : 5);
       const response = await pending;
+      if (!response.ok) throw await failureOf(response);
       const watched = new Response(response.body?.pipeThrough(watcher));
       for await (const chunk of Stream.fromSSEResponse(watched, new AbortController(), this.#client))
         builder.add(chunk);

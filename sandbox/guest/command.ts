@@ -29,7 +29,7 @@ interface Shell {
   pipe: number;
 }
 
-/** Starting bash takes longer than most commands do, so the next one is started ahead. */
+/** Starting bash takes longer than most commands do, so the next one starts while this one runs. */
 let spare: Shell | undefined;
 
 function spawn(): Shell {
@@ -55,7 +55,7 @@ function spawn(): Shell {
 
 export function startSpare(): void {
   try {
-    if (!running) spare ??= spawn();
+    spare ??= spawn();
     overlook(spare?.process.pid);
   } catch {
     // The process limit is used up. The next command deals with that.
@@ -110,6 +110,7 @@ export async function run(command: string, state: string, cap: number, line: Lin
     shell.kill("SIGKILL");
     killed = kill(id);
   });
+  startSpare();
   await shell.exited;
   running = undefined;
   await killed;
@@ -121,7 +122,7 @@ export async function run(command: string, state: string, cap: number, line: Lin
   if (pids.length) started.set(id, { command, log: output.log });
   const taken = output.take(pids.length > 0);
   drained.then(() => output.close());
-  setImmediate(startSpare);
+
   return {
     ...taken,
     status: shell.exitCode ?? 128 + constants.signals[shell.signalCode as NodeJS.Signals],

@@ -584,3 +584,21 @@ test.skipIf(ENGINE === "snapshot")("files that come and go during the start do n
   const { results } = await w.run(["$ ls node_modules"]).finally(() => clearInterval(churn));
   expect(results[0]).toStartWith("x\n");
 });
+
+// On two file systems, the view and the base each count out their own inode numbers for folders.
+test.skipIf(!!ENGINE)(
+  "a moved folder is found even when its inode number is by chance that of the one it replaced",
+  async () => {
+    const w = world({ file: "" });
+    const root = fs.mkdtempSync("/dev/shm/glovebox-");
+    later(() => fs.rmSync(root, { recursive: true }));
+    w.sh(`cd ${root}; mkdir -p a/in b/in p{1..50}; ln -s A a/in/l; ln -s B b/in/l; touch file`);
+    const swap = `base=/.glovebox/base v=1 b=1
+    until [ $(stat -c %i p$v) = $(stat -c %i $base/p$b) ] || ((v + b > 50)); do
+      if (($(stat -c %i p$v) < $(stat -c %i $base/p$b))); then ((v++)); else ((b++)); fi
+    done
+    stat -c %i a $base/b | uniq | wc -l; mv b t; mv a b; mv t a`;
+    const { results } = await w.run([`$ ${swap}`], ["--yes", "-C", root]);
+    expect([results[0][0], w.sh(`readlink ${root}/{a,b}/in/l`)]).toEqual(["1", "B\nA\n"]);
+  },
+);

@@ -1,5 +1,5 @@
 // The program inside the container. It serves glovebox over stdin and stdout, and exits when they close.
-import { constants, mkdtempSync, openSync, renameSync, rmdirSync } from "node:fs";
+import { constants, mkdtempSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream/promises";
 import { Channel, type Line, splice } from "../../common/channel.ts";
@@ -23,8 +23,11 @@ const handlers: Handlers = {
     // Renaming a new folder needs the same xattr as deleting an old one, and leaves nothing behind.
     const probe = mkdtempSync(`${VIEW}/.probe`);
     renameSync(probe, `${probe}d`);
-    rmdirSync(`${probe}d`);
-    scanner = new Scanner(new Set(ordinary));
+    // Only where all layers share a file system does the overlay give a file the device of its folder.
+    writeFileSync(`${probe}d/file`, "");
+    const oneFileSystem = stat(`${probe}d/file`)?.dev === stat(VIEW)?.dev;
+    rmSync(`${probe}d`, { recursive: true });
+    scanner = new Scanner(new Set(ordinary), oneFileSystem);
     scanner.look();
     watchDisk(diskLimit, stopForDisk);
     setTimeout(startSpare);

@@ -47,7 +47,10 @@ export class Scanner {
   #reportedAt = Date.now();
 
   /** `ordinary`: folders that look like trees, but hold files that git tracks. */
-  constructor(private readonly ordinary: Set<string>) {}
+  constructor(
+    private readonly ordinary: Set<string>,
+    private readonly oneFileSystem: boolean,
+  ) {}
 
   /** Whether there is anything to report. */
   look(): boolean {
@@ -214,10 +217,10 @@ export class Scanner {
   #isMoved(path: string, upper: Stats, inBase: boolean): boolean | undefined {
     const stats = view(path);
     // The kernel gives a link count of 1 to every folder that has a lower part.
-    if (!stats || stats.nlink > 1 || stats.ino === upper.ino) return false;
+    if (!stats || stats.nlink > 1) return false;
+    // Files keep their inode numbers. Folders do only on one file system, and otherwise can match by chance.
+    if (this.oneFileSystem && (stats.ino === upper.ino || (inBase && stats.ino === base(path)?.ino))) return false;
     if (!inBase) return true;
-    // Folders keep their inode numbers only when all layers share a file system. Files always do.
-    if (stats.ino === base(path)?.ino) return false;
     const witness = this.#firstFile(path, new Set(list(`${UPPER}/${path}`)));
     return witness ? view(witness)?.ino !== base(witness)?.ino : undefined;
   }

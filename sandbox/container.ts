@@ -138,7 +138,9 @@ export class Container {
   }
 
   #removeContainer(name: string): Promise<unknown> {
-    return this.docker.getContainer(name).remove({ force: true, v: true }).catch(ignoreMissing);
+    const remove = () => this.docker.getContainer(name).remove({ force: true, v: true }).catch(ignoreMissing);
+    // Podman fails if the container exits by itself just as it is being killed.
+    return remove().catch(() => Bun.sleep(200).then(remove));
   }
 
   #volume(name: string, DriverOpts?: Record<string, string>): Promise<string> {

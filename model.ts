@@ -27,7 +27,6 @@ export interface Request {
   messages: Message[];
   tools?: object[];
   conversation: string;
-
   /** Called once the request is on its way, and never after the reply has ended. */
   onSent?(): void;
 }
@@ -61,7 +60,6 @@ export class Model {
       project: null,
       defaultHeaders,
       maxRetries: 0,
-
       logLevel: "off",
     });
   }

@@ -172,12 +172,13 @@ export class Session {
   /** All that the model has yet to be told when a task begins. */
   #news(): string[] {
     const notes = new Set([...takeNotes(this.history.folder), ...this.#notes.splice(0)]);
-    const waiting = this.#resumed && namesOf(this.workspace.waiting.all());
-    if (this.#resumed)
+    if (this.#resumed) {
+      this.#resumed = false;
+      const waiting = namesOf(this.workspace.waiting.all());
       notes.add(
         `The container is new: installed packages, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in /workspace: ${waiting}.`}`,
       );
-    this.#resumed = false;
+    }
     return [...notes];
   }
 

@@ -71,7 +71,6 @@ export function apply(project: Project, ready: Change[], tell: (text: string) =>
 function conclude(project: Project, { stage, origin, steps = [], committed }: Journal): string {
   const folder = join(project.root, stage);
   let remark = "";
-
   if (!committed && !new Stage(project, stage).reverse(steps)) {
     const rescued = join(privateFolder(join(project.state, "rescued")), stage.slice(1));
     moveFolder(folder, rescued);

@@ -23,7 +23,8 @@ export function gitFacts(project: Project, git: string, changes: Change[]): stri
   // A ref is a file of its own or, failing that, a line of packed-refs.
   const packed = (side: "before" | "after") =>
     new Map(linesOf("packed-refs", side).map((line) => line.split(" ").reverse() as [string, string]));
-  const [was, now] = [packed("before"), packed("after")];
+  const was = packed("before");
+  const now = changed.has("packed-refs") ? packed("after") : was;
   const repacked = [...was.keys(), ...now.keys()].filter((name) => was.get(name) !== now.get(name));
   const refs = [...new Set([...changed.keys(), ...repacked])].flatMap((name) => {
     const [, kind, rest] = /^refs\/(heads|tags|stash)\/?(.*)/s.exec(name) ?? [];

@@ -97,9 +97,8 @@ export async function runSaved(
     return outcome && !outcome.answer ? 1 : 0;
   }
 
-  const candidates = named
-    ? [named]
-    : conversations(project).filter(({ folder }) => existsSync(join(folder, "waiting.json")));
+  const recent = named ? [named] : conversations(project);
+  const candidates = recent.filter(({ folder }) => named || existsSync(join(folder, "waiting.json")));
   const [saved, ...others] = candidates;
   using _lock = saved && command !== "diff" ? own(saved) : undefined;
   const workspace = saved && new Workspace(project, saved.folder);
@@ -107,7 +106,7 @@ export async function runSaved(
     notice("No changes are waiting.");
     return 0;
   }
-  if (!named && saved.id !== conversations(project)[0]?.id)
+  if (saved !== recent[0])
     notice(`Nothing waits from the last conversation. These changes are from an older one: ${row(project, saved)}`);
   if (others.length)
     notice(

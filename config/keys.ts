@@ -16,7 +16,10 @@ function keyVariable(baseUrl: string): string | undefined {
   return baseUrl.startsWith("https:") ? provider.keyVariable : undefined;
 }
 
-export const KEY_VARIABLES = ["GLOVEBOX_API_KEY", "OPENROUTER_API_KEY", "OPENAI_API_KEY"];
+export const KEY_VARIABLES = [
+  "GLOVEBOX_API_KEY",
+  ...Object.values<Provider>(PROVIDERS).flatMap(({ keyVariable }) => keyVariable ?? []),
+];
 
 /** Whichever endpoint they are for, none of them may reach a model, a sandbox or a saved conversation. */
 export function knownKeys(): string[] {

@@ -154,7 +154,9 @@ export class Scanner {
     if (this.ordinary.has(path)) return false;
     // A marker dropped into one of the user's folders does not hide that folder.
     const marked = () => hasTreeMarker(`${VIEW}/${path}`) && (!base(path) || !!readBase(hasTreeMarker, path));
-    return (hasTreeName(path) || marked()) && !this.#isOrdinaryMoved(path);
+    if (!hasTreeName(path) && !marked()) return false;
+    if (this.#isOrdinaryMoved(path)) this.ordinary.add(path);
+    return !this.ordinary.has(path);
   }
 
   /** Tracked fixtures in a folder named like a tree are the user's wherever they are moved or copied to. */
@@ -164,7 +166,7 @@ export class Scanner {
       nameOf(source) === nameOf(path) &&
       !base(path) &&
       names(readBase(list, source)) === names(list(`${VIEW}/${path}`));
-    return this.ordinary.values().some(isSource) && !!this.ordinary.add(path);
+    return this.ordinary.values().some(isSource);
   }
 
   #folder(path: string, upper: Stats, above: { inBase: boolean; renamed: boolean }, marks: Map<string, Mark>): void {

@@ -1,8 +1,9 @@
 // The loop: ask the model, run each call, repeat. It knows no terminal, Docker or HTTP.
-import type { Message } from "./conversation/message.ts";
-import type { Ask, Ending } from "./events.ts";
-import type { Budget, Rut } from "./limits.ts";
-import type { Reply } from "./model/reply.ts";
+
+import type { Ask, Ending } from "./common/events.ts";
+import type { Message } from "./common/message.ts";
+import type { Budget, LoopDetector } from "./conversation/limits.ts";
+import type { Reply } from "./providers/reply.ts";
 import { type Command, parseCall } from "./tools.ts";
 
 export interface Parts {
@@ -10,12 +11,12 @@ export interface Parts {
   bash(command: Command): Promise<string>;
   ask: Ask;
   budget: Budget;
-  rut: Rut;
+  loops: LoopDetector;
 }
 
-export async function runTask({ conversation, bash, ask, budget, rut }: Parts, signal: AbortSignal): Promise<Ending> {
+export async function runTask({ conversation, bash, ask, budget, loops }: Parts, signal: AbortSignal): Promise<Ending> {
   let answer = "";
-  while (!signal.aborted && !rut.stuck) {
+  while (!signal.aborted && !loops.stuck) {
     const reason = budget.exceeded();
     if (reason && (await ask({ kind: "continue", reason }, signal))?.choice !== "yes")
       return { status: "limit", reason };
@@ -31,13 +32,13 @@ export async function runTask({ conversation, bash, ask, budget, rut }: Parts, s
 
     answer = commands.length ? "" : answer + (message.content ?? "");
     if (!commands.length && spoke && finish !== "length") return { status: "done", answer };
-    if (!commands.length) conversation.add({ role: "user", content: rut.unfinished(finish === "length") });
-    else if (commands.every((command) => "error" in command)) rut.badCalls();
+    if (!commands.length) conversation.add({ role: "user", content: loops.unfinished(finish === "length") });
+    else if (commands.every((command) => "error" in command)) loops.badCalls();
 
     for (const command of commands) {
-      const result = "error" in command ? command.error : rut.ran(command.command, await bash(command));
+      const result = "error" in command ? command.error : loops.ran(command.command, await bash(command));
       conversation.add({ role: "tool", tool_call_id: command.id, content: result });
     }
   }
-  return rut.stuck ? { status: "failed", reason: rut.stuck } : { status: "interrupted" };
+  return loops.stuck ? { status: "failed", reason: loops.stuck } : { status: "interrupted" };
 }

@@ -3,8 +3,8 @@
 import { Project } from "./changes/project.ts";
 import { parse } from "./cli/args.ts";
 import { HELP } from "./cli/help.ts";
+import { messageOf, UsageError } from "./common/errors.ts";
 import { loadSettings } from "./config/settings.ts";
-import { messageOf, UsageError } from "./errors.ts";
 import { version } from "./package.json";
 import { printFailure, withJson } from "./ui/json.ts";
 import { Terminal } from "./ui/terminal.ts";

@@ -2,26 +2,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import OpenAI from "openai";
 import { Stream } from "openai/streaming";
-import type { Message } from "./conversation/message.ts";
-import type { Emit } from "./events.ts";
-import { Dialect } from "./model/dialect.ts";
-import { Fault, failureOf, toFault, transient } from "./model/faults.ts";
-import type { ProviderName } from "./model/providers.ts";
-import { type Reply, ReplyBuilder } from "./model/reply.ts";
-import { lookUpWindow } from "./model/window.ts";
+import type { Emit } from "./common/events.ts";
+import type { Message } from "./common/message.ts";
+import type { Endpoint } from "./config/providers.ts";
+import { Dialect } from "./providers/dialect.ts";
+import { Fault, failureOf, toFault, transient } from "./providers/faults.ts";
+import { type Reply, ReplyBuilder } from "./providers/reply.ts";
+import { lookUpWindow } from "./providers/window.ts";
 
 const RETRIES = 5;
 const LONGEST_WAIT = 300;
-
-export interface Endpoint {
-  baseUrl: string;
-  provider: ProviderName;
-  model: string;
-  key?: string;
-  effort?: string;
-  /** Seconds without a byte, keep-alives included, that count as a stall. */
-  idleTimeout: number;
-}
 
 export interface Request {
   messages: Message[];

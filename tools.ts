@@ -1,5 +1,5 @@
 // The one tool: its schema, its arguments and its result text.
-import type { ToolCall } from "./conversation/message.ts";
+import type { ToolCall } from "./common/message.ts";
 import type { Outcome } from "./sandbox/sandbox.ts";
 
 export const BASH = {

@@ -1,6 +1,6 @@
 // What the benchmarks share.
 import { readdirSync, readFileSync } from "node:fs";
-import { readText } from "../state.ts";
+import { readText } from "../common/state.ts";
 import { docker, leftovers } from "../test/world.ts";
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];

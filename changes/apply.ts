@@ -1,10 +1,10 @@
 // Applies a set of changes: all or none. A journal lets the next start finish or reverse a set that was cut short.
 import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { messageOf } from "../common/errors.ts";
 import { toText } from "../common/paths.ts";
-import { messageOf } from "../errors.ts";
-import { load, privateFolder, save, tryLock } from "../state.ts";
-import { newId } from "../text.ts";
+import { load, privateFolder, save, tryLock } from "../common/state.ts";
+import { newId } from "../common/text.ts";
 import type { Change } from "./change.ts";
 import { moveFolder } from "./copy.ts";
 import { STAGING } from "./hiding.ts";

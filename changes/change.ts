@@ -1,6 +1,6 @@
 // What a change is. Paths are relative to the project, one character for each byte.
 import { parentOf } from "../common/paths.ts";
-import type { Shape } from "../common/protocol.ts";
+import type { Shape } from "../sandbox/guest/protocol.ts";
 
 export interface Entry extends Shape {
   /** Known for what was found on the host. */

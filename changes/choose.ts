@@ -1,7 +1,7 @@
 // The part of the waiting changes that the user names.
 import { relative, resolve } from "node:path";
+import { UsageError } from "../common/errors.ts";
 import { fromText, within } from "../common/paths.ts";
-import { UsageError } from "../errors.ts";
 import type { Change } from "./change.ts";
 import { withNeeds } from "./plan.ts";
 import type { Workspace } from "./workspace.ts";

@@ -1,8 +1,8 @@
 // Changes as people read them: a moved file is one line, and so is everything that happened inside .git.
 import { isUtf8 } from "node:buffer";
+import type { FileChange } from "../common/events.ts";
 import { parentOf, raw, toText } from "../common/paths.ts";
-import type { FileChange } from "../events.ts";
-import { count, size, some } from "../text.ts";
+import { count, size, some } from "../common/text.ts";
 import { byPath, type Change, isFolder, isLeaf, isMove } from "./change.ts";
 import { gitFolderOf } from "./git.ts";
 import { gitFacts } from "./git-facts.ts";

@@ -1,5 +1,5 @@
 // What a set of changes inside a git folder means: commits, branches that moved, objects that went.
-import { count } from "../text.ts";
+import { count } from "../common/text.ts";
 import { type Change, isLeaf } from "./change.ts";
 import { isGitIndex } from "./git.ts";
 import { type Project, readAll } from "./project.ts";

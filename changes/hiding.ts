@@ -14,7 +14,7 @@ import {
   unlessAbsent,
   within,
 } from "../common/paths.ts";
-import { configFolder, readText, stateFolder } from "../state.ts";
+import { configFolder, readText, stateFolder } from "../common/state.ts";
 import { type Entry, isFolder } from "./change.ts";
 import { isGitConfig, isGitRef, withoutCredentials } from "./git.ts";
 import { type Project, realPath, USER } from "./project.ts";

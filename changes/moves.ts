@@ -1,6 +1,6 @@
 // Finds the moves among a command's changes, so that they are shown as moves and applied without a copy.
 import { nameOf, parentOf, within } from "../common/paths.ts";
-import type { Report } from "../common/protocol.ts";
+import type { Report } from "../sandbox/guest/protocol.ts";
 import { type Change, type Entry, isMove, makesFolder, sameInode } from "./change.ts";
 import { gitFolderOf } from "./git.ts";
 import type { Earlier, Waiting } from "./waiting.ts";

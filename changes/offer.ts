@@ -1,6 +1,6 @@
 // Shows a set of changes, asks, and applies what was shown.
-import type { Answer, Frontend } from "../events.ts";
-import { count, size, some } from "../text.ts";
+import type { Answer, Frontend } from "../common/events.ts";
+import { count, size, some } from "../common/text.ts";
 import { apply, exclusively } from "./apply.ts";
 import type { Change, PathMap } from "./change.ts";
 import { countOf, describe, namesOf, readable } from "./describe.ts";

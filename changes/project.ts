@@ -2,10 +2,10 @@
 import { constants, existsSync, openSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
+import { UsageError } from "../common/errors.ts";
 import { errorCode, fromText, parentOf, raw, stat, toText } from "../common/paths.ts";
+import { stateFolder } from "../common/state.ts";
 import { contents, type Source } from "../common/transfer.ts";
-import { UsageError } from "../errors.ts";
-import { stateFolder } from "../state.ts";
 import { type Change, type Entry, isFolder, sameInode, sameStamp } from "./change.ts";
 import { isGitIndex, readGitIndex } from "./git.ts";
 

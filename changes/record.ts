@@ -3,11 +3,11 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { parentOf } from "../common/paths.ts";
-import type { Report } from "../common/protocol.ts";
+import { privateFolder } from "../common/state.ts";
+import { size } from "../common/text.ts";
 import { splitter } from "../common/transfer.ts";
-import type { Guest } from "../sandbox/link.ts";
-import { privateFolder } from "../state.ts";
-import { size } from "../text.ts";
+import type { Report } from "../sandbox/guest/protocol.ts";
+import type { Guest } from "../sandbox/guest-client.ts";
 import { byPath, type Change, EDITED, type Entry, isFolder, sameInode, sameTime } from "./change.ts";
 import { gitFolderOf } from "./git.ts";
 import { type Draft, findMovesByContents, findMovesByInode, moveTrees } from "./moves.ts";

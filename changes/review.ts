@@ -1,10 +1,10 @@
 // When changes are offered, and what the model is told of their fate.
 
+import { messageOf } from "../common/errors.ts";
+import type { Frontend } from "../common/events.ts";
 import { parentOf } from "../common/paths.ts";
+import { newId, some } from "../common/text.ts";
 import { hasTreeName, isCache } from "../common/trees.ts";
-import { messageOf } from "../errors.ts";
-import type { Frontend } from "../events.ts";
-import { newId, some } from "../text.ts";
 import { byPath, type Change, isFolder, makesFolder } from "./change.ts";
 import { countOf, describe, namesOf, readable } from "./describe.ts";
 import { gitFolderOf } from "./git.ts";

@@ -2,7 +2,7 @@
 import { readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { errorCode, list, stat, unlessAbsent } from "../common/paths.ts";
-import { load, privateFolder, save } from "../state.ts";
+import { load, privateFolder, save } from "../common/state.ts";
 import { type Change, isFolder, PathMap, removesFolder } from "./change.ts";
 import { moveFolder } from "./copy.ts";
 import { gitFolderOf, repositoryOfObject } from "./git.ts";

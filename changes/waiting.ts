@@ -2,7 +2,7 @@
 import { readdirSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { unlessAbsent } from "../common/paths.ts";
-import { load, save } from "../state.ts";
+import { load, save } from "../common/state.ts";
 import { type Change, PathMap } from "./change.ts";
 
 /** What waited at some paths earlier. Restoring it takes back everything since. */

@@ -1,9 +1,9 @@
 // The command line, taken apart.
 import { parseArgs } from "node:util";
+import { UsageError } from "../common/errors.ts";
 import { OPTIONS, type Options } from "../config/options.ts";
 import { NAMES, suggestion, take } from "../config/settings.ts";
 import { ID } from "../conversation/history.ts";
-import { UsageError } from "../errors.ts";
 
 /** With the most arguments that each takes. */
 const COMMANDS = { diff: 1, apply: 1, discard: 1, undo: 1, list: 0, login: 0, doctor: 0, acp: 0 };

@@ -1,7 +1,7 @@
 // Task after task in one conversation.
-import { messageOf } from "../errors.ts";
-import type { Endpoint } from "../model.ts";
-import type { Session } from "../session.ts";
+import { messageOf } from "../common/errors.ts";
+import type { Endpoint } from "../config/providers.ts";
+import type { Session } from "../conversation/session.ts";
 import { rememberTask } from "../ui/line-editor.ts";
 import { onWaiting, runSlash, SLASH, type Slash } from "../ui/slash.ts";
 import type { Terminal } from "../ui/terminal.ts";

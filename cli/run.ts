@@ -1,12 +1,12 @@
 // Runs one task, or hands over to the interactive prompt.
 import type { Project } from "../changes/project.ts";
+import { UsageError } from "../common/errors.ts";
+import type { Frontend } from "../common/events.ts";
+import { size } from "../common/text.ts";
 import { findEndpoint, lacksKey, requireUsable } from "../config/keys.ts";
 import type { Settings } from "../config/settings.ts";
 import { conversations, findConversation } from "../conversation/history.ts";
-import { UsageError } from "../errors.ts";
-import type { Frontend } from "../events.ts";
-import { Session } from "../session.ts";
-import { size } from "../text.ts";
+import { Session } from "../conversation/session.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import type { Args } from "./args.ts";
 import { Interrupts } from "./interrupts.ts";

@@ -14,12 +14,12 @@ import type { Project } from "../changes/project.ts";
 import { Review } from "../changes/review.ts";
 import { Waiting } from "../changes/waiting.ts";
 import { Workspace } from "../changes/workspace.ts";
+import { messageOf } from "../common/errors.ts";
+import type { Frontend } from "../common/events.ts";
+import { brief, count, size } from "../common/text.ts";
 import type { Settings } from "../config/settings.ts";
 import { conversations, findConversation, folderOf, History, own, type Saved } from "../conversation/history.ts";
 import { leaveNotes } from "../conversation/notes.ts";
-import { messageOf } from "../errors.ts";
-import type { Frontend } from "../events.ts";
-import { brief, count, size } from "../text.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import type { Args } from "./args.ts";
 

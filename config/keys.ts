@@ -1,9 +1,9 @@
 // API keys. Each goes only to the endpoint that it is for.
 import { join } from "node:path";
-import { UsageError } from "../errors.ts";
-import { DEFAULT_MODEL, OPENROUTER, PROVIDERS, type Provider, providerAt } from "../model/providers.ts";
-import type { Endpoint } from "../model.ts";
-import { configFolder, load, save } from "../state.ts";
+import { UsageError } from "../common/errors.ts";
+import { configFolder, load, save } from "../common/state.ts";
+import type { Endpoint } from "./providers.ts";
+import { DEFAULT_MODEL, OPENROUTER, PROVIDERS, type Provider, providerAt } from "./providers.ts";
 import type { Settings } from "./settings.ts";
 
 /** By endpoint: the key, or `true` if it is in the keychain. The keychain is not woken for other endpoints. */

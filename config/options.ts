@@ -1,6 +1,7 @@
 // Every setting. A name serves as the flag, the GLOVEBOX_ variable and the key in config.toml.
-import { PROVIDERS, type ProviderName } from "../model/providers.ts";
-import { parseGrant } from "../sandbox/hosts.ts";
+
+import { parseGrant } from "../common/hosts.ts";
+import { PROVIDERS, type ProviderName } from "./providers.ts";
 
 export interface Kind<T> {
   /** Nothing, if the text is not a valid value. */

@@ -1,9 +1,9 @@
 // Settings come from flags, then GLOVEBOX_ variables, then config.toml. A project never supplies any.
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf, UsageError } from "../errors.ts";
-import { configFolder, privateFolder, readText } from "../state.ts";
-import { redact } from "../text.ts";
+import { messageOf, UsageError } from "../common/errors.ts";
+import { configFolder, privateFolder, readText } from "../common/state.ts";
+import { redact } from "../common/text.ts";
 import { KEY_VARIABLES, knownKeys } from "./keys.ts";
 import { OPTIONS, type Option, type Options } from "./options.ts";
 

@@ -1,6 +1,7 @@
 // Shortens a conversation: old output goes first, then the middle is summarised. A call never parts from its result.
-import { clip } from "../text.ts";
-import { bytesOf, type Message, withoutReasoning } from "./message.ts";
+
+import { bytesOf, type Message, withoutReasoning } from "../common/message.ts";
+import { clip } from "../common/text.ts";
 
 const DROPPED = "[old output dropped]";
 const SUMMARY = "[Summary of the earlier steps]\n";

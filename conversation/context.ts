@@ -4,9 +4,9 @@ import { join, relative, resolve } from "node:path";
 import { type Project, readAll } from "../changes/project.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { errorCode, fromText, isOutside } from "../common/paths.ts";
-import { VIEW } from "../common/protocol.ts";
-import { configFolder, readText } from "../state.ts";
-import { brief, clip, size, some } from "../text.ts";
+import { configFolder, readText } from "../common/state.ts";
+import { brief, clip, size, some } from "../common/text.ts";
+import { VIEW } from "../sandbox/guest/protocol.ts";
 
 const INSTRUCTIONS_LIMIT = 2 ** 15;
 const MENTION_LIMIT = 2 ** 16;

@@ -1,14 +1,14 @@
 // The history and the model together: keeps each request inside the model's window, and counts what it costs.
-import { messageOf } from "../errors.ts";
-import type { Emit } from "../events.ts";
-import { Fault } from "../model/faults.ts";
-import type { Reply } from "../model/reply.ts";
+import { messageOf } from "../common/errors.ts";
+import type { Emit } from "../common/events.ts";
+import { bytesOf, type Message, withoutReasoning } from "../common/message.ts";
+import { count } from "../common/text.ts";
 import type { Model, Request } from "../model.ts";
-import { count } from "../text.ts";
+import { Fault } from "../providers/faults.ts";
+import type { Reply } from "../providers/reply.ts";
 import { BASH } from "../tools.ts";
 import { compact, WORTHWHILE } from "./compact.ts";
 import { addUsage, type History, noUsage } from "./history.ts";
-import { bytesOf, type Message, withoutReasoning } from "./message.ts";
 
 const USUAL_WINDOW = 128_000;
 /** No model in use has less, so a shorter conversation need not ask. */

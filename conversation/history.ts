@@ -2,12 +2,12 @@
 import { appendFileSync, readdirSync, readFileSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import type { Project } from "../changes/project.ts";
+import { UsageError } from "../common/errors.ts";
+import type { Usage } from "../common/events.ts";
+import { type Message, withoutReasoning } from "../common/message.ts";
 import { unlessAbsent } from "../common/paths.ts";
-import { UsageError } from "../errors.ts";
-import type { Usage } from "../events.ts";
-import { checkFormat, FORMAT, tryLock, writeWhole } from "../state.ts";
-import { newId } from "../text.ts";
-import { type Message, withoutReasoning } from "./message.ts";
+import { checkFormat, FORMAT, tryLock, writeWhole } from "../common/state.ts";
+import { newId } from "../common/text.ts";
 
 type Entry =
   | { format: number }

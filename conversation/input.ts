@@ -1,8 +1,8 @@
 // Piped input: saved whole for the sandbox, with its head and tail in the message.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { clip, plain, size } from "../common/text.ts";
 import { INPUT } from "../sandbox/furnish.ts";
-import { clip, plain, size } from "../text.ts";
 
 export function attachInput(input: Buffer, folder: string, cap: number, redact: (text: string) => string): string {
   const bytes = Buffer.from(redact(input.toString("latin1")), "latin1");

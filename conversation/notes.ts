@@ -1,7 +1,7 @@
 // What the model has yet to be told, such as an undo. It is kept with the conversation until the next task.
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { load, save } from "../state.ts";
+import { load, save } from "../common/state.ts";
 
 const fileIn = (folder: string): string => join(folder, "notes.json");
 const notesIn = (folder: string): string[] => load<{ notes: string[] }>(fileIn(folder))?.notes ?? [];

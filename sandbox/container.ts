@@ -1,10 +1,10 @@
 // One conversation's container and volumes on the engine.
 import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
-import type { Line } from "../common/channel.ts";
-import { BASE, GIT, MASK, PROCESS_LIMIT, SNAPSHOT, UPPER, VIEW } from "../common/protocol.ts";
+import type { Stream } from "./guest/channel.ts";
+import { BASE, GIT, MASK, PROCESS_LIMIT, SNAPSHOT, UPPER, VIEW } from "./guest/protocol.ts";
+import { Guest } from "./guest-client.ts";
 import { ownerLabels } from "./leftovers.ts";
-import { Guest } from "./link.ts";
 import type { OutsideGit } from "./outside-git.ts";
 
 /** What apt-get needs. */
@@ -85,7 +85,7 @@ export class Container {
     );
   }
 
-  start(proxy: (line: Line) => Promise<null>): Promise<Guest> {
+  start(proxy: (line: Stream) => Promise<null>): Promise<Guest> {
     return this.#start(this.name, proxy);
   }
 
@@ -193,7 +193,7 @@ export class Container {
     });
   }
 
-  async #start(name: string, proxy: (line: Line) => Promise<null>): Promise<Guest> {
+  async #start(name: string, proxy: (line: Stream) => Promise<null>): Promise<Guest> {
     // dockerode's own attach() sends a request body, which Podman passes on to the guest's stdin.
     const request = {
       path: `/containers/${name}/attach?stream=1&stdin=1&stdout=1&stderr=1`,

@@ -3,9 +3,9 @@ import { accessSync, constants, existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import type Docker from "dockerode";
+import { messageOf } from "../common/errors.ts";
 import { unlessAbsent } from "../common/paths.ts";
-import { messageOf } from "../errors.ts";
-import { readText } from "../state.ts";
+import { readText } from "../common/state.ts";
 
 const PATIENCE_SECONDS = 45;
 

@@ -4,8 +4,8 @@ import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import type { Project } from "../changes/project.ts";
 import { fromText, toText } from "../common/paths.ts";
-import { PROXY_PORT, SCRATCH, VIEW } from "../common/protocol.ts";
-import { configFolder, readText } from "../state.ts";
+import { configFolder, readText } from "../common/state.ts";
+import { PROXY_PORT, SCRATCH, VIEW } from "./guest/protocol.ts";
 import { fileItem, folderItem, type Parcel, textItem } from "./parcels.ts";
 
 export const INPUT = `${SCRATCH}/input`;

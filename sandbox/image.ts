@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type Docker from "dockerode";
-import { plain } from "../text.ts";
+import { plain } from "../common/text.ts";
 
 const TOOLS =
   "ca-certificates curl git git-lfs jq nodejs npm procps python3 python3-pip python3-venv ripgrep universal-ctags";

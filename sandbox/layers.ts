@@ -3,9 +3,9 @@ import { byPath, isFolder } from "../changes/change.ts";
 import { isGitConfig } from "../changes/git.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { ancestors, parentOf, toText } from "../common/paths.ts";
-import { MASK, SNAPSHOT } from "../common/protocol.ts";
-import { count, size } from "../text.ts";
-import type { Guest } from "./link.ts";
+import { count, size } from "../common/text.ts";
+import { MASK, SNAPSHOT } from "./guest/protocol.ts";
+import type { Guest } from "./guest-client.ts";
 import { cleanedConfig, type Parcel } from "./parcels.ts";
 
 const SNAPSHOT_LIMIT = 2 * 2 ** 30;

@@ -3,7 +3,7 @@ import { readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import type Docker from "dockerode";
 import { errorCode, unlessAbsent } from "../common/paths.ts";
-import { readText } from "../state.ts";
+import { readText } from "../common/state.ts";
 
 const OWNER = "glovebox.owner";
 

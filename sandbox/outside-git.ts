@@ -5,8 +5,8 @@ import { byPath } from "../changes/change.ts";
 import { withoutCredentials } from "../changes/git.ts";
 import type { Project } from "../changes/project.ts";
 import { fromText, within } from "../common/paths.ts";
-import { VIEW } from "../common/protocol.ts";
-import { readText } from "../state.ts";
+import { readText } from "../common/state.ts";
+import { VIEW } from "./guest/protocol.ts";
 import { fileItem, folderItem, type Parcel, textItem } from "./parcels.ts";
 
 export interface OutsideGit {

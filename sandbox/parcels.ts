@@ -2,8 +2,8 @@
 import { openSync, statSync } from "node:fs";
 import { withoutCredentials } from "../changes/git.ts";
 import type { Project } from "../changes/project.ts";
-import type { Item } from "../common/protocol.ts";
 import type { Source } from "../common/transfer.ts";
+import type { Item } from "./guest/protocol.ts";
 
 export type Parcel = Item & { source?: Source };
 

@@ -4,10 +4,10 @@ import { readable } from "../changes/describe.ts";
 import type { Hidden } from "../changes/hiding.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { parentOf } from "../common/paths.ts";
+import { some } from "../common/text.ts";
 import { hasTreeName } from "../common/trees.ts";
-import { some } from "../text.ts";
 import type { Mounting } from "./container.ts";
-import type { Guest } from "./link.ts";
+import type { Guest } from "./guest-client.ts";
 
 /**
  * The engine may have no such folder, or another at the same path. A copy can share all but a file's ctime.

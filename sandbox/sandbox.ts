@@ -1,19 +1,19 @@
 // Runs commands in the view, and brings back their output and what they changed.
 
-import { Queue, unlessAborted } from "../async.ts";
 import { record } from "../changes/record.ts";
 import type { Earlier } from "../changes/waiting.ts";
 import type { Workspace } from "../changes/workspace.ts";
-import { type Job, LOG_LIMIT } from "../common/protocol.ts";
-import { messageOf } from "../errors.ts";
-import type { Frontend, Stop } from "../events.ts";
-import { clip, plain, size } from "../text.ts";
+import { Queue, unlessAborted } from "../common/async.ts";
+import { messageOf } from "../common/errors.ts";
+import type { Frontend, Stop } from "../common/events.ts";
+import { clip, plain, size } from "../common/text.ts";
 import { Clock } from "./clock.ts";
 import type { Engine } from "./engine.ts";
 import { firstState } from "./furnish.ts";
-import { Gate, type Grants } from "./gate.ts";
-import type { Guest } from "./link.ts";
-import { Ports } from "./ports.ts";
+import { type Job, LOG_LIMIT } from "./guest/protocol.ts";
+import type { Guest } from "./guest-client.ts";
+import { Gate, type Grants } from "./network/gate.ts";
+import { Ports } from "./network/ports.ts";
 import { View, type ViewSettings } from "./view.ts";
 
 /** How long a guest has to stop a command, before its container is given up. */

@@ -1,18 +1,18 @@
 // Keeps a container running whose /workspace equals the project plus the waiting changes.
 import type Docker from "dockerode";
 import type { Workspace } from "../changes/workspace.ts";
-import type { Line } from "../common/channel.ts";
+import { messageOf } from "../common/errors.ts";
 import { list } from "../common/paths.ts";
-import { GIT } from "../common/protocol.ts";
-import { messageOf } from "../errors.ts";
-import { brief } from "../text.ts";
+import { brief } from "../common/text.ts";
 import { Container, type Limits, type Mounting } from "./container.ts";
 import { connect, type Engine } from "./engine.ts";
 import { furnishings } from "./furnish.ts";
+import type { Stream } from "./guest/channel.ts";
+import { GIT } from "./guest/protocol.ts";
+import type { Guest } from "./guest-client.ts";
 import { ensureImage, type ImageSettings } from "./image.ts";
 import { checkSnapshotSize, resetLayers, upload } from "./layers.ts";
 import { removeLeftovers } from "./leftovers.ts";
-import type { Guest } from "./link.ts";
 import { findOutsideGit, gitItems, type OutsideGit } from "./outside-git.ts";
 import { omissions, probe } from "./probe.ts";
 import { isWorthAReset, writeThrough } from "./write-through.ts";
@@ -28,7 +28,7 @@ export interface ViewSettings extends ImageSettings, Limits {
 }
 
 export interface Hooks {
-  proxy(line: Line): Promise<null>;
+  proxy(line: Stream): Promise<null>;
   progress(text: string): void;
   warn(text: string): void;
   /** A note for the model, and with `both` for the user too. */

@@ -2,8 +2,8 @@
 import { byPath } from "../changes/change.ts";
 import { isGitConfig } from "../changes/git.ts";
 import type { Workspace } from "../changes/workspace.ts";
-import { VIEW } from "../common/protocol.ts";
-import type { Guest } from "./link.ts";
+import { VIEW } from "./guest/protocol.ts";
+import type { Guest } from "./guest-client.ts";
 import { cleanedConfig, type Parcel } from "./parcels.ts";
 
 const WORTH_A_RESET = { paths: 2000, bytes: 2 ** 26 };

@@ -1,5 +1,5 @@
 // A scripted model on loopback, in the chat-completions wire format. The demo, tests and benchmarks share it.
-import type { Message } from "../conversation/message.ts";
+import type { Message } from "../common/message.ts";
 
 export interface Body {
   messages: Message[];

@@ -1,5 +1,5 @@
 // For the other scripts. "engine" exits with 0 if an engine answers. "image" builds the image; "tag" also names it.
-import { messageOf } from "../errors.ts";
+import { messageOf } from "../common/errors.ts";
 import { connect, findEngine } from "../sandbox/engine.ts";
 import { ensureImage } from "../sandbox/image.ts";
 

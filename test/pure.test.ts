@@ -2,13 +2,13 @@
 import { describe, expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { readGitIndex } from "../changes/git.ts";
-import { Channel } from "../common/channel.ts";
-import { isJsonObject, ReplyBuilder } from "../model/reply.ts";
-import { isPrivate } from "../sandbox/addresses.ts";
+import { isGranted, parseRequest } from "../common/hosts.ts";
+import { clip, plain } from "../common/text.ts";
+import { isJsonObject, ReplyBuilder } from "../providers/reply.ts";
 import { findEngine } from "../sandbox/engine.ts";
+import { Channel } from "../sandbox/guest/channel.ts";
 import { applyBlocks, EditError, parseBlocks } from "../sandbox/guest/replace.ts";
-import { isGranted, parseRequest } from "../sandbox/hosts.ts";
-import { clip, plain } from "../text.ts";
+import { isPrivate } from "../sandbox/network/addresses.ts";
 import { world } from "./world.ts";
 
 const runs = { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.FUZZ ?? 1000) };

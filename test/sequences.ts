@@ -6,7 +6,7 @@ import * as fc from "fast-check";
 import { Project } from "../changes/project.ts";
 import { findEndpoint } from "../config/keys.ts";
 import { loadSettings } from "../config/settings.ts";
-import { Session } from "../session.ts";
+import { Session } from "../conversation/session.ts";
 import { isRoot, later, model, world } from "./world.ts";
 
 const name = fc.constantFrom("a", "b", "c");

@@ -4,13 +4,13 @@ import { Writable } from "node:stream";
 import { fileURLToPath } from "node:url";
 import * as acp from "@agentclientprotocol/sdk";
 import { Project, realPath } from "../changes/project.ts";
+import { messageOf } from "../common/errors.ts";
+import { newId } from "../common/text.ts";
 import { findEndpoint, requireUsable } from "../config/keys.ts";
 import type { Settings } from "../config/settings.ts";
 import { findConversation } from "../conversation/history.ts";
-import { messageOf } from "../errors.ts";
+import { Session, type Task } from "../conversation/session.ts";
 import { version } from "../package.json";
-import { Session, type Task } from "../session.ts";
-import { newId } from "../text.ts";
 import { Panel } from "./panel.ts";
 import { runSlash, SLASH } from "./slash.ts";
 

@@ -1,6 +1,6 @@
 // Changes, commands and totals as lines of text.
-import type { Event, FileChange, Result, Usage } from "../events.ts";
-import { count, oneLine, visible } from "../text.ts";
+import type { Event, FileChange, Result, Usage } from "../common/events.ts";
+import { count, oneLine, visible } from "../common/text.ts";
 import type { Style } from "./style.ts";
 
 /** A change set is shown whole if its files, and then its diff, fit this many lines. */

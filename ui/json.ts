@@ -1,7 +1,8 @@
 // --json: one event a line on stdout. Questions still go to the terminal, if there is one.
+
+import type { Event, Frontend } from "../common/events.ts";
+import { CONTROLS, plain, visible } from "../common/text.ts";
 import { noUsage } from "../conversation/history.ts";
-import type { Event, Frontend } from "../events.ts";
-import { CONTROLS, plain, visible } from "../text.ts";
 import type { Terminal } from "./terminal.ts";
 
 let ended = false;

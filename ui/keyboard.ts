@@ -1,7 +1,7 @@
 // The user's keys, read from the terminal itself, so that questions reach them while stdin is a pipe.
 import { closeSync, openSync } from "node:fs";
 import { ReadStream } from "node:tty";
-import { readText } from "../state.ts";
+import { readText } from "../common/state.ts";
 
 /** Long enough for keys that were typed ahead to arrive, so that they can be dropped. */
 const DRAIN_MS = 40;

@@ -3,7 +3,7 @@ import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { PassThrough } from "node:stream";
-import { privateFolder, readText, stateFolder, writeWhole } from "../state.ts";
+import { privateFolder, readText, stateFolder, writeWhole } from "../common/state.ts";
 import type { Keyboard } from "./keyboard.ts";
 
 const BREAK = "⏎";

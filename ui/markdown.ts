@@ -1,5 +1,5 @@
 // Renders Markdown as it streams: a block is printed once it is complete, and shown live until then.
-import { visible } from "../text.ts";
+import { visible } from "../common/text.ts";
 import type { Screen } from "./screen.ts";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: colours are the only escapes to keep

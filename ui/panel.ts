@@ -1,10 +1,10 @@
 // An editor's chat panel: events become session updates, and questions become permission requests.
 import { join } from "node:path";
 import type * as acp from "@agentclientprotocol/sdk";
-import { unlessAborted } from "../async.ts";
+import { unlessAborted } from "../common/async.ts";
+import type { Answer, Ask, Emit, FileChange, Frontend } from "../common/events.ts";
+import { brief, plain, visible } from "../common/text.ts";
 import type { History } from "../conversation/history.ts";
-import type { Answer, Ask, Emit, FileChange, Frontend } from "../events.ts";
-import { brief, plain, visible } from "../text.ts";
 import { changeLines, exitText, summaryLine } from "./format.ts";
 import { wording } from "./questions.ts";
 import type { Slash } from "./slash.ts";

@@ -1,6 +1,6 @@
 // The wording of each question, and the keys that answer it.
-import type { Answer, Question } from "../events.ts";
-import { brief } from "../text.ts";
+import type { Answer, Question } from "../common/events.ts";
+import { brief } from "../common/text.ts";
 
 export interface Wording {
   /** What to know before answering. */

@@ -1,9 +1,9 @@
 // The slash commands that work in every front end.
 import type { Change } from "../changes/change.ts";
 import { choose } from "../changes/choose.ts";
+import { brief } from "../common/text.ts";
+import type { Session } from "../conversation/session.ts";
 import { Model } from "../model.ts";
-import type { Session } from "../session.ts";
-import { brief } from "../text.ts";
 import { usageText } from "./format.ts";
 
 export interface Slash {

@@ -1,8 +1,8 @@
 // The terminal front end: shows events, asks questions and reads tasks.
-import { Queue } from "../async.ts";
+import { Queue } from "../common/async.ts";
+import type { Answer, Ask, Emit, FileChange, Question } from "../common/events.ts";
 import { errorCode } from "../common/paths.ts";
-import type { Answer, Ask, Emit, FileChange, Question } from "../events.ts";
-import { brief, count, oneLine, visible } from "../text.ts";
+import { brief, count, oneLine, visible } from "../common/text.ts";
 import { wholeDiff } from "./format.ts";
 import { hasKeyboard, Keyboard } from "./keyboard.ts";
 import { CHOICES, wording } from "./questions.ts";

@@ -1,6 +1,6 @@
 // Shows a task as it happens: the model's text, each command with its output folded, and what became of changes.
-import type { Event } from "../events.ts";
-import { count, plain, visible } from "../text.ts";
+import type { Event } from "../common/events.ts";
+import { count, plain, visible } from "../common/text.ts";
 import { changeLines, exitText, summaryLine } from "./format.ts";
 import { MarkdownStream } from "./markdown.ts";
 import type { Screen } from "./screen.ts";

@@ -2,11 +2,11 @@
 import { dlopen } from "bun:ffi";
 import { closeSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { constants } from "node:os";
-import type { Line } from "../../common/channel.ts";
 import { unlessAbsent } from "../../common/paths.ts";
-import { type Job, type Ran, VIEW } from "../../common/protocol.ts";
+import type { Stream } from "./channel.ts";
 import { Output } from "./output.ts";
 import { isAlive, kill, markFor, memoryKills, nearProcessLimit, overlook, processes } from "./processes.ts";
+import { type Job, type Ran, VIEW } from "./protocol.ts";
 
 const O_CLOEXEC = 0o2000000;
 const LIVE = { ms: 50, bytes: 8192 };
@@ -72,7 +72,7 @@ function takeShell(): Shell {
 }
 
 /** Reads until the last writer has gone, which a background job may put off for long. */
-async function drain(pipe: number, output: Output, line: Line): Promise<void> {
+async function drain(pipe: number, output: Output, line: Stream): Promise<void> {
   let recent: Buffer | undefined;
   const show = () => {
     if (recent && line.writable && !line.writableNeedDrain) line.write(recent);
@@ -86,7 +86,7 @@ async function drain(pipe: number, output: Output, line: Line): Promise<void> {
   }
 }
 
-export async function run(command: string, state: string, cap: number, line: Line): Promise<Omit<Ran, "changed">> {
+export async function run(command: string, state: string, cap: number, line: Stream): Promise<Omit<Ran, "changed">> {
   if (started.size > 0 && nearProcessLimit()) await stopJobs("process");
   const hit = jobsHit;
   jobsHit = undefined;

@@ -2,7 +2,7 @@
 // Once the host has applied that name's removal, the data is gone. These functions copy it up in time.
 import { closeSync, openSync, readdirSync, type Stats, statSync, utimesSync } from "node:fs";
 import { list, raw, seconds, stat, toText, unlessAbsent } from "../../common/paths.ts";
-import { UPPER, VIEW } from "../../common/protocol.ts";
+import { UPPER, VIEW } from "./protocol.ts";
 
 /** Without data a file has no blocks, or one for its xattrs, which makes a small one look whole. */
 export const mayBeHollow = (upper: Stats): boolean => upper.isFile() && upper.size > 0 && upper.blocks <= 8;

@@ -1,7 +1,7 @@
 // Engines cannot put a quota on a volume, so the guest watches the disk itself.
 import { lstatSync, statfsSync } from "node:fs";
 import { list, raw } from "../../common/paths.ts";
-import { UPPER } from "../../common/protocol.ts";
+import { UPPER } from "./protocol.ts";
 
 const RESERVE = 2 ** 29;
 const SLACK = 2 ** 26;

@@ -2,8 +2,8 @@
 import * as fs from "node:fs";
 import type { Readable } from "node:stream";
 import { ancestors, list, parentOf, raw, seconds, stat } from "../../common/paths.ts";
-import { type Item, MASK, UPPER } from "../../common/protocol.ts";
 import { splitter } from "../../common/transfer.ts";
+import { type Item, MASK, UPPER } from "./protocol.ts";
 
 function remove(path: string): void {
   const stats = stat(path);

@@ -2,18 +2,18 @@
 import { constants, mkdtempSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream/promises";
-import { Channel, type Line, splice } from "../../common/channel.ts";
 import { list, raw, stat, unlessAbsent } from "../../common/paths.ts";
-import { BASE, type Calls, PROXY_PORT, VIEW } from "../../common/protocol.ts";
 import { contents } from "../../common/transfer.ts";
+import { Channel, type Stream, splice } from "./channel.ts";
 import { jobs, run, startSpare, stopForDisk } from "./command.ts";
 import { watchDisk } from "./disk.ts";
 import { prepareLayers, put } from "./files.ts";
 import { kill, listeningPorts } from "./processes.ts";
+import { BASE, type Calls, PROXY_PORT, VIEW } from "./protocol.ts";
 import { Scanner } from "./scan.ts";
 
 type Handlers = {
-  [Name in keyof Calls]: (args: Parameters<Calls[Name]>[0], line: Line) => Promise<ReturnType<Calls[Name]>>;
+  [Name in keyof Calls]: (args: Parameters<Calls[Name]>[0], line: Stream) => Promise<ReturnType<Calls[Name]>>;
 };
 
 let scanner: Scanner;

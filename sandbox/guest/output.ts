@@ -1,6 +1,6 @@
 // One command's output: the two ends in memory, the whole in a log file once it is long or outlives the command.
 import { closeSync, ftruncateSync, mkdirSync, openSync, rmSync, writeSync } from "node:fs";
-import { LOG_LIMIT, type Ran, SCRATCH } from "../../common/protocol.ts";
+import { LOG_LIMIT, type Ran, SCRATCH } from "./protocol.ts";
 
 const KEPT_LOGS = 20;
 const finishedLogs: string[] = [];

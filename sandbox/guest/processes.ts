@@ -2,7 +2,7 @@
 // Unlike a group id or a variable, that survives setsid, su and env -i.
 import { readFileSync, readlinkSync } from "node:fs";
 import { list } from "../../common/paths.ts";
-import { PROCESS_LIMIT, PROXY_PORT, VIEW } from "../../common/protocol.ts";
+import { PROCESS_LIMIT, PROXY_PORT, VIEW } from "./protocol.ts";
 
 const FIRST_MARK = 1_000_000;
 export const markFor = (command: number): number => FIRST_MARK + command;

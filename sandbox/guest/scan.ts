@@ -1,10 +1,10 @@
 // Finds what changed in the view. The upper layer says where to look, so the cost follows the change.
 import { readlinkSync, type Stats, statSync, utimesSync } from "node:fs";
 import { errorCode, join, list, nameOf, parentOf, raw, stat } from "../../common/paths.ts";
-import { BASE, type Report, type Shape, UPPER, VIEW } from "../../common/protocol.ts";
 import { hasTreeMarker, hasTreeName } from "../../common/trees.ts";
 import { copyUp, copyUpArrivals, copyUpFolder, mayBeHollow } from "./copy-up.ts";
 import { openForWriting, processes } from "./processes.ts";
+import { BASE, type Report, type Shape, UPPER, VIEW } from "./protocol.ts";
 
 /** Files up to this size are cheap enough to copy up, and to hand over while a job still writes them. */
 const SMALL = 2 ** 20;

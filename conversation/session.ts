@@ -1,30 +1,31 @@
 // One conversation, with its parts wired together. Every front end drives one of these.
 import { rmSync } from "node:fs";
-import { runTask } from "./agent.ts";
-import { unlessAborted } from "./async.ts";
-import { recover } from "./changes/apply.ts";
-import { countOf, namesOf } from "./changes/describe.ts";
-import { undo, undoneNote } from "./changes/offer.ts";
-import type { Project } from "./changes/project.ts";
-import { Review } from "./changes/review.ts";
-import { Workspace } from "./changes/workspace.ts";
-import { knownKeys } from "./config/keys.ts";
-import { alwaysAllow, type Settings } from "./config/settings.ts";
-import { Context } from "./conversation/context.ts";
-import { Conversation } from "./conversation/conversation.ts";
-import { History, noUsage, own } from "./conversation/history.ts";
-import { attachInput } from "./conversation/input.ts";
-import { leaveNotes, takeNotes } from "./conversation/notes.ts";
-import { systemPrompt } from "./conversation/prompt.ts";
-import { messageOf } from "./errors.ts";
-import type { Ending, Frontend, Result } from "./events.ts";
-import { Budget, Rut } from "./limits.ts";
-import { type Endpoint, Model } from "./model.ts";
-import { checkSocket, findEngine } from "./sandbox/engine.ts";
-import { Sandbox } from "./sandbox/sandbox.ts";
-import { LONGEST_TIMEOUT, runCommand } from "./shell.ts";
-import { newId, redact } from "./text.ts";
-import { type Command, NOT_RUN, note } from "./tools.ts";
+import { runTask } from "../agent.ts";
+import { recover } from "../changes/apply.ts";
+import { countOf, namesOf } from "../changes/describe.ts";
+import { undo, undoneNote } from "../changes/offer.ts";
+import type { Project } from "../changes/project.ts";
+import { Review } from "../changes/review.ts";
+import { Workspace } from "../changes/workspace.ts";
+import { unlessAborted } from "../common/async.ts";
+import { messageOf } from "../common/errors.ts";
+import type { Ending, Frontend, Result } from "../common/events.ts";
+import { newId, redact } from "../common/text.ts";
+import { knownKeys } from "../config/keys.ts";
+import type { Endpoint } from "../config/providers.ts";
+import { alwaysAllow, type Settings } from "../config/settings.ts";
+import { Model } from "../model.ts";
+import { checkSocket, findEngine } from "../sandbox/engine.ts";
+import { Sandbox } from "../sandbox/sandbox.ts";
+import { type Command, NOT_RUN, note } from "../tools.ts";
+import { LONGEST_TIMEOUT, runCommand } from "./command.ts";
+import { Context } from "./context.ts";
+import { Conversation } from "./conversation.ts";
+import { History, noUsage, own } from "./history.ts";
+import { attachInput } from "./input.ts";
+import { Budget, LoopDetector } from "./limits.ts";
+import { leaveNotes, takeNotes } from "./notes.ts";
+import { systemPrompt } from "./prompt.ts";
 
 export interface Task {
   text: string;
@@ -113,7 +114,13 @@ export class Session {
         conversation.add({ role: "system", content: this.redact(systemPrompt(this.context, this.settings.image)) });
       history.add({ message: { role: "user", content }, task: this.redact(text) });
       return runTask(
-        { conversation, bash: (command) => this.#run(command, signal), ask: this.frontend.ask, budget, rut: new Rut() },
+        {
+          conversation,
+          bash: (command) => this.#run(command, signal),
+          ask: this.frontend.ask,
+          budget,
+          loops: new LoopDetector(),
+        },
         signal,
       );
     });

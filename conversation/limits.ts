@@ -1,7 +1,7 @@
 // What stops a task that would not stop by itself.
-import type { Usage } from "./events.ts";
-import { count } from "./text.ts";
-import { note } from "./tools.ts";
+import type { Usage } from "../common/events.ts";
+import { count } from "../common/text.ts";
+import { note } from "../tools.ts";
 
 export class Budget {
   steps = 0;
@@ -30,7 +30,7 @@ const MISSES = 3;
 const REPEATS = { nudge: 3, stop: 6 };
 
 /** Notices a model that is getting nowhere. What a method returns is for the model. */
-export class Rut {
+export class LoopDetector {
   /** Why the task must stop. */
   stuck?: string;
   #misses = 0;

@@ -1,9 +1,9 @@
 // Offers the sandbox's servers on the user's loopback, through the channel.
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server } from "node:net";
-import { splice } from "../common/channel.ts";
-import type { Ask } from "../events.ts";
-import type { Guest } from "./link.ts";
+import type { Ask } from "../../common/events.ts";
+import { splice } from "../guest/channel.ts";
+import type { Guest } from "../guest-client.ts";
 
 export class Ports {
   /** By the port in the sandbox. A port that was declined has no server. */

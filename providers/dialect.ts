@@ -1,8 +1,8 @@
 // The fields that one endpoint takes: the table's at first, then corrected by its complaints.
-import type { Message } from "../conversation/message.ts";
-import type { Endpoint } from "../model.ts";
+import type { Message } from "../common/message.ts";
+import type { Endpoint } from "../config/providers.ts";
+import { cacheFields, PROVIDERS, type Provider } from "../config/providers.ts";
 import type { Fault } from "./faults.ts";
-import { cacheFields, PROVIDERS, type Provider } from "./providers.ts";
 
 /** A provider behind a proxy gives itself away by what it misses. */
 const TELLTALES = [

@@ -1,5 +1,5 @@
 // All that differs between endpoints.
-import type { AssistantMessage } from "../conversation/message.ts";
+import type { AssistantMessage } from "../common/message.ts";
 
 export const OPENROUTER = "https://openrouter.ai/api/v1";
 export const DEFAULT_MODEL = "~anthropic/claude-sonnet-latest";
@@ -47,6 +47,16 @@ export const PROVIDERS = {
 } satisfies Record<string, Provider>;
 
 export type ProviderName = keyof typeof PROVIDERS;
+
+export interface Endpoint {
+  baseUrl: string;
+  provider: ProviderName;
+  model: string;
+  key?: string;
+  effort?: string;
+  /** Seconds without a byte, keep-alives included, that count as a stall. */
+  idleTimeout: number;
+}
 
 export function providerAt(baseUrl: string): ProviderName {
   const { host } = new URL(baseUrl);

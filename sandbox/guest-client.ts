@@ -3,9 +3,9 @@ import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
 import * as z from "zod/mini";
-import { Channel, type Line } from "../common/channel.ts";
-import type { Calls } from "../common/protocol.ts";
 import { contents } from "../common/transfer.ts";
+import { Channel, type Stream } from "./guest/channel.ts";
+import type { Calls } from "./guest/protocol.ts";
 import type { Parcel } from "./parcels.ts";
 
 /** For a call that only a wedged guest is slow to answer. */
@@ -70,7 +70,7 @@ export class Guest {
   constructor(
     docker: Docker,
     private readonly stream: Duplex,
-    proxy: (line: Line) => Promise<null>,
+    proxy: (line: Stream) => Promise<null>,
   ) {
     this.#channel = new Channel(
       1,
@@ -102,7 +102,7 @@ export class Guest {
   open<Name extends keyof Calls>(
     name: Name,
     args: Parameters<Calls[Name]>[0],
-  ): { line: Line; answer: Promise<Answer<Name>> } {
+  ): { line: Stream; answer: Promise<Answer<Name>> } {
     const line = this.#channel.open(name, args);
     const answer = line.result.then((value) => {
       const checked = ANSWERS[name].safeParse(value);
@@ -120,7 +120,7 @@ export class Guest {
   }
 
   /** Gives up on the guest if a call goes long without an answer or a byte. */
-  async watch<T>(line: Line, work: Promise<T>): Promise<T> {
+  async watch<T>(line: Stream, work: Promise<T>): Promise<T> {
     let last = line.traffic;
     const timer = setInterval(() => {
       if (line.traffic === last) this.close("it stopped answering");

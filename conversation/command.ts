@@ -1,8 +1,8 @@
 // One command from start to finish: confirm it, run it, review what it changed, and word the result.
-import type { Review } from "./changes/review.ts";
-import type { Answer, Frontend } from "./events.ts";
-import { type Outcome, type Sandbox, unanswered } from "./sandbox/sandbox.ts";
-import { type Command, NOT_RUN, resultText } from "./tools.ts";
+import type { Review } from "../changes/review.ts";
+import type { Answer, Frontend } from "../common/events.ts";
+import { type Outcome, type Sandbox, unanswered } from "../sandbox/sandbox.ts";
+import { type Command, NOT_RUN, resultText } from "../tools.ts";
 
 export const LONGEST_TIMEOUT = 1800;
 

@@ -4,11 +4,11 @@ import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { connect, isIP, type Socket } from "node:net";
 import { networkInterfaces } from "node:os";
-import { Queue } from "../async.ts";
-import { type Line, splice } from "../common/channel.ts";
-import { messageOf } from "../errors.ts";
-import type { Ask } from "../events.ts";
-import { isGranted, isWebPort, parseRequest, type Target } from "./hosts.ts";
+import { Queue } from "../../common/async.ts";
+import { messageOf } from "../../common/errors.ts";
+import type { Ask } from "../../common/events.ts";
+import { isGranted, isWebPort, parseRequest, type Target } from "../../common/hosts.ts";
+import { type Stream, splice } from "../guest/channel.ts";
 
 const HEAD_LIMIT = 2 ** 16;
 const USERS_LOOPBACK = "host.docker.internal";
@@ -23,7 +23,7 @@ export interface Grants {
 class Refused extends Error {}
 
 /** Leaves what follows the head on the line. */
-function readHead(line: Line): Promise<string | undefined> {
+function readHead(line: Stream): Promise<string | undefined> {
   return new Promise((resolve) => {
     let bytes = Buffer.alloc(0);
     const take = (chunk: Buffer) => {
@@ -88,7 +88,7 @@ export class Gate {
     this.#told.clear();
   }
 
-  async serve(line: Line): Promise<null> {
+  async serve(line: Stream): Promise<null> {
     const reply = (status: string, text: string) => {
       line
         .resume()
@@ -114,7 +114,7 @@ export class Gate {
   }
 
   /** Returns the addresses to connect to: the very ones that were checked. */
-  async #admit(target: Target, line: Line): Promise<LookupAddress[]> {
+  async #admit(target: Target, line: Stream): Promise<LookupAddress[]> {
     const { isPrivate } = await import("./addresses.ts");
     const own = Object.values(networkInterfaces()).flatMap((list) => list?.map(({ address }) => address) ?? []);
     const name = target.host === USERS_LOOPBACK ? "localhost" : target.host.replace(/^\[|\]$/g, "");
@@ -126,7 +126,7 @@ export class Gate {
     return addresses;
   }
 
-  async #permit(target: Target, isPrivate: boolean, line: Line): Promise<void> {
+  async #permit(target: Target, isPrivate: boolean, line: Stream): Promise<void> {
     const { host, port } = target;
     const granted = () => (this.grants.network && !isPrivate) || isGranted(this.grants.hosts, target, isPrivate);
     const grant = isPrivate || !isWebPort(port) ? `${host}:${port}` : host;

@@ -10,13 +10,13 @@ const MAX_FRAME = 2 ** 28;
 const MAX_LINES = 2048;
 
 type Send = (kind: number, body?: Buffer) => void;
-export type Handler = (name: string, args: unknown, line: Line) => unknown;
+export type Handler = (name: string, args: unknown, line: Stream) => unknown;
 
 /** The other end is gone, or has stopped making sense. */
 
 const json = (value: unknown): Buffer => Buffer.from(JSON.stringify(value ?? null));
 
-export class Line extends Duplex {
+export class Stream extends Duplex {
   readonly #outcome = Promise.withResolvers<unknown>();
   readonly result = this.#outcome.promise;
   /** The other end has sent all that it will. */
@@ -108,7 +108,7 @@ export class Line extends Duplex {
 
 export class Channel {
   closed?: Error;
-  readonly #lines = new Map<number, Line>();
+  readonly #lines = new Map<number, Stream>();
   #chunks: Buffer[] = [];
   #buffered = 0;
   #needed = HEADER;
@@ -120,7 +120,7 @@ export class Channel {
     private readonly handle: Handler,
   ) {}
 
-  open(name: string, args?: unknown): Line {
+  open(name: string, args?: unknown): Stream {
     const id = this.nextId;
     this.nextId += 2;
     const line = this.#line(id);
@@ -173,8 +173,8 @@ export class Channel {
       );
   }
 
-  #line(id: number): Line {
-    const line = new Line((kind, body) => this.#send(id, kind, body));
+  #line(id: number): Stream {
+    const line = new Stream((kind, body) => this.#send(id, kind, body));
     this.#lines.set(id, line);
     return line;
   }
@@ -190,7 +190,7 @@ export class Channel {
 }
 
 /** Carries a connection over a line, until the connection closes. */
-export function splice(socket: Duplex, line: Line): Promise<null> {
+export function splice(socket: Duplex, line: Stream): Promise<null> {
   socket.on("error", (error) => line.destroy(error));
   line.on("close", () => socket.destroy());
   socket.pipe(line).pipe(socket);

@@ -1,7 +1,7 @@
 // Reads a failed request: whether to try again, shorten the conversation, or tell the user what to fix.
-import { messageOf } from "../errors.ts";
-import type { Endpoint } from "../model.ts";
-import { brief, redact } from "../text.ts";
+import { messageOf } from "../common/errors.ts";
+import { brief, redact } from "../common/text.ts";
+import type { Endpoint } from "../config/providers.ts";
 
 const OVERFLOW =
   /context_length_exceeded|maximum context length|exceeds the (maximum allowed input|context window|available context)|prompt (is )?too long|request_too_large|input token count.*exceeds|exceed_context_size|longer than the context length/i;

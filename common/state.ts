@@ -3,8 +3,8 @@ import { Database } from "bun:sqlite";
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join } from "node:path";
-import { errorCode, unlessAbsent } from "./common/paths.ts";
 import { messageOf } from "./errors.ts";
+import { errorCode, unlessAbsent } from "./paths.ts";
 
 /** Of everything stored: conversations, waiting changes, the apply journal and undo. */
 export const FORMAT = 1;

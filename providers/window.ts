@@ -1,5 +1,5 @@
 // Asks an endpoint how many tokens the model can take.
-import type { ProviderName } from "./providers.ts";
+import type { ProviderName } from "../config/providers.ts";
 
 interface Listed {
   id?: string;

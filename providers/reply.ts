@@ -1,8 +1,8 @@
 // Builds one reply from a stream's deltas. The openai package's own helper drops the reasoning fields.
 
-import type { AssistantMessage, ToolCall } from "../conversation/message.ts";
-import type { Emit, Usage } from "../events.ts";
-import { newId } from "../text.ts";
+import type { Emit, Usage } from "../common/events.ts";
+import type { AssistantMessage, ToolCall } from "../common/message.ts";
+import { newId } from "../common/text.ts";
 
 export interface Reply {
   message: AssistantMessage;

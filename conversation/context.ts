@@ -1,7 +1,7 @@
-// What the model is told of the project: its shape, instructions, skills, and files that a task names.
+// What the model is told of the project: its shape, instructions and skills.
 import { readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
-import { type Project, readAll } from "../changes/project.ts";
+import { join, relative } from "node:path";
+import type { Project } from "../changes/project.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { errorCode, fromText, isOutside } from "../common/paths.ts";
 import { configFolder, readText } from "../common/state.ts";
@@ -9,10 +9,9 @@ import { brief, clip, size, some } from "../common/text.ts";
 import { VIEW } from "../sandbox/guest/protocol.ts";
 
 const INSTRUCTIONS_LIMIT = 2 ** 15;
-const MENTION_LIMIT = 2 ** 16;
 const READ_LIMIT = 2 ** 26;
 
-function textOf(bytes: number, read: () => Buffer, refuse: (why: string) => void): string | undefined {
+export function textOf(bytes: number, read: () => Buffer, refuse: (why: string) => void): string | undefined {
   const text = bytes > READ_LIMIT ? undefined : new TextDecoder().decode(read());
   if (text !== undefined && !text.includes("\0")) return text;
   refuse(text === undefined ? `it is over ${size(READ_LIMIT)}` : "it is not UTF-8 text");
@@ -97,56 +96,12 @@ export class Context {
       : [];
   }
 
-  /** The files that a task names as @path, @"a path" or @path:10-40. Anything else with an @ is left as text. */
-  mentions(task: string): string[] {
-    const found = task.matchAll(/(?<=^|[\s(])@(?:"(.+?)"|([^\s"]+?))(?::(\d+)(?:-(\d+))?)?(?=[.,;:!?)]*(?:\s|$))/g);
-    return [...new Map(found.map((match) => [match[0], match])).values()].flatMap(
-      ([mention, quoted, bare, from, to = from]) => {
-        const path = relative(this.project.root, resolve(this.project.root, this.project.start, quoted ?? bare ?? ""));
-        const text = this.#readAsShown(path, (why) => this.notice(`${mention} is not attached: ${why}.`));
-        if (text === undefined) return [];
-        const part = from
-          ? text
-              .split("\n")
-              .slice(Math.max(Number(from) - 1, 0), Number(to))
-              .join("\n")
-          : text;
-        if (from && !part) this.notice(`${mention} names lines that the file does not have.`);
-        return this.#attachment(join(VIEW, path), from && `${from}-${to}`, part);
-      },
-    );
-  }
-
-  /** An editor's open file or selection. Editors send these unasked, so a secret is still left out. */
-  fromEditor(file: string | undefined, lines: string | undefined, text: string): string[] {
-    const path = file && relative(this.project.root, file);
-    if (!path || !this.workspace.hiding.withholds(fromText(path)))
-      return [this.#attachment(path && !isOutside(path) ? join(VIEW, path) : "(not in the project)", lines, text)];
-    this.notice(`${path} is not attached: it is hidden as a secret (see --unhide).`);
-    return [];
-  }
-
-  #attachment(path: string, lines: string | undefined, text: string): string {
-    if (Buffer.byteLength(text) > MENTION_LIMIT)
-      this.notice(`${path} is over ${size(MENTION_LIMIT)}, so only its start and end are attached.`);
-    return `<file path="${path}"${lines ? ` lines="${lines}"` : ""}>\n${clip(text, MENTION_LIMIT).trimEnd()}\n</file>`;
-  }
-
-  /** With what waits at that path, as /workspace has it. */
-  #readAsShown(path: string, refuse: (why: string) => void): string | undefined {
-    const change = this.workspace.waiting.get(fromText(path));
-    if (!change) return this.#read(path, refuse);
-    if (!change.after) refuse("its removal is waiting");
-    if (change.after?.kind === "file")
-      return textOf(change.after.size, () => readAll(this.project.sourceOf(change)), refuse);
-  }
-
   /** Only text that the sandbox could read too. */
   #read(path: string, refuse: (why: string) => void = () => {}): string | undefined {
     try {
       return this.#readReal(realpathSync(join(this.project.root, path)), refuse);
     } catch (error) {
-      // Any word after an @ comes here, so a path that leads nowhere is no fault.
+      // Most projects have none of the files that are looked for.
       if (errorCode(error) === "EACCES") refuse("you cannot read it");
     }
   }

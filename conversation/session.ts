@@ -24,6 +24,7 @@ import { Conversation } from "./conversation.ts";
 import { History, noUsage, own } from "./history.ts";
 import { attachInput } from "./input.ts";
 import { Budget, LoopDetector } from "./limits.ts";
+import { Mentions } from "./mentions.ts";
 import { leaveNotes, takeNotes } from "./notes.ts";
 import { systemPrompt } from "./prompt.ts";
 
@@ -43,6 +44,7 @@ export class Session {
   readonly review: Review;
   readonly sandbox: Sandbox;
   readonly context: Context;
+  readonly mentions: Mentions;
   readonly #lock: Disposable;
   /** For the model, with the next message that it gets. */
   readonly #notes: string[] = [];
@@ -67,6 +69,7 @@ export class Session {
     this.#lock = own(history);
     this.workspace = new Workspace(project, history.folder, settings.unhide);
     this.context = new Context(project, this.workspace, this.#notice);
+    this.mentions = new Mentions(this.workspace, this.#notice);
     this.review = new Review(this.workspace, history.id, settings, frontend, tellModel);
 
     const hosts = [...settings.allowHost, ...history.hosts];
@@ -108,7 +111,7 @@ export class Session {
     return this.#turn(text, budget, !!last, signal, (signal) => {
       const piped = input?.length ? [attachInput(input, history.folder, this.settings.maxOutput, this.redact)] : [];
       const content = this.redact(
-        [...this.#news().map(note), text, ...this.context.mentions(text), ...attachments, ...piped].join("\n\n"),
+        [...this.#news().map(note), text, ...this.mentions.in(text), ...attachments, ...piped].join("\n\n"),
       );
       if (!history.messages.length)
         conversation.add({ role: "system", content: this.redact(systemPrompt(this.context, this.settings.image)) });

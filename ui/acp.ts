@@ -21,10 +21,10 @@ interface Open {
 }
 
 /** The editor sends a file as a link or with its contents: where the user named it, or unasked, as the open file. */
-function toTask({ project, context }: Session, prompt: acp.ContentBlock[]): Task {
+function toTask({ project, mentions }: Session, prompt: acp.ContentBlock[]): Task {
   const pathOf = (uri: string) =>
     uri.startsWith("file:") ? realPath(fileURLToPath(uri.replace(/[?#].*/, ""))) : undefined;
-  const quoted = (path: string) => `"${relative(`${project.root}/${project.start}`, path)}"`;
+  const quoted = (path: string) => `"${relative(`${project.root}/${project.start}`, path).replace(/["\\]/g, "\\$&")}"`;
   const textOf = (block?: acp.ContentBlock) => (block?.type === "text" ? block.text : "");
   const attachments = new Set<string>();
   const words = prompt.map((block, n) => {
@@ -36,7 +36,7 @@ function toTask({ project, context }: Session, prompt: acp.ContentBlock[]): Task
     if (block.type !== "resource" || !("text" in block.resource)) return textOf(block);
     const { uri, text } = block.resource;
     const path = pathOf(uri);
-    for (const attachment of context.fromEditor(path, /#L(.*)/.exec(uri)?.[1], text)) attachments.add(attachment);
+    for (const attachment of mentions.fromEditor(path, /#L(.*)/.exec(uri)?.[1], text)) attachments.add(attachment);
     const inSentence = textOf(prompt[n - 1]).endsWith(" ") || textOf(prompt[n + 1]).startsWith(" ");
     return inSentence ? (path ? quoted(path) : uri) : "";
   });

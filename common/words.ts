@@ -1,0 +1,19 @@
+// A path as one word of a line, quoted or escaped as a terminal writes it when a file is dragged in.
+
+/** Quotes count only at the start of a word, as in `'it'\''s'`. Further on, they are apostrophes. */
+const QUOTED = /'([^'\n]*)'|"((?:\\.|[^"\\\n])*)"|“([^”\n]*)”|\\(.)/guy;
+
+/** The word that a text starts with: the part in quotes, and the part after it. */
+export function firstWord(text: string): { quoted: string; bare: string } {
+  const quoted = text.match(QUOTED)?.join("") ?? "";
+  return { quoted, bare: /^(?:\\.|\S)*/u.exec(text.slice(quoted.length))?.[0] ?? "" };
+}
+
+export function unquote(word: string): string {
+  const { quoted } = firstWord(word);
+  const inner = quoted.replace(
+    QUOTED,
+    (_, single, double, curly, escaped) => single ?? curly ?? escaped ?? double.replace(/\\(["\\$`])/g, "$1"),
+  );
+  return inner + word.slice(quoted.length).replace(/\\(.)/gu, "$1");
+}

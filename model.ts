@@ -1,21 +1,23 @@
 // One streamed, retried request.
 import { setTimeout as sleep } from "node:timers/promises";
 import OpenAI from "openai";
-import { Stream } from "openai/streaming";
 import type { Emit } from "./common/events.ts";
 import type { Message } from "./common/message.ts";
 import type { Endpoint } from "./config/providers.ts";
 import { Dialect } from "./providers/dialect.ts";
-import { Fault, failureOf, toFault, transient } from "./providers/faults.ts";
+import { Fault, toFault, transient } from "./providers/faults.ts";
 import { type Reply, ReplyBuilder } from "./providers/reply.ts";
+import { Watch } from "./providers/watch.ts";
 import { lookUpWindow } from "./providers/window.ts";
 
 const RETRIES = 5;
 const LONGEST_WAIT = 300;
+/** The longest that a timer can be, in milliseconds. Only silence ends a request, however long it takes. */
+const NO_TIMEOUT = 2 ** 31 - 1;
 
 export interface Request {
   messages: Message[];
-  tools?: object[];
+  tools?: OpenAI.ChatCompletionFunctionTool[];
   conversation: string;
   /** Called once the request is on its way, and never after the reply has ended. */
   onSent?(): void;
@@ -24,8 +26,6 @@ export interface Request {
 export class Model {
   readonly #client: OpenAI;
   readonly #dialect: Dialect;
-  /** The address and headers never change, and building them anew would be a twentieth of each step. */
-  #post?: ReturnType<OpenAI["buildRequest"]>;
   #window?: number;
   #askedWindow = false;
   #answered = false;
@@ -50,6 +50,7 @@ export class Model {
       project: null,
       defaultHeaders,
       maxRetries: 0,
+      timeout: NO_TIMEOUT,
       logLevel: "off",
     });
   }
@@ -99,48 +100,33 @@ export class Model {
   async #attempt(request: Request, signal: AbortSignal, emit: Emit): Promise<Reply> {
     const { model, provider, idleTimeout, baseUrl } = this.endpoint;
     const messages = this.#dialect.messages(request.messages);
-    const body = { model, stream: true, ...this.#dialect.fields(request.conversation), tools: request.tools, messages };
-    const stall = new AbortController();
-    const timer = setTimeout(() => stall.abort(), idleTimeout * 1000);
-    let last = "";
-    // The package swallows keep-alives and the closing [DONE], so the bytes are watched on their way to it.
-    const watcher = new TransformStream<Uint8Array, Uint8Array>({
-      transform(bytes, stream) {
-        timer.refresh();
-        last = (last + Buffer.from(bytes.subarray(-500)).toString()).slice(-500);
-        stream.enqueue(bytes);
-      },
-    });
+    const fields = this.#dialect.fields(request.conversation);
+    using watch = new Watch(idleTimeout);
     const builder = new ReplyBuilder(emit);
-    let sent: Timer | undefined;
+    // The first call loads dockerode, which would hold up a request that is still connecting.
+    const sent = request.onSent && setTimeout(request.onSent, this.#answered ? 0 : 5);
     try {
-      this.#post ??= this.#client.buildRequest({ method: "post", path: "/chat/completions", body: {} });
-      const { url, req } = await this.#post;
-      // Bun's own five-minute timeout would cut a long think short.
-      const options = { body: JSON.stringify(body), signal: AbortSignal.any([signal, stall.signal]), timeout: false };
-      const pending = fetch(url, { method: "POST", headers: req.headers, ...options });
-      // The first call loads dockerode, which would hold up a request that is still connecting.
-      if (request.onSent) sent = setTimeout(request.onSent, this.#answered ? 0 : 5);
-      const response = await pending;
-      if (!response.ok) throw await failureOf(response);
-      const watched = new Response(response.body?.pipeThrough(watcher));
-      for await (const chunk of Stream.fromSSEResponse(watched, new AbortController(), this.#client))
-        builder.add(chunk);
-      signal.throwIfAborted();
-      if (!builder.finish && !last.includes("[DONE]") && /json|html/.test(response.headers.get("content-type") ?? "")) {
-        throw /"error"/.test(last)
-          ? new Error(last)
-          : new Fault(`${baseUrl} did not answer with a stream of chat completions: check --base-url.`);
-      }
+      const chunks = await this.#client
+        .withOptions({ fetch: watch.fetch })
+        .chat.completions.create(
+          { model, stream: true, ...fields, tools: request.tools, messages },
+          { signal: AbortSignal.any([signal, watch.stalled]) },
+        );
+      for await (const chunk of chunks) builder.add(chunk);
     } catch (error) {
-      if (!stall.signal.aborted) throw error;
+      if (!watch.stalled.aborted) throw error;
     } finally {
-      clearTimeout(timer);
       clearTimeout(sent);
     }
-    if (stall.signal.aborted && !builder.finish) throw transient(`The model sent nothing for ${idleTimeout} s`);
-    if (builder.finish === "error" || (!builder.finish && !last.includes("[DONE]")))
-      throw transient("The model's reply broke off");
+    // The client ends an aborted stream without an error.
+    signal.throwIfAborted();
+    if (!builder.finish && !watch.tail.includes("[DONE]")) {
+      if (watch.stalled.aborted) throw transient(`The model sent nothing for ${idleTimeout} s`);
+      if (!/json|html/.test(watch.contentType)) throw transient("The model's reply broke off");
+      if (watch.tail.includes('"error"')) throw new Error(watch.tail);
+      throw new Fault(`${baseUrl} did not answer with a stream of chat completions: check --base-url.`);
+    }
+    if (builder.finish === "error") throw transient("The model's reply broke off");
     this.#answered = true;
     if (builder.fingerprint === "fp_ollama" && provider === "other")
       [this.endpoint.provider, this.#askedWindow] = ["ollama", false];

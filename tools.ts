@@ -3,7 +3,7 @@ import type { ToolCall } from "./common/message.ts";
 import type { Outcome } from "./sandbox/sandbox.ts";
 
 export const BASH = {
-  type: "function",
+  type: "function" as const,
   function: {
     name: "bash",
     description: "Run a bash command in the sandbox.",

@@ -29,14 +29,6 @@ interface Failure {
   cause?: Failure;
 }
 
-/** In the shape of the package's own errors. */
-export async function failureOf(response: Response): Promise<Error> {
-  const { status, statusText, headers } = response;
-  const text = await response.text().catch(() => "");
-  const body = await Promise.try(JSON.parse, text).catch(() => undefined);
-  return Object.assign(new Error(text || statusText), { status, headers, error: body?.error ?? body });
-}
-
 export function toFault(thrown: unknown, { baseUrl, model, key }: Endpoint): Fault {
   if (thrown instanceof Fault) return thrown;
   const failure = thrown as Failure;

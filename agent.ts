@@ -3,6 +3,7 @@
 import type { Ask, Ending } from "./common/events.ts";
 import type { Message } from "./common/message.ts";
 import type { Budget, LoopDetector } from "./conversation/limits.ts";
+import { whyUnfinished } from "./providers/finish.ts";
 import type { Reply } from "./providers/reply.ts";
 import { type Command, parseCall } from "./tools.ts";
 
@@ -23,16 +24,20 @@ export async function runTask({ conversation, bash, ask, budget, loops }: Parts,
     if (reason) budget.renew();
 
     budget.steps++;
-    const { message, finish, refusal } = await conversation.next(signal);
+    const reply = await conversation.next(signal);
+    const { message, finish, refusal } = reply;
     if (refusal || finish === "content_filter")
       return { status: "failed", reason: `The model refused: ${refusal || "its content filter stopped the reply"}` };
     const commands = (message.tool_calls ?? []).map((call) => parseCall(call, finish === "length"));
     const spoke = !!message.content?.trim();
     if (spoke || commands.length) conversation.add(message);
 
-    answer = commands.length ? "" : answer + (message.content ?? "");
-    if (!commands.length && spoke && finish !== "length") return { status: "done", answer };
-    if (!commands.length) conversation.add({ role: "user", content: loops.unfinished(finish === "length") });
+    answer += message.content ?? "";
+    const unfinished = commands.length ? undefined : whyUnfinished(reply);
+    if (!commands.length && !unfinished) return { status: "done", answer };
+    // Only a reply that was cut off is the start of the answer.
+    if (unfinished !== "cutOff" && unfinished !== "empty") answer = "";
+    if (unfinished) conversation.add({ role: "user", content: loops.unfinished(unfinished) });
     else if (commands.every((command) => "error" in command)) loops.badCalls();
 
     for (const command of commands) {

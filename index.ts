@@ -27,7 +27,7 @@ async function main(): Promise<number> {
   const project = new Project(args.folder);
   if (!args.command) return (await import("./cli/run.ts")).run(args, project, settings, terminal, frontend);
   if (args.command === "doctor") return (await import("./cli/setup.ts")).doctor(project, settings, terminal);
-  if (args.command === "login") return (await import("./cli/setup.ts")).login(settings, terminal).then(() => 0);
+  if (args.command === "login") return (await import("./cli/login.ts")).login(settings, terminal).then(() => 0);
   return (await import("./cli/saved.ts")).runSaved(args, project, settings, terminal, frontend);
 }
 

@@ -1,16 +1,17 @@
 // One streamed, retried request.
 import { setTimeout as sleep } from "node:timers/promises";
-import OpenAI from "openai";
+import OpenAI, { type ClientOptions } from "openai";
 import type { Emit } from "./common/events.ts";
 import type { Message } from "./common/message.ts";
-import type { Endpoint } from "./config/providers.ts";
+import { type Endpoint, idleTimeoutOf, isLoopback, PROVIDERS } from "./config/providers.ts";
 import { Dialect } from "./providers/dialect.ts";
 import { Fault, toFault, transient } from "./providers/faults.ts";
-import { type Reply, ReplyBuilder } from "./providers/reply.ts";
+import type { Reply } from "./providers/reply.ts";
 import { Watch } from "./providers/watch.ts";
 import { lookUpWindow } from "./providers/window.ts";
 
 const RETRIES = 5;
+const ADAPTATIONS = 6;
 const LONGEST_WAIT = 300;
 /** The longest that a timer can be, in milliseconds. Only silence ends a request, however long it takes. */
 const NO_TIMEOUT = 2 ** 31 - 1;
@@ -24,6 +25,8 @@ export interface Request {
 }
 
 export class Model {
+  /** Who serves it, as the settings have it. Signed reasoning is of no use to anyone else. */
+  readonly servedBy: string;
   readonly #client: OpenAI;
   readonly #dialect: Dialect;
   #window?: number;
@@ -35,20 +38,21 @@ export class Model {
     private readonly emit: Emit,
   ) {
     const { baseUrl, key, provider } = endpoint;
+    this.servedBy = `${provider} ${new URL(baseUrl).hostname}`;
     this.#dialect = new Dialect(endpoint, (text) => emit({ type: "notice", text }));
     // The package would take these from the environment, and send them to any endpoint.
     delete process.env.OPENAI_CUSTOM_HEADERS;
-    const defaultHeaders = {
-      ...(!key && { Authorization: null }),
-      ...(provider === "openrouter" && { "X-OpenRouter-Title": "glovebox", "X-OpenRouter-Categories": "cli-agent" }),
-    };
     this.#client = new OpenAI({
       baseURL: baseUrl,
       apiKey: key ?? "none",
       adminAPIKey: null,
       organization: null,
       project: null,
-      defaultHeaders,
+      defaultHeaders: { ...(!key && { Authorization: null }), ...PROVIDERS[provider].headers?.(key) },
+      // To a proxy from the environment, a loopback address would mean its own machine.
+      fetchOptions: isLoopback(baseUrl)
+        ? ({ proxy: false } as RequestInit as ClientOptions["fetchOptions"])
+        : undefined,
       maxRetries: 0,
       timeout: NO_TIMEOUT,
       logLevel: "off",
@@ -57,10 +61,10 @@ export class Model {
 
   /** In tokens, where the endpoint will say. */
   async window(): Promise<number | undefined> {
-    const { provider, baseUrl, model } = this.endpoint;
+    const { provider } = this.endpoint;
     // Ollama knows only once the model is loaded.
     if (!this.#askedWindow)
-      this.#window = await lookUpWindow((url) => this.#client.get(url, { timeout: 5000 }), provider, baseUrl, model);
+      this.#window = await lookUpWindow((url) => this.#client.get(url, { timeout: 5000 }), this.endpoint);
     this.#askedWindow = provider !== "ollama" || this.#answered;
     return this.#window;
   }
@@ -82,7 +86,7 @@ export class Model {
       } catch (error) {
         signal.throwIfAborted();
         const fault = toFault(error, this.endpoint);
-        if (fault.action === "stop" && adapted++ < 4 && this.#dialect.adapt(fault, request.conversation)) continue;
+        if (fault.action === "stop" && adapted++ < ADAPTATIONS && this.#dialect.adapt(fault, request)) continue;
         if (fault.action !== "retry") throw fault;
         // An endpoint that has never answered is more likely mistyped than restarting.
         if (fault.status === 0 && !this.#answered && retries > 0) throw fault;
@@ -98,21 +102,20 @@ export class Model {
   }
 
   async #attempt(request: Request, signal: AbortSignal, emit: Emit): Promise<Reply> {
-    const { model, provider, idleTimeout, baseUrl } = this.endpoint;
+    const { model, provider, baseUrl } = this.endpoint;
+    const { wire } = this.#dialect;
     const messages = this.#dialect.messages(request.messages);
     const fields = this.#dialect.fields(request.conversation);
+    const idleTimeout = idleTimeoutOf(this.endpoint);
     using watch = new Watch(idleTimeout);
-    const builder = new ReplyBuilder(emit);
+    const reader = wire.reader(emit);
     // The first call loads dockerode, which would hold up a request that is still connecting.
     const sent = request.onSent && setTimeout(request.onSent, this.#answered ? 0 : 5);
     try {
-      const chunks = await this.#client
-        .withOptions({ fetch: watch.fetch })
-        .chat.completions.create(
-          { model, stream: true, ...fields, tools: request.tools, messages },
-          { signal: AbortSignal.any([signal, watch.stalled]) },
-        );
-      for await (const chunk of chunks) builder.add(chunk);
+      const client = this.#client.withOptions({ fetch: watch.fetch });
+      const stop = AbortSignal.any([signal, watch.stalled]);
+      for await (const event of await wire.send(client, { model, fields, tools: request.tools, messages }, stop))
+        reader.add(event);
     } catch (error) {
       if (!watch.stalled.aborted) throw error;
     } finally {
@@ -120,18 +123,18 @@ export class Model {
     }
     // The client ends an aborted stream without an error.
     signal.throwIfAborted();
-    if (!builder.finish && !watch.tail.includes("[DONE]")) {
+    if (!reader.finish && !(wire.endsWithDone && watch.tail.includes("[DONE]"))) {
       if (watch.stalled.aborted) throw transient(`The model sent nothing for ${idleTimeout} s`);
       if (!/json|html/.test(watch.contentType)) throw transient("The model's reply broke off");
       if (watch.tail.includes('"error"')) throw new Error(watch.tail);
-      throw new Fault(`${baseUrl} did not answer with a stream of chat completions: check --base-url.`);
+      throw new Fault(`${baseUrl} did not answer with a stream of events: check --base-url.`);
     }
-    if (builder.finish === "error") throw transient("The model's reply broke off");
+    if (reader.finish === "error") throw transient("The model's reply broke off");
     this.#answered = true;
-    if (builder.fingerprint === "fp_ollama" && provider === "other")
+    const used = request.messages.flatMap((message) => (message.role === "tool" ? message.tool_call_id : []));
+    const reply = reader.build(new Set(used));
+    if (reply.fingerprint === "fp_ollama" && provider === "other")
       [this.endpoint.provider, this.#askedWindow] = ["ollama", false];
-    return builder.build(
-      new Set(request.messages.flatMap((message) => (message.role === "tool" ? message.tool_call_id : []))),
-    );
+    return reply;
   }
 }

@@ -20,7 +20,7 @@ Network   --allow-host HOST[:PORT]  --allow-network  --publish PORT
 Limits    --max-steps ${usual("maxSteps")}  --max-cost ${usual("maxCost")}  --timeout ${usual("timeout")}  --max-output ${usual("maxOutput")}
 Model     --model NAME  --base-url URL  --provider NAME  --effort LEVEL
           --show-reasoning  --summary-model NAME  --context-window TOKENS
-          --idle-timeout ${usual("idleTimeout")}
+          --idle-timeout SECONDS
 Sandbox   --image NAME  --packages NAME  --env NAME  --unhide GLOB
           --memory ${usual("memory") / 2 ** 30}g  --cpus N  --disk ${usual("disk") / 2 ** 30}g
 Output    --json  --version

@@ -78,7 +78,7 @@ export async function run(
     throw new UsageError('There is no task, and none can be asked for: glovebox "the task".');
   let endpoint = await findEndpoint(settings);
   if (lacksKey(endpoint) && terminal.canAsk && process.stdin.isTTY)
-    endpoint = await (await import("./setup.ts")).login(settings, terminal);
+    endpoint = await (await import("./login.ts")).firstRun(settings, terminal);
   requireUsable(endpoint);
   const id = await conversationToResume(args, project, terminal);
   const input = process.stdin.isTTY ? undefined : await readPiped(frontend);
@@ -90,7 +90,7 @@ export async function run(
   if (interactive) return (await import("./chat.ts")).chat(open, id, terminal, interrupts);
   const session = new Session(project, settings, endpoint, endingWithResult(frontend, interrupts), id);
   try {
-    const task = { text, input: args.task ? input : undefined, last: true };
+    const task = { text, input: args.task ? input : undefined, last: true, piped: !process.stdout.isTTY };
     const { exitCode } = await interrupts.during((signal) => session.task(task, signal));
     return interrupts.exitCode ?? exitCode;
   } finally {

@@ -1,4 +1,4 @@
-// `glovebox login` and `glovebox doctor`.
+// `glovebox doctor`.
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -6,33 +6,13 @@ import type { Project } from "../changes/project.ts";
 import { Workspace } from "../changes/workspace.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
-import { checked, findEndpoint, requireUsable, storeKey } from "../config/keys.ts";
-import type { Endpoint } from "../config/providers.ts";
+import { findEndpoint, requireUsable } from "../config/keys.ts";
 import type { Settings } from "../config/settings.ts";
 import { Model } from "../model.ts";
 import { connect, findEngine } from "../sandbox/engine.ts";
 import { ensureImage } from "../sandbox/image.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import type { Terminal } from "../ui/terminal.ts";
-
-export async function login(settings: Settings, terminal: Terminal): Promise<Endpoint> {
-  const endpoint = await findEndpoint(settings);
-  const { host } = new URL(endpoint.baseUrl);
-  const where = endpoint.provider === "openrouter" ? " (from https://openrouter.ai/keys)" : "";
-  const typed = process.stdin.isTTY
-    ? await terminal.readSecret(`Paste an API key for ${host}${where}: `)
-    : await Bun.stdin.text();
-  if (typed === undefined) throw new Error("No key was given, so nothing was stored.");
-  const key = checked(typed);
-  await new Model({ ...endpoint, key }, () => {}).check().catch((error) => {
-    throw new Error(`Nothing was stored. ${messageOf(error)}`);
-  });
-  terminal.emit({
-    type: "notice",
-    text: `The key for ${host} works, and is stored in ${await storeKey(endpoint.baseUrl, key)}.`,
-  });
-  return { ...endpoint, key };
-}
 
 export async function doctor(project: Project, settings: Settings, terminal: Terminal): Promise<number> {
   let failed = false;

@@ -1,46 +1,66 @@
-// API keys. Each goes only to the endpoint that it is for.
+// API keys, and the endpoint that they lead to. Each key goes only to the endpoint that it is for.
 import { join } from "node:path";
 import { UsageError } from "../common/errors.ts";
 import { configFolder, load, save } from "../common/state.ts";
-import type { Endpoint } from "./providers.ts";
-import { DEFAULT_MODEL, OPENROUTER, PROVIDERS, type Provider, providerAt } from "./providers.ts";
+import { type Endpoint, PROVIDER_NAMES, PROVIDERS, type ProviderName, providerAt } from "./providers.ts";
 import type { Settings } from "./settings.ts";
 
-/** By endpoint: the key, or `true` if it is in the keychain. The keychain is not woken for other endpoints. */
-type Stored = { keys: Record<string, string | true> };
+interface Stored {
+  /** By endpoint: the key, or `true` if it is in the keychain. The keychain is not woken for other endpoints. */
+  keys: Record<string, string | true>;
+  /** The provider that the user picked for runs that name none and have no key for OpenRouter. */
+  provider?: ProviderName;
+}
 const keysFile = (): string => join(configFolder(), "keys.json");
+const stored = (): Stored => load<Stored>(keysFile()) ?? { keys: {} };
+
+function store(change: Partial<Stored>): void {
+  const { keys, provider } = stored();
+  save(keysFile(), { keys: { ...keys, ...change.keys }, provider: change.provider ?? provider });
+}
 
 /** The variable that is read for this address, besides GLOVEBOX_API_KEY. */
-function keyVariable(baseUrl: string): string | undefined {
-  const provider: Provider = PROVIDERS[providerAt(baseUrl)];
-  return baseUrl.startsWith("https:") ? provider.keyVariable : undefined;
-}
+const keyVariable = (baseUrl: string): string | undefined =>
+  baseUrl.startsWith("https:") ? PROVIDERS[providerAt(baseUrl)].key?.variable : undefined;
 
 export const KEY_VARIABLES = [
   "GLOVEBOX_API_KEY",
-  ...Object.values<Provider>(PROVIDERS).flatMap(({ keyVariable }) => keyVariable ?? []),
+  ...Object.values(PROVIDERS).flatMap(({ key }) => key?.variable ?? []),
 ];
 
 /** Whichever endpoint they are for, none of them may reach a model, a sandbox or a saved conversation. */
-export function knownKeys(): string[] {
-  const stored = Object.values(load<Stored>(keysFile())?.keys ?? {});
-  return [...KEY_VARIABLES.map((name) => process.env[name]?.trim()), ...stored].filter(
+export const knownKeys = (): string[] =>
+  [...KEY_VARIABLES.map((name) => process.env[name]?.trim()), ...Object.values(stored().keys)].filter(
     (key) => typeof key === "string",
   );
-}
 
 export function checked(key: string): string {
   if (/^[!-~]+$/.test(key.trim())) return key.trim();
   throw new UsageError("The API key is empty, or has a space or a character that no key has: copy it again.");
 }
 
+/** The provider that issued a key, where its shape tells. */
+export const issuerOf = (key: string): ProviderName | undefined =>
+  PROVIDER_NAMES.find((name) => PROVIDERS[name].key?.shape.test(key));
+
+/** People point one provider's variable at another's key, for tools that know only that variable. */
+function keyFrom(variable: string, baseUrl: string): string {
+  const key = checked(process.env[variable] ?? "");
+  const [issuer, receiver] = [issuerOf(key), providerAt(baseUrl)];
+  if (!issuer || issuer === receiver || !PROVIDERS[receiver].key) return key;
+  const fix = `set it as ${PROVIDERS[issuer].key?.variable} instead, and add --provider ${issuer}`;
+  throw new UsageError(`${variable} holds a key for ${issuer}, so it is not sent to ${new URL(baseUrl).host}: ${fix}.`);
+}
+
+const variableWithKey = (baseUrl: string): string | undefined =>
+  ["GLOVEBOX_API_KEY", keyVariable(baseUrl)].find((name) => name && process.env[name]);
+
 async function findKey(baseUrl: string): Promise<string | undefined> {
-  const given = process.env.GLOVEBOX_API_KEY || process.env[keyVariable(baseUrl) ?? ""];
-  if (given) return checked(given);
-  const stored = load<Stored>(keysFile())?.keys[baseUrl];
-  return stored === true
-    ? ((await Bun.secrets.get({ service: "glovebox", name: baseUrl }).catch(() => null)) ?? undefined)
-    : stored;
+  const variable = variableWithKey(baseUrl);
+  if (variable) return keyFrom(variable, baseUrl);
+  const key = stored().keys[baseUrl];
+  if (key !== true) return key;
+  return (await Bun.secrets.get({ service: "glovebox", name: baseUrl }).catch(() => null)) ?? undefined;
 }
 
 /** Returns where it went. */
@@ -49,35 +69,59 @@ export async function storeKey(baseUrl: string, key: string): Promise<string> {
     () => true,
     () => false,
   );
-  save(keysFile(), { keys: { ...load<Stored>(keysFile())?.keys, [baseUrl]: inKeychain || key } });
+  store({ keys: { [baseUrl]: inKeychain || key } });
   return inKeychain ? "the system's keychain" : `${keysFile()}, which only you can read`;
 }
 
-/** `model` is "" where there is no default and none was given. */
-export async function findEndpoint({
-  baseUrl = OPENROUTER,
-  provider,
-  model,
-  effort,
-  idleTimeout,
-}: Settings): Promise<Endpoint> {
-  const known = providerAt(baseUrl);
-  const name = provider ?? known;
-  const usual = name === "openrouter" || name === "other" ? DEFAULT_MODEL : "";
-  return { baseUrl, provider: name, model: model ?? usual, effort, idleTimeout, key: await findKey(baseUrl) };
+/** The providers for which there is a key, each with the place of that key. */
+export function foundKeys(): { provider: ProviderName; source: string }[] {
+  const { keys } = stored();
+  return PROVIDER_NAMES.flatMap((provider) => {
+    const { baseUrl = "", key } = PROVIDERS[provider];
+    const given = key && process.env[key.variable]?.trim();
+    if (given) return (issuerOf(given) ?? provider) === provider ? [{ provider, source: key.variable }] : [];
+    return key && keys[baseUrl] ? [{ provider, source: "`glovebox login`" }] : [];
+  });
+}
+
+export const rememberProvider = (provider: ProviderName): void => store({ provider });
+
+/** For runs that name neither a provider nor an address. A key that is merely there is never spent unasked. */
+export function usualProvider(): ProviderName {
+  const found = foundKeys().map(({ provider }) => provider);
+  if (process.env.GLOVEBOX_API_KEY || found.includes("openrouter")) return "openrouter";
+  const picked = stored().provider;
+  return picked && found.includes(picked) ? picked : "openrouter";
+}
+
+/** Without its key. `model` is "" where there is no default and none was given. */
+export function chooseEndpoint(settings: Settings): Endpoint {
+  const { effort, showReasoning, idleTimeout } = settings;
+  const provider = settings.provider ?? (settings.baseUrl ? providerAt(settings.baseUrl) : usualProvider());
+  const baseUrl = settings.baseUrl ?? PROVIDERS[provider].baseUrl;
+  if (!baseUrl) throw new UsageError(`--provider ${provider} has no address of its own: add --base-url.`);
+  const model = settings.model ?? PROVIDERS[provider].model ?? "";
+  return { baseUrl, provider, model, effort, showReasoning, idleTimeout };
+}
+
+export async function findEndpoint(settings: Settings): Promise<Endpoint> {
+  const endpoint = chooseEndpoint(settings);
+  return { ...endpoint, key: await findKey(endpoint.baseUrl) };
 }
 
 /** Only the hosted services are sure to need one. */
-export const lacksKey = ({ baseUrl, key }: Endpoint): boolean =>
-  !key && !["other", "ollama"].includes(providerAt(baseUrl));
+export const lacksKey = ({ baseUrl, key }: Endpoint): boolean => !key && !!PROVIDERS[providerAt(baseUrl)].key;
 
 export function requireUsable(endpoint: Endpoint): Endpoint {
   const { baseUrl, model } = endpoint;
   const { host } = new URL(baseUrl);
-  if (lacksKey(endpoint))
-    throw new Error(
-      `There is no API key for ${host}: run \`glovebox login\`, or set ${keyVariable(baseUrl) ?? "GLOVEBOX_API_KEY"}.`,
-    );
+  if (lacksKey(endpoint)) {
+    const fix = `run \`glovebox login\`, or set ${keyVariable(baseUrl) ?? "GLOVEBOX_API_KEY"}`;
+    const others = foundKeys()
+      .filter(({ provider }) => provider !== providerAt(baseUrl))
+      .map(({ provider, source }) => ` To use the key from ${source}, add --provider ${provider}.`);
+    throw new Error(`There is no API key for ${host}: ${fix}.${others.join("")}`);
+  }
   if (!model) throw new UsageError(`There is no default model for ${host}: name one with --model.`);
   return endpoint;
 }

@@ -1,7 +1,7 @@
 // Every setting. A name serves as the flag, the GLOVEBOX_ variable and the key in config.toml.
 
 import { parseGrant } from "../common/hosts.ts";
-import { PROVIDERS, type ProviderName } from "./providers.ts";
+import { PROVIDER_NAMES } from "./providers.ts";
 
 export interface Kind<T> {
   /** Nothing, if the text is not a valid value. */
@@ -30,9 +30,8 @@ const flag = {
 };
 const url = kind("an http:// or https:// address without a password", (text) => {
   const parsed = URL.parse(text);
-  return parsed && /^https?:$/.test(parsed.protocol) && !parsed.username && !parsed.password
-    ? parsed.href.replace(/(\/chat\/completions)?\/*$/, "")
-    : undefined;
+  if (!parsed || !/^https?:$/.test(parsed.protocol) || parsed.username || parsed.password) return;
+  return parsed.origin + parsed.pathname.replace(/(\/chat\/completions|\/responses)?\/*$/, "") + parsed.search;
 });
 const bytes = kind("a size of 64m or more, such as 512m or 4g", (text) => {
   const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?([mgt])i?b?$/i.exec(text) ?? [];
@@ -55,12 +54,12 @@ const off = withDefault(flag, false);
 export const OPTIONS = {
   model: one(name),
   baseUrl: one(url),
-  provider: one(oneOf(...(Object.keys(PROVIDERS) as ProviderName[]))),
+  provider: one(oneOf(...PROVIDER_NAMES)),
   effort: one(oneOf("none", "minimal", "low", "medium", "high", "xhigh", "max")),
   showReasoning: off,
   summaryModel: one(name),
   contextWindow: one(atLeast(2048, true, 1e8)),
-  idleTimeout: withDefault(atLeast(0.1), 120),
+  idleTimeout: one(atLeast(0.1)),
   yes: off,
   review: off,
   scratch: off,

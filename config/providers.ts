@@ -1,18 +1,33 @@
 // All that differs between endpoints.
 import type { AssistantMessage } from "../common/message.ts";
 
-export const OPENROUTER = "https://openrouter.ai/api/v1";
-export const DEFAULT_MODEL = "~anthropic/claude-sonnet-latest";
+const OPENROUTER_MODEL = "~anthropic/claude-sonnet-latest";
 
 export interface Provider {
+  /** Where it is without --base-url. */
+  baseUrl?: string;
   /** Its own address, by which it is recognised. */
   host?: RegExp;
-  /** Read only for that address, whatever --provider says. */
-  keyVariable?: string;
+  /** What it runs without --model. */
+  model?: string;
+  /** For a service that needs a key. */
+  key?: {
+    /** Read only for its own address, whatever --provider says. */
+    variable: string;
+    /** Tells its keys from those of the others. It may issue keys of other shapes too. */
+    shape: RegExp;
+    /** Where to get one. */
+    page: string;
+  };
+  /** Chat Completions, unless this says otherwise. */
+  wire?: "responses";
+  headers?(key?: string): Record<string, string | undefined>;
   /** Request fields beyond the common ones. */
-  fields(request: { effort?: string; conversation: string }): Record<string, unknown>;
+  fields(request: { effort?: string; showReasoning?: boolean; conversation: string }): Record<string, unknown>;
   /** Makes up for reasoning that an earlier reply lacks. */
   mend?(message: AssistantMessage): AssistantMessage;
+  /** Seconds of silence that count as a stall, for one that sends nothing while it works. */
+  idleTimeout?: number;
 }
 
 const common: Provider["fields"] = ({ effort }) => ({
@@ -20,16 +35,50 @@ const common: Provider["fields"] = ({ effort }) => ({
   reasoning_effort: effort,
 });
 const UNSIGNED = { google: { thought_signature: "skip_thought_signature_validator" } };
+const IDLE = { usual: 120, long: 600 };
 
-export const PROVIDERS = {
+const TABLE = {
   openrouter: {
+    baseUrl: "https://openrouter.ai/api/v1",
     host: /^(\w+\.)?openrouter\.ai$/,
-    keyVariable: "OPENROUTER_API_KEY",
+    model: OPENROUTER_MODEL,
+    key: { variable: "OPENROUTER_API_KEY", shape: /^sk-or-/, page: "https://openrouter.ai/keys" },
+    headers: () => ({ "X-OpenRouter-Title": "glovebox", "X-OpenRouter-Categories": "cli-agent" }),
     fields: ({ effort, conversation }) => ({ reasoning: effort && { effort }, session_id: conversation }),
   },
-  openai: { host: /^(\w+\.)?api\.openai\.com$/, keyVariable: "OPENAI_API_KEY", fields: common },
+  openai: {
+    baseUrl: "https://api.openai.com/v1",
+    host: /^(\w+\.)?api\.openai\.com$/,
+    model: "gpt-6.2-sol",
+    key: {
+      variable: "OPENAI_API_KEY",
+      shape: /^sk-(proj|svcacct|admin)-|^sk-\w+T3BlbkFJ/,
+      page: "https://platform.openai.com/api-keys",
+    },
+    wire: "responses",
+    fields: ({ effort, showReasoning, conversation }) => ({
+      include: ["reasoning.encrypted_content"],
+      // Only verified organisations get summaries, so they are asked for only when they would be shown.
+      reasoning: effort || showReasoning ? { effort, summary: showReasoning ? "auto" : undefined } : undefined,
+      prompt_cache_key: conversation,
+    }),
+    idleTimeout: IDLE.long,
+  },
+  anthropic: {
+    baseUrl: "https://api.anthropic.com/v1",
+    host: /^api\.anthropic\.com$/,
+    model: "claude-sonnet-5-5",
+    key: { variable: "ANTHROPIC_API_KEY", shape: /^sk-ant-/, page: "https://platform.claude.com/settings/keys" },
+    // Its list of models is outside the OpenAI-compatible layer, and needs these.
+    headers: (key) => ({ "anthropic-version": "2023-06-01", "x-api-key": key }),
+    fields: common,
+    idleTimeout: IDLE.long,
+  },
   gemini: {
+    baseUrl: "https://generativelanguage.googleapis.com/v1beta/openai",
     host: /^generativelanguage\.googleapis\.com$/,
+    model: "gemini-flash-latest",
+    key: { variable: "GEMINI_API_KEY", shape: /^(AIza|AQ\.)/, page: "https://aistudio.google.com/apikey" },
     fields: common,
     mend: (message) => ({
       ...message,
@@ -37,16 +86,27 @@ export const PROVIDERS = {
     }),
   },
   deepseek: {
+    baseUrl: "https://api.deepseek.com",
     host: /^api\.deepseek\.com$/,
+    model: "deepseek-flash",
+    key: { variable: "DEEPSEEK_API_KEY", shape: /^sk-[\da-f]{32}$/, page: "https://platform.deepseek.com/api_keys" },
     fields: common,
     mend: (message) => ({ reasoning_content: "", ...message }),
   },
-  ollama: { host: /:11434$/, fields: common },
-  /** vLLM, llama.cpp and the rest. */
-  other: { fields: common },
+  ollama: {
+    baseUrl: "http://localhost:11434/v1",
+    host: /:11434$/,
+    fields: common,
+    // It sends a call only once that is complete, which has no bound on a slow machine.
+    idleTimeout: Number.POSITIVE_INFINITY,
+  },
+  /** vLLM, llama.cpp, proxies and the rest. */
+  other: { model: OPENROUTER_MODEL, fields: common },
 } satisfies Record<string, Provider>;
 
-export type ProviderName = keyof typeof PROVIDERS;
+export type ProviderName = keyof typeof TABLE;
+export const PROVIDERS: Record<ProviderName, Provider> = TABLE;
+export const PROVIDER_NAMES = Object.keys(TABLE) as ProviderName[];
 
 export interface Endpoint {
   baseUrl: string;
@@ -54,17 +114,21 @@ export interface Endpoint {
   model: string;
   key?: string;
   effort?: string;
-  /** Seconds without a byte, keep-alives included, that count as a stall. */
-  idleTimeout: number;
+  showReasoning?: boolean;
+  idleTimeout?: number;
 }
 
 export function providerAt(baseUrl: string): ProviderName {
   const { host } = new URL(baseUrl);
-  return (
-    (Object.entries<Provider>(PROVIDERS).find(([, provider]) => provider.host?.test(host))?.[0] as ProviderName) ??
-    "other"
-  );
+  return PROVIDER_NAMES.find((name) => PROVIDERS[name].host?.test(host)) ?? "other";
 }
+
+export const isLoopback = (baseUrl: string): boolean =>
+  /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/.test(new URL(baseUrl).hostname);
+
+/** Seconds without a byte, keep-alives included, that count as a stall. A local server may be slow to load a model. */
+export const idleTimeoutOf = ({ idleTimeout, provider, baseUrl }: Endpoint): number =>
+  idleTimeout ?? PROVIDERS[provider].idleTimeout ?? (isLoopback(baseUrl) ? IDLE.long : IDLE.usual);
 
 /** Claude caches only when asked. The name is OpenRouter's, so this also holds behind a proxy for it. */
 export const cacheFields = (model: string): Record<string, unknown> =>

@@ -3,18 +3,21 @@ import { readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { Project } from "../changes/project.ts";
 import type { Workspace } from "../changes/workspace.ts";
-import { errorCode, fromText, isOutside } from "../common/paths.ts";
-import { configFolder, readText } from "../common/state.ts";
+import { errorCode, fromText, isOutside, unlessAbsent } from "../common/paths.ts";
+import { configFolder } from "../common/state.ts";
 import { brief, clip, size, some } from "../common/text.ts";
 import { VIEW } from "../sandbox/guest/protocol.ts";
+import { isText } from "./binary.ts";
 
 const INSTRUCTIONS_LIMIT = 2 ** 15;
 const READ_LIMIT = 2 ** 26;
 
-export function textOf(bytes: number, read: () => Buffer, refuse: (why: string) => void): string | undefined {
-  const text = bytes > READ_LIMIT ? undefined : new TextDecoder().decode(read());
-  if (text !== undefined && !text.includes("\0")) return text;
-  refuse(text === undefined ? `it is over ${size(READ_LIMIT)}` : "it is not UTF-8 text");
+type Refuse = (why: string) => void;
+
+export function textOf(bytes: number, read: () => Buffer, refuse: Refuse): string | undefined {
+  const contents = bytes > READ_LIMIT ? undefined : read();
+  if (contents && isText(contents)) return new TextDecoder().decode(contents);
+  refuse(contents ? "it is not UTF-8 text" : `it is over ${size(READ_LIMIT)}`);
 }
 
 export class Context {
@@ -44,9 +47,11 @@ export class Context {
     const folders = this.project.empty
       ? []
       : Array.from({ length: parts.length + 1 }, (_, depth) => parts.slice(0, depth).join("/"));
-    const first = (read: (name: string) => string | undefined, where: (name: string) => string) => {
+    const first = (read: (name: string, refuse: Refuse) => string | undefined, where: (name: string) => string) => {
       for (const name of ["AGENTS.md", "CLAUDE.md"]) {
-        const text = read(name)?.replaceAll("\r\n", "\n").trim();
+        const text = read(name, this.#leftOut(where(name)))
+          ?.replaceAll("\r\n", "\n")
+          .trim();
         if (text === undefined) continue;
         if (Buffer.byteLength(text) > INSTRUCTIONS_LIMIT)
           this.notice(`${where(name)} is over ${size(INSTRUCTIONS_LIMIT)}, so the model sees only its start and end.`);
@@ -56,12 +61,15 @@ export class Context {
     };
     return [
       first(
-        (name) => readText(join(configFolder(), name)),
+        (name, refuse) => {
+          const bytes = unlessAbsent(() => readFileSync(join(configFolder(), name)));
+          return bytes && textOf(bytes.length, () => bytes, refuse);
+        },
         (name) => `the user's ${name}`,
       ),
       ...folders.map((folder) =>
         first(
-          (name) => this.#read(join(folder, name)),
+          (name, refuse) => this.#read(join(folder, name), refuse),
           (name) => join(folder, name),
         ),
       ),
@@ -79,7 +87,7 @@ export class Context {
           }),
         ];
     const lines = paths.sort().flatMap((path) => {
-      const text = this.#read(path);
+      const text = this.#read(path, this.#leftOut(path));
       if (text === undefined) return [];
       let description: unknown;
       try {
@@ -96,8 +104,12 @@ export class Context {
       : [];
   }
 
+  #leftOut(name: string): Refuse {
+    return (why) => this.notice(`The model is not given ${name}: ${why}.`);
+  }
+
   /** Only text that the sandbox could read too. */
-  #read(path: string, refuse: (why: string) => void = () => {}): string | undefined {
+  #read(path: string, refuse: Refuse): string | undefined {
     try {
       return this.#readReal(realpathSync(join(this.project.root, path)), refuse);
     } catch (error) {
@@ -106,7 +118,7 @@ export class Context {
     }
   }
 
-  #readReal(real: string, refuse: (why: string) => void): string | undefined {
+  #readReal(real: string, refuse: Refuse): string | undefined {
     const inside = fromText(relative(this.project.root, real));
     const stats = statSync(real);
     if (this.project.empty || isOutside(inside)) refuse("it is outside the project");

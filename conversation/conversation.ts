@@ -2,15 +2,16 @@
 import { messageOf } from "../common/errors.ts";
 import type { Emit } from "../common/events.ts";
 import { bytesOf, type Message, withoutReasoning } from "../common/message.ts";
+import { isFirstTime } from "../common/once.ts";
 import { count } from "../common/text.ts";
 import type { Model, Request } from "../model.ts";
 import { Fault } from "../providers/faults.ts";
 import type { Reply } from "../providers/reply.ts";
+import { USUAL_WINDOW } from "../providers/window.ts";
 import { BASH } from "../tools.ts";
 import { compact, WORTHWHILE } from "./compact.ts";
 import { addUsage, type History, noUsage } from "./history.ts";
 
-const USUAL_WINDOW = 128_000;
 /** No model in use has less, so a shorter conversation need not ask. */
 const SMALLEST_WINDOW = 4096;
 const FULL = 0.8;
@@ -48,7 +49,7 @@ export class Conversation {
   /** The model's next reply, not yet added. */
   async next(signal: AbortSignal): Promise<Reply> {
     const { history } = this;
-    history.useModel(this.model.endpoint.model);
+    history.useModel(this.model);
     if (this.#tokens() > SMALLEST_WINDOW * 0.6 && this.#tokens() > (await this.#knownWindow()) * FULL)
       await this.compact(signal);
     for (let tries = 0; ; tries++) {
@@ -65,7 +66,12 @@ export class Conversation {
         return reply;
       } catch (error) {
         if (!(error instanceof Fault) || tries === 3) throw error;
-        if (/bound to a different conversation|invalid.*signature/i.test(error.detail) && !tries)
+        if (
+          /bound to a different conversation|invalid.*signature|invalid_encrypted_content|required (following|.reasoning.) item/i.test(
+            error.detail,
+          ) &&
+          !tries
+        )
           history.add({ messages: history.messages.map(withoutReasoning) });
         else if (error.action !== "shorten") throw error;
         else {
@@ -125,6 +131,7 @@ export class Conversation {
   #warnOfNoPrice({ usage, refusal }: Reply): void {
     if (this.#saidUnpriced || refusal || typeof usage?.cost === "number" || this.usage.cost !== null) return;
     this.#saidUnpriced = true;
+    if (!isFirstTime(`no price at ${this.model.endpoint.baseUrl}`)) return;
     this.emit({ type: "notice", text: "This endpoint reports no price, so only the step limit applies." });
   }
 

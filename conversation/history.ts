@@ -4,10 +4,11 @@ import { join } from "node:path";
 import type { Project } from "../changes/project.ts";
 import { UsageError } from "../common/errors.ts";
 import type { Usage } from "../common/events.ts";
-import { type Message, withoutReasoning } from "../common/message.ts";
+import { type Message, portable } from "../common/message.ts";
 import { unlessAbsent } from "../common/paths.ts";
 import { checkFormat, FORMAT, tryLock, writeWhole } from "../common/state.ts";
 import { newId } from "../common/text.ts";
+import type { Model } from "../model.ts";
 
 type Entry =
   | { format: number }
@@ -15,7 +16,8 @@ type Entry =
   | { message: Message; task?: string }
   /** Replaces all messages so far. */
   | { messages: Message[] }
-  | { model: string }
+  /** Format 1 lacks `servedBy`. */
+  | { model: string; servedBy?: string }
   | { usage: Usage }
   | { host: string };
 
@@ -71,6 +73,7 @@ export class History {
   readonly hosts: string[] = [];
   readonly usage = noUsage();
   model?: string;
+  #servedBy?: string;
   readonly #file: string;
   /** The length of the file without a line that a crash tore. */
   #whole = 0;
@@ -98,8 +101,8 @@ export class History {
     this.#take(entry);
   }
 
-  useModel(model: string): void {
-    if (model !== this.model) this.add({ model });
+  useModel({ endpoint: { model }, servedBy }: Model): void {
+    if (model !== this.model || servedBy !== this.#servedBy) this.add({ model, servedBy });
   }
 
   /** Every call needs a result, or the next request is invalid. */
@@ -131,8 +134,11 @@ export class History {
     else if ("messages" in entry) this.messages = entry.messages;
     else if ("usage" in entry) addUsage(this.usage, entry.usage);
     else if ("host" in entry) this.hosts.push(entry.host);
-    else if ("model" in entry) [this.model, this.messages] = [entry.model, this.messages.map(withoutReasoning)];
-    else {
+    else if ("model" in entry) {
+      const isSame = entry.model === this.model && entry.servedBy === (this.#servedBy ?? entry.servedBy);
+      if (!isSame) this.messages = this.messages.map(portable);
+      [this.model, this.#servedBy] = [entry.model, entry.servedBy];
+    } else {
       this.messages.push(entry.message);
       if (entry.task !== undefined) this.tasks.set(entry.message.content ?? "", entry.task);
     }

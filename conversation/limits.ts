@@ -1,6 +1,7 @@
 // What stops a task that would not stop by itself.
 import type { Usage } from "../common/events.ts";
 import { count } from "../common/text.ts";
+import type { Unfinished } from "../providers/finish.ts";
 import { note } from "../tools.ts";
 
 export class Budget {
@@ -29,6 +30,22 @@ export class Budget {
 const MISSES = 3;
 const REPEATS = { nudge: 3, stop: 6 };
 
+const UNFINISHED: Record<Unfinished, { forUser: string; forModel: string }> = {
+  cutOff: {
+    forUser: "was cut off at its length limit",
+    forModel: "Your reply was cut off at the length limit. Go on from where it stopped.",
+  },
+  empty: { forUser: "sent an empty reply", forModel: "Your reply was empty. Call the tool, or answer." },
+  callAsText: {
+    forUser: "wrote a tool call as text, which its server did not parse,",
+    forModel: "Nothing was run: you wrote a tool call as text. Make it as a real call of the bash tool, or answer.",
+  },
+  stoppedEarly: {
+    forUser: "stopped without a call or a final answer",
+    forModel: "Your reply ended without a call or a final answer. Call the tool, or give your whole answer.",
+  },
+};
+
 /** Notices a model that is getting nowhere. What a method returns is for the model. */
 export class LoopDetector {
   /** Why the task must stop. */
@@ -42,11 +59,9 @@ export class LoopDetector {
     this.#miss("sent a tool call that could not be run");
   }
 
-  unfinished(cutOff: boolean): string {
-    this.#miss(cutOff ? "was cut off at its length limit" : "sent an empty reply");
-    return note(
-      `Your reply was ${cutOff ? "cut off at the length limit. Go on from where it stopped" : "empty. Call the tool, or answer"}.`,
-    );
+  unfinished(why: Unfinished): string {
+    this.#miss(UNFINISHED[why].forUser);
+    return note(UNFINISHED[why].forModel);
   }
 
   ran(command: string, result: string): string {

@@ -26,7 +26,7 @@ import { attachInput } from "./input.ts";
 import { Budget, LoopDetector } from "./limits.ts";
 import { Mentions } from "./mentions.ts";
 import { leaveNotes, takeNotes } from "./notes.ts";
-import { systemPrompt } from "./prompt.ts";
+import { changeOfReader, systemPrompt } from "./prompt.ts";
 
 export interface Task {
   text: string;
@@ -35,6 +35,8 @@ export interface Task {
   input?: Buffer;
   /** No task follows, so background jobs end with this one. */
   last?: boolean;
+  /** The answer goes to a pipe or a file. */
+  piped?: boolean;
 }
 
 export class Session {
@@ -104,17 +106,26 @@ export class Session {
     this.sandbox.ready().catch((error) => broken.abort(error));
   }
 
-  task({ text, attachments = [], input, last }: Task, signal: AbortSignal): Promise<Result> {
+  task({ text, attachments = [], input, last, piped }: Task, signal: AbortSignal): Promise<Result> {
     const { history, conversation } = this;
     conversation.usage = noUsage();
     const budget = new Budget(this.settings, conversation.usage);
     return this.#turn(text, budget, !!last, signal, (signal) => {
-      const piped = input?.length ? [attachInput(input, history.folder, this.settings.maxOutput, this.redact)] : [];
+      const fromInput = input?.length ? [attachInput(input, history.folder, this.settings.maxOutput, this.redact)] : [];
       const content = this.redact(
-        [...this.#news().map(note), text, ...this.mentions.in(text), ...attachments, ...piped].join("\n\n"),
+        [
+          ...[...this.#news(), ...changeOfReader(history.messages, piped)].map(note),
+          text,
+          ...this.mentions.in(text),
+          ...attachments,
+          ...fromInput,
+        ].join("\n\n"),
       );
       if (!history.messages.length)
-        conversation.add({ role: "system", content: this.redact(systemPrompt(this.context, this.settings.image)) });
+        conversation.add({
+          role: "system",
+          content: this.redact(systemPrompt(this.context, { image: this.settings.image, piped })),
+        });
       history.add({ message: { role: "user", content }, task: this.redact(text) });
       return runTask(
         {
@@ -133,7 +144,7 @@ export class Session {
   async shell(command: string, signal: AbortSignal): Promise<void> {
     const budget = new Budget(this.settings, noUsage());
     await this.#turn(undefined, budget, false, signal, async (signal) => {
-      this.history.useModel(this.conversation.model.endpoint.model);
+      this.history.useModel(this.conversation.model);
       const earlier = this.#notes.splice(0);
       const result = await this.#run({ id: newId(), command, timeout: LONGEST_TIMEOUT }, signal, {
         ...this.settings,

@@ -1,8 +1,10 @@
-// The fields that one endpoint takes: the table's at first, then corrected by its complaints.
-import type { Message } from "../common/message.ts";
-import type { Endpoint } from "../config/providers.ts";
-import { cacheFields, PROVIDERS, type Provider } from "../config/providers.ts";
+// What one endpoint takes: the table's fields and the messages as they are at first, then corrected by its complaints.
+import { type Image, imagesOf, type Message, withoutImages } from "../common/message.ts";
+import { cacheFields, type Endpoint, PROVIDERS } from "../config/providers.ts";
+import { CHAT, withImagesAfterResults } from "./chat.ts";
 import type { Fault } from "./faults.ts";
+import { RESPONSES } from "./responses.ts";
+import type { Wire } from "./wire.ts";
 
 /** A provider behind a proxy gives itself away by what it misses. */
 const TELLTALES = [
@@ -10,27 +12,71 @@ const TELLTALES = [
   ["deepseek", /reasoning_content.*(passed back|missing)|missing.*reasoning_content/i],
 ] as const;
 
+const ABOUT_IMAGES = /image|vision|multi.?modal|mmproj|content.{0,40}\bstring\b/i;
+const ABOUT_ORDER = /\broles?\b|alternate|message.order|\btool\b.*\buser\b|\buser\b.*\btool\b/i;
+
+/** Some models' templates want a reply before each message from the user but the first. */
+const takingTurns = (messages: Message[]): Message[] =>
+  messages.flatMap((message, n): Message | Message[] => {
+    const lacksReply = message.role === "user" && ["user", "tool"].includes(messages[n - 1]?.role ?? "");
+    return lacksReply ? [{ role: "assistant", content: "Noted." }, message] : message;
+  });
+
 export class Dialect {
   /** Fields that the endpoint turned out to need or, without a value, to reject. */
   readonly #learned: Record<string, unknown> = {};
+  /** It may have minded only these, so a later image is still tried. */
+  readonly #refusedImages = new WeakSet<Image>();
+  #needsTurns = false;
 
   constructor(
     private readonly endpoint: Endpoint,
     private readonly notice: (text: string) => void,
   ) {}
 
-  fields(conversation: string): Record<string, unknown> {
-    const { provider, effort, model } = this.endpoint;
-    return { ...PROVIDERS[provider].fields({ effort, conversation }), ...cacheFields(model), ...this.#learned };
+  get wire(): Wire {
+    return PROVIDERS[this.endpoint.provider].wire === "responses" ? RESPONSES : CHAT;
   }
 
-  messages(messages: Message[]): Message[] {
-    const { mend }: Provider = PROVIDERS[this.endpoint.provider];
+  fields(conversation: string): Record<string, unknown> {
+    const { provider, effort, showReasoning, model } = this.endpoint;
+    const own = PROVIDERS[provider].fields({ effort, showReasoning, conversation });
+    return { ...own, ...cacheFields(model), ...this.#learned };
+  }
+
+  messages(stored: Message[]): Message[] {
+    const { mend } = PROVIDERS[this.endpoint.provider];
+    let messages = stored.map((message) =>
+      imagesOf(message).some((image) => this.#refusedImages.has(image))
+        ? withoutImages(message, "left out: you cannot see it. Go on without it, and say so")
+        : message,
+    );
+    if (this.wire === CHAT) messages = withImagesAfterResults(messages);
+    if (this.#needsTurns) messages = takingTurns(messages);
     return mend ? messages.map((message) => (message.role === "assistant" ? mend(message) : message)) : messages;
   }
 
   /** Returns whether the next request will differ. */
-  adapt({ status, detail }: Fault, conversation: string): boolean {
+  adapt(fault: Fault, { conversation, messages }: { conversation: string; messages: Message[] }): boolean {
+    return this.#adaptFields(fault, conversation) || this.#adaptMessages(fault, this.messages(messages));
+  }
+
+  #adaptMessages({ status, detail, said }: Fault, sent: Message[]): boolean {
+    // OpenRouter says 404 for a model that takes no images, and llama.cpp 500.
+    if (![400, 404, 415, 422, 500].includes(status ?? 0)) return false;
+    const images = [...new Set(sent.flatMap(imagesOf))];
+    if (images.length && ABOUT_IMAGES.test(detail)) {
+      for (const image of images) this.#refusedImages.add(image);
+      const [what, pronoun] = images.length > 1 ? ["the images", "them"] : ["the image", "it"];
+      this.notice(`${this.endpoint.model} does not take ${what} (${said}), so the task goes on without ${pronoun}.`);
+      return true;
+    }
+    if (!ABOUT_ORDER.test(detail) || takingTurns(sent).length === sent.length) return false;
+    this.#needsTurns = true;
+    return true;
+  }
+
+  #adaptFields({ status, detail }: Fault, conversation: string): boolean {
     const { endpoint } = this;
     const affordable = Number(/can only afford (\d+)/.exec(detail)?.[1]);
     if (affordable >= 1000)
@@ -39,8 +85,13 @@ export class Dialect {
     if (detail.includes("tools with reasoning_effort")) {
       return this.#learn("reasoning_effort", "none", `${endpoint.model} takes tools here only with reasoning off.`);
     }
+    if (endpoint.showReasoning && /reasoning.summar/.test(detail)) {
+      endpoint.showReasoning = false;
+      this.notice(`${endpoint.model} does not show its reasoning to this account.`);
+      return true;
+    }
     const [revealed] = TELLTALES.find(([name, telltale]) => name !== endpoint.provider && telltale.test(detail)) ?? [];
-    if (revealed) {
+    if (revealed && this.wire === CHAT) {
       endpoint.provider = revealed;
       return true;
     }

@@ -1,16 +1,21 @@
 // Reads a failed request: whether to try again, shorten the conversation, or tell the user what to fix.
 import { messageOf } from "../common/errors.ts";
 import { brief, redact } from "../common/text.ts";
-import type { Endpoint } from "../config/providers.ts";
+import { type Endpoint, PROVIDERS, providerAt } from "../config/providers.ts";
 
 const OVERFLOW =
-  /context_length_exceeded|maximum context length|exceeds the (maximum allowed input|context window|available context)|prompt (is )?too long|request_too_large|input token count.*exceeds|exceed_context_size|longer than the context length/i;
-const WINDOW = /(?:context length is|"n_ctx":|tokens allowed \(|tokens > |input length of) ?(\d+)/;
+  /context_length_exceeded|maximum context length|exceeds the (maximum allowed input|context window|available context)|prompt (is )?too long|request_too_large|input token count.*exceeds|exceed_context_size|(longer|greater) than the context length/i;
+const WINDOW = /(?:context length is|"n_ctx":|tokens allowed \(|tokens > |input length of|\(TPM\): Limit) ?(\d+)/;
 const NO_TOOLS = /support(s)? tool|--jinja|--enable-auto-tool-choice|tools with reasoning_effort/i;
+/** Servers such as llama.cpp report these with status 500, though the same request can never pass. */
+const UNFIT = /roles must alternate|unexpected role|image input is not supported|required for image input/i;
+const SECONDS: Record<string, number> = { h: 3600, m: 60, s: 1, ms: 0.001 };
 
 export class Fault extends Error {
   /** Everything that the endpoint said. */
   detail = "";
+  /** The gist of that, fit to be shown. */
+  said = "";
   status?: number;
   action: "retry" | "shorten" | "stop" = "stop";
   /** Seconds that the endpoint asked for. */
@@ -29,14 +34,32 @@ interface Failure {
   cause?: Failure;
 }
 
-export function toFault(thrown: unknown, { baseUrl, model, key }: Endpoint): Fault {
+/** Seconds, from the header, else from Gemini's `retryDelay`, else from words such as "try again in 1m30s". */
+function waitOf(headers: Headers | undefined, detail: string): number | undefined {
+  const after = headers?.get("retry-after") || Number.NaN;
+  const seconds = Number.isNaN(Number(after)) ? (Date.parse(`${after}`) - Date.now()) / 1000 : Number(after);
+  if (!Number.isNaN(seconds)) return Math.max(0, seconds);
+  const [, duration] =
+    /retryDelay\W+([\d.]+s)/.exec(detail) ?? /(?:try again|retry) in ((?:[\d.]+(?:ms|h|m|s))+)/i.exec(detail) ?? [];
+  return duration
+    ?.matchAll(/([\d.]+)(ms|h|m|s)/g)
+    .reduce((sum, [, amount, unit = ""]) => sum + (Number(amount) || 0) * (SECONDS[unit] ?? 0), 0);
+}
+
+/** An error in mid-stream comes without a status, but its code may stand for one. */
+function statusOf({ code, type }: { code?: unknown; type?: unknown } = {}): number | undefined {
+  if (Number(code) >= 400) return Number(code);
+  if (/\binvalid_|policy|image/.test(`${code} ${type}`)) return 400;
+}
+
+export function toFault(thrown: unknown, { baseUrl, provider, model, key }: Endpoint): Fault {
   if (thrown instanceof Fault) return thrown;
   const failure = thrown as Failure;
   // Gemini wraps its errors in an array.
   const body = (Array.isArray(failure.error) ? failure.error[0]?.error : failure.error) as
     | { message?: unknown; code?: unknown; metadata?: { raw?: unknown } }
     | undefined;
-  const status = failure.status ?? (Number(body?.code) >= 400 ? Number(body?.code) : undefined);
+  const status = failure.status ?? statusOf(body ?? undefined);
   const words = [
     body?.message ?? (typeof body === "string" ? body : messageOf(failure.cause ?? thrown)),
     body?.metadata?.raw ?? [],
@@ -47,23 +70,21 @@ export function toFault(thrown: unknown, { baseUrl, model, key }: Endpoint): Fau
   const detail = `${words} ${JSON.stringify(failure.error ?? "")}`;
   const { host } = new URL(baseUrl);
   const fault = (message: string, more: Partial<Fault> = {}) =>
-    Object.assign(new Fault(message), { status, detail }, more);
+    Object.assign(new Fault(message), { status, detail, said }, more);
 
-  const after = failure.headers?.get("retry-after");
-  const wait = after
-    ? Math.max(0, Number.isNaN(Number(after)) ? (Date.parse(after) - Date.now()) / 1000 : Number(after))
-    : undefined;
   const retry = () =>
     fault(`${host}: ${status ? `${status} ` : ""}${said.replace(/^\d{3} /, "")}`, {
       action: "retry",
-      wait: Number.isNaN(wait) ? undefined : wait,
+      wait: waitOf(failure.headers, detail),
     });
 
   if (detail.includes("openrouter_in_flight_budget")) return retry();
-  if (status === 402 || detail.includes("insufficient_quota"))
+  if (status === 402 || /insufficient_quota|credit balance is too low/.test(detail))
     return fault(`${host} says that the credit is spent (${said}): add credit, then go on with --continue.`);
-  if (status === 429 || /rate.?limit/i.test(detail)) return retry();
-  if (status === 413 || OVERFLOW.test(detail)) {
+  // A request that is larger than a minute's allowance is marked as a rate limit, but no wait would let it pass.
+  const tooLarge = status === 413 || /request too large/i.test(detail);
+  if (!tooLarge && (status === 429 || /rate.?limit/i.test(detail))) return retry();
+  if (tooLarge || OVERFLOW.test(detail)) {
     return fault(
       `The request is too long for ${model} (${said}): give it less, or pick a model with a larger window.`,
       { action: "shorten", window: Number(WINDOW.exec(detail)?.[1]) || undefined },
@@ -77,13 +98,18 @@ export function toFault(thrown: unknown, { baseUrl, model, key }: Endpoint): Fau
     return fault(
       `${model} cannot call tools at ${host} (${said}): pick another with --model, or turn tool calls on in the server.`,
     );
+  const isProxied = PROVIDERS[provider].wire === "responses" && providerAt(baseUrl) !== provider;
+  if (isProxied && [404, 405, 501].includes(status ?? 0))
+    return fault(
+      `${host} does not serve ${model} by the Responses API (${said}): if it speaks only Chat Completions, use --provider other.`,
+    );
   if (
     status === 404 ||
     (status === 400 && /not a valid model|model.*(not found|not exist)|(invalid|unknown) model/i.test(detail))
   ) {
     return fault(`${host} does not know the model ${model} (${said}): check --model and --base-url.`);
   }
-  if (status && status < 500 && status !== 408 && status !== 409)
+  if (UNFIT.test(detail) || (status && status < 500 && status !== 408 && status !== 409))
     return fault(`${host} refused the request (${status} ${said}).`);
   const code = String(failure.cause?.code ?? failure.code);
   if (!status && /CERT|TLS|SELF_SIGNED|UNABLE_TO_VERIFY/.test(code))

@@ -1,21 +1,20 @@
-// Builds one reply from a stream's deltas. The openai package's own helper drops the reasoning fields.
+// Builds one reply from the deltas of Chat Completions. The openai package's own helper drops the reasoning fields.
 
 import type { Emit, Usage } from "../common/events.ts";
 import type { AssistantMessage, ToolCall } from "../common/message.ts";
 import { newId } from "../common/text.ts";
+import { finishOf } from "./finish.ts";
+import { type Json, number, object, objects, text } from "./json.ts";
+import { afterUnopenedThink, ThinkSplitter } from "./think.ts";
 
 export interface Reply {
   message: AssistantMessage;
   finish?: string;
   refusal?: string;
   usage?: Usage;
+  /** Names the server's software, for some. */
+  fingerprint?: string;
 }
-
-type Json = Record<string, unknown>;
-const object = (value: unknown): Json => (value && typeof value === "object" ? (value as Json) : {});
-const objects = (value: unknown): Json[] => (Array.isArray(value) ? value.map(object) : []);
-const text = (value: unknown): string => (typeof value === "string" ? value : "");
-const number = (value: unknown): number => (typeof value === "number" && value > 0 ? value : 0);
 
 function usageOf(usage: Json): Usage {
   // With the user's own key behind OpenRouter, "cost" is only OpenRouter's fee.
@@ -28,25 +27,33 @@ function usageOf(usage: Json): Usage {
   };
 }
 
+/** Content is a text, or a list of parts. */
+const partsOf = (content: unknown): Json[] =>
+  [content].flat().map((part) => (typeof part === "string" ? { type: "text", text: part } : object(part)));
+
 export class ReplyBuilder {
   finish?: string;
   usage?: Usage;
-  fingerprint = "";
+  #fingerprint = "";
   #refusal = "";
   readonly #message: AssistantMessage = { role: "assistant", content: "" };
   /** `echo`: unless arguments follow, it was only the last call's name, said again. */
   readonly #calls: { index: unknown; call: ToolCall; echo: boolean }[] = [];
+  readonly #content = new ThinkSplitter((type, text) => {
+    if (type === "text") this.#message.content += text;
+    this.emit({ type, text });
+  });
 
   constructor(private readonly emit: Emit) {}
 
   add(chunk: unknown): void {
     const { usage, choices, system_fingerprint } = object(chunk);
     if (usage) this.usage = usageOf(object(usage));
-    this.fingerprint ||= text(system_fingerprint);
+    this.#fingerprint ||= text(system_fingerprint);
     const choice = objects(choices)[0] ?? {};
     const delta = object(choice.delta);
     const message = this.#message;
-    this.finish = text(choice.finish_reason) || this.finish;
+    this.finish = finishOf(text(choice.finish_reason)) || this.finish;
     this.#refusal += text(delta.refusal);
     for (const field of ["reasoning", "reasoning_content"] as const) {
       if (typeof delta[field] === "string") message[field] = (message[field] ?? "") + delta[field];
@@ -56,12 +63,12 @@ export class ReplyBuilder {
     for (const call of objects(delta.tool_calls)) this.#addCall(call);
     const thought = text(delta.reasoning) || text(delta.reasoning_content);
     if (thought) this.emit({ type: "reasoning", text: thought });
-    message.content += text(delta.content);
-    if (text(delta.content)) this.emit({ type: "text", text: text(delta.content) });
+    for (const part of partsOf(delta.content)) this.#addPart(part);
   }
 
   /** `used`: the call ids in the conversation so far. */
   build(used: Set<string>): Reply {
+    this.#content.end();
     const calls = this.#calls
       .filter(({ call, echo }) => call.function.arguments || (call.function.name && !echo))
       .map(({ call }) => call);
@@ -74,7 +81,7 @@ export class ReplyBuilder {
     }
     const message = {
       ...this.#message,
-      content: this.#message.content?.toWellFormed() || null,
+      content: afterUnopenedThink(this.#message.content ?? "").toWellFormed() || null,
       ...(calls.length > 0 && { tool_calls: calls }),
     };
     // Anthropic and Gemini reject reasoning that lost its signature, as when a reply was cut off.
@@ -82,7 +89,15 @@ export class ReplyBuilder {
       type === "reasoning.text" && /^(anthropic|google)/.test(text(format)) && !signature;
     message.reasoning_details &&= message.reasoning_details.filter((detail) => !unsigned(detail));
     if (message.reasoning_details) message.reasoning = undefined;
-    return { message, finish: this.finish, refusal: this.#refusal, usage: this.usage };
+    return { message, finish: this.finish, refusal: this.#refusal, usage: this.usage, fingerprint: this.#fingerprint };
+  }
+
+  #addPart(part: Json): void {
+    if (part.type === "refusal") this.#refusal += text(part.refusal);
+    else if (part.type !== "thinking" && part.type !== "reasoning") this.#content.add(text(part.text));
+    else
+      for (const thought of partsOf(part.thinking ?? part.text))
+        this.emit({ type: "reasoning", text: text(thought.text) });
   }
 
   #addDetail(detail: Json): void {

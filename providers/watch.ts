@@ -9,10 +9,11 @@ export class Watch {
   readonly #stall = new AbortController();
   /** Fires when nothing has arrived for too long. */
   readonly stalled = this.#stall.signal;
-  readonly #timer: Timer;
+  readonly #timer?: Timer;
 
+  /** `seconds` may be infinite. */
   constructor(seconds: number) {
-    this.#timer = setTimeout(() => this.#stall.abort(), seconds * 1000);
+    if (Number.isFinite(seconds)) this.#timer = setTimeout(() => this.#stall.abort(), seconds * 1000);
   }
 
   /** For the client's `fetch` option. */
@@ -22,7 +23,7 @@ export class Watch {
     this.contentType = response.headers.get("content-type") ?? "";
     const watcher = new TransformStream<Uint8Array, Uint8Array>({
       transform: (bytes, stream) => {
-        this.#timer.refresh();
+        this.#timer?.refresh();
         this.tail = (this.tail + Buffer.from(bytes.subarray(-TAIL)).toString()).slice(-TAIL);
         stream.enqueue(bytes);
       },

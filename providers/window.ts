@@ -1,32 +1,35 @@
 // Asks an endpoint how many tokens the model can take.
-import type { ProviderName } from "../config/providers.ts";
+import type { Endpoint } from "../config/providers.ts";
+import { type Json, number, object, objects } from "./json.ts";
 
-interface Listed {
-  id?: string;
-  name?: string;
-  context_length?: number;
-  max_model_len?: number;
-  meta?: { n_ctx?: number };
+/** For a model whose endpoint does not say. */
+export const USUAL_WINDOW = 128_000;
+
+type Get = (path: string) => Promise<unknown>;
+
+/** Ollama's window is not the model's but the one that it was loaded with. Nothing, if it does not say. */
+async function ollamaWindow(get: Get, { baseUrl, model }: Endpoint): Promise<number | undefined> {
+  const url = new URL(baseUrl);
+  // What runs in its cloud has its full window.
+  if (/[:-]cloud$/.test(model) || url.host === "ollama.com") return USUAL_WINDOW;
+  url.pathname = url.pathname.replace(/(\/v1)?\/?$/, "/api/ps");
+  const { models } = object(await get(url.href));
+  const names = [model, `${model}:latest`].map((name) => name.toLowerCase());
+  const loaded = objects(models).find(({ name }) => names.includes(String(name).toLowerCase()));
+  // A model that answers and is not loaded runs elsewhere too.
+  if (Array.isArray(models) && !loaded) return USUAL_WINDOW;
+  return number(loaded?.context_length) || undefined;
 }
 
-export async function lookUpWindow(
-  get: (url: string) => Promise<unknown>,
-  provider: ProviderName,
-  baseUrl: string,
-  model: string,
-): Promise<number | undefined> {
-  // Ollama's window is not the model's but the one that it was loaded with.
-  const url =
-    provider === "ollama"
-      ? new URL("../api/ps", `${baseUrl}/`).href
-      : provider === "openrouter"
-        ? `${baseUrl}/model/${model}`
-        : `${baseUrl}/models`;
-  const answer = (await get(url).catch(() => undefined)) as { data?: Listed | Listed[]; models?: Listed[] } | undefined;
-  const listed = [answer?.data ?? answer?.models ?? []].flat();
-  const found =
-    listed.length === 1 && provider !== "ollama"
-      ? listed[0]
-      : listed.find(({ id, name }) => [model, `${model}:latest`].includes(id ?? name ?? ""));
-  return Number(found?.context_length ?? found?.max_model_len ?? found?.meta?.n_ctx) || undefined;
+const windowOf = (listed: Json): number | undefined =>
+  Number(listed.context_length ?? listed.max_model_len ?? listed.max_input_tokens ?? object(listed.meta).n_ctx) ||
+  undefined;
+
+export async function lookUpWindow(get: Get, endpoint: Endpoint): Promise<number | undefined> {
+  const { provider, model } = endpoint;
+  const tryGet: Get = (path) => get(path).catch(() => undefined);
+  if (provider === "ollama") return ollamaWindow(tryGet, endpoint);
+  const { data, models } = object(await tryGet(provider === "openrouter" ? `/model/${model}` : "/models"));
+  const listed = objects([data ?? models ?? []].flat());
+  return windowOf((listed.length === 1 ? listed[0] : listed.find(({ id, name }) => (id ?? name) === model)) ?? {});
 }

@@ -1,4 +1,4 @@
-// A scripted model on loopback, in the chat-completions wire format. The demo, tests and benchmarks share it.
+// A scripted model on loopback, in both wire formats. The demo, tests and benchmarks share it.
 import type { Message } from "../common/message.ts";
 
 export interface Body {
@@ -18,7 +18,22 @@ export const stream = (body: string | ReadableStream): Response =>
   new Response(body, { headers: { "content-type": "text/event-stream" } });
 export const sse = (...chunks: unknown[]): Response => stream(`${chunks.map(frame).join("")}data: [DONE]\n\n`);
 
-function respond(reply: Scripted, step: number, bytes: number): Response {
+/** A stream of the Responses API. */
+export const events = (...all: { type: string; [field: string]: unknown }[]): Response =>
+  stream(all.map((event) => `event: ${event.type}\n${frame(event)}`).join(""));
+
+/** A whole reply of the Responses API, with these items. */
+export function items(output: { type: string; content?: { text?: string }[] }[], ending: object = {}): Response {
+  const streamed = output.flatMap((item, output_index) => [
+    { type: "response.output_item.added", output_index, item: { type: item.type } },
+    ...(item.content ?? []).map(({ text }) => ({ type: "response.output_text.delta", output_index, delta: text })),
+    { type: "response.output_item.done", output_index, item },
+  ]);
+  const response = { status: "completed", output, ...ending };
+  return events(...streamed, { type: `response.${response.status}`, response });
+}
+
+function respond(reply: Scripted, step: number, bytes: number, path: string): Response {
   if (reply instanceof Response) return reply;
   const {
     run = [],
@@ -35,6 +50,11 @@ function respond(reply: Scripted, step: number, bytes: number): Response {
     };
   });
   const usage = { prompt_tokens: Math.round(bytes / 4), completion_tokens: 20, cost };
+  if (path.endsWith("/responses")) {
+    const said = say ? [{ type: "message", role: "assistant", content: [{ type: "output_text", text: say }] }] : [];
+    const called = calls.map(({ id, function: call }) => ({ type: "function_call", call_id: id, ...call }));
+    return items([...said, ...called], { usage: { input_tokens: usage.prompt_tokens, output_tokens: 20 } });
+  }
   return sse(
     delta({ role: "assistant", content: say ?? null, tool_calls: calls.length ? calls : undefined }),
     delta({}, calls.length ? "tool_calls" : "stop"),
@@ -48,7 +68,7 @@ export function serveScript(
   get: (request: Request) => Response = () => new Response("", { status: 404 }),
 ) {
   let step = 0;
-  const seen: { text: string; headers: Headers }[] = [];
+  const seen: { text: string; headers: Headers; url: string }[] = [];
   const server = Bun.serve({
     hostname: "127.0.0.1",
     port: 0,
@@ -56,9 +76,9 @@ export function serveScript(
     async fetch(request) {
       if (request.method !== "POST") return get(request);
       const text = await request.text();
-      if (seen.length < 2000) seen.push({ text, headers: request.headers });
+      if (seen.length < 2000) seen.push({ text, headers: request.headers, url: request.url });
       const now = step++;
-      return respond(await script(JSON.parse(text), now), now, text.length);
+      return respond(await script(JSON.parse(text), now), now, text.length, new URL(request.url).pathname);
     },
   });
   return { url: `${server.url}v1`, seen, stop: () => server.stop(true) };

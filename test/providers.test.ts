@@ -106,7 +106,7 @@ test.each([
   ["deepseek", { reasoning_content: "hm" }, {}, { reasoning_content: "hm" }, { reasoning_content: "" }],
   ["other", { reasoning_content: "hm" }, {}, { reasoning_content: "hm" }, {}],
   ["ollama", { reasoning: "hm" }, {}, { reasoning: "hm" }, {}],
-  ["openai", {}, {}, {}, {}],
+  ["anthropic", {}, {}, {}, {}],
   [
     "gemini",
     {},

@@ -75,7 +75,7 @@ export function model(script, get) {
       return endpoint.seen.map(({ text }) => JSON.parse(text));
     },
     get results() {
-      return this.requests.at(-1).messages.flatMap(({ role, content }) => (role === "tool" ? content : []));
+      return this.requests.at(-1).messages?.flatMap(({ role, content }) => (role === "tool" ? content : []));
     },
   };
 }

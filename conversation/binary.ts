@@ -1,0 +1,12 @@
+// Tells text from other bytes, which must never reach the model as text.
+
+const SAMPLE = 8000;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are the characters to find
+const ODD = /[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]/g;
+
+/** A few odd bytes are allowed, as in a log or in Latin-1. A PDF may start with pages of plain characters. */
+export function isText(bytes: Buffer): boolean {
+  const sample = bytes.toString("utf8", 0, SAMPLE);
+  const odd = sample.match(ODD)?.length ?? 0;
+  return !bytes.includes(0) && !sample.startsWith("%PDF-") && odd <= sample.length * 0.3;
+}

@@ -1,0 +1,81 @@
+// Choosing a provider, and keeping each key to its own. The choice is checked without making a request.
+import { expect, test } from "bun:test";
+import { endpointForKey, firstRun } from "../cli/login.ts";
+import { findEndpoint, KEY_VARIABLES, requireUsable } from "../config/keys.ts";
+import { later, model, serve, world } from "./world.ts";
+
+const PROVIDERS = [
+  ["openrouter", "OPENROUTER_API_KEY", "sk-or-v1-0123456789abcdef", "openrouter.ai"],
+  ["openai", "OPENAI_API_KEY", "sk-proj-0123456789abcdef", "api.openai.com"],
+  ["anthropic", "ANTHROPIC_API_KEY", "sk-ant-api03-0123456789", "api.anthropic.com"],
+  ["gemini", "GEMINI_API_KEY", "AQ.Ab0123456789abcdef", "generativelanguage.googleapis.com"],
+  ["deepseek", "DEEPSEEK_API_KEY", `sk-${"0a".repeat(16)}`, "api.deepseek.com"],
+];
+const ANTHROPIC_KEY = PROVIDERS[2][2];
+
+/** Gives this process an empty config and only these keys, until the test ends. */
+function withKeys(keys) {
+  for (const name of [...KEY_VARIABLES, "XDG_CONFIG_HOME"]) {
+    const before = process.env[name];
+    delete process.env[name];
+    later(() => (before === undefined ? delete process.env[name] : Object.assign(process.env, { [name]: before })));
+  }
+  Object.assign(process.env, keys, { XDG_CONFIG_HOME: world().home });
+}
+
+test.each(PROVIDERS)("--provider %s and %s are enough", async (provider, _, key, host) => {
+  withKeys(Object.fromEntries(PROVIDERS.map(([, variable, key]) => [variable, key])));
+  const endpoint = requireUsable(await findEndpoint({ provider }));
+  expect([new URL(endpoint.baseUrl).host, endpoint.key]).toEqual([host, key]);
+  expect((await findEndpoint({ provider, baseUrl: "https://proxy.example/v1" })).key).toBeUndefined();
+});
+
+test.each(PROVIDERS)("a pasted key for %s goes there, or nowhere", (provider, _, key, host) => {
+  expect(new URL(endpointForKey(key, {}).baseUrl).host).toBe(host);
+  for (const [other] of PROVIDERS.filter(([name]) => name !== provider))
+    expect(() => endpointForKey(key, { provider: other })).toThrow(`login --provider ${provider}`);
+  const baseUrl = "http://127.0.0.1:1/v1";
+  expect(() => endpointForKey(key, { baseUrl })).toThrow("Nothing was sent");
+  expect(endpointForKey(key, { baseUrl, provider }).baseUrl).toBe(baseUrl);
+});
+
+test("a pasted key of unknown shape needs its endpoint named", () => {
+  expect(() => endpointForKey("gsk_0123456789", {})).toThrow("--provider NAME or --base-url");
+});
+
+test.each([
+  ["ANTHROPIC_API_KEY", {}],
+  ["GLOVEBOX_API_KEY", {}],
+  ["OPENROUTER_API_KEY", {}],
+  ["OPENAI_API_KEY", { provider: "openai" }],
+])("Anthropic's key in %s is for no other, and the error says how to use it", async (variable, settings) => {
+  withKeys({ [variable]: ANTHROPIC_KEY });
+  await expect(findEndpoint(settings).then(requireUsable)).rejects.toThrow("add --provider anthropic");
+});
+
+test("the first run offers the keys that it finds, and later runs keep to the pick", async () => {
+  withKeys({ OPENAI_API_KEY: PROVIDERS[1][2], ANTHROPIC_API_KEY: ANTHROPIC_KEY });
+  expect((await findEndpoint({})).key).toBeUndefined();
+  const pick = async (_, rows) => rows.indexOf("claude-sonnet-5-5 at anthropic, with the key from ANTHROPIC_API_KEY");
+  const picked = { baseUrl: "https://api.anthropic.com/v1", key: ANTHROPIC_KEY };
+  expect(await firstRun({}, { pick, emit() {} })).toMatchObject(picked);
+  expect(await findEndpoint({})).toMatchObject(picked);
+  process.env.OPENROUTER_API_KEY = PROVIDERS[0][2];
+  expect((await findEndpoint({})).provider).toBe("openrouter");
+});
+
+test("Anthropic's list of models gets the headers that it needs", async () => {
+  const endpoint = model([], ({ headers }) => {
+    const isRight = headers.get("x-api-key") === ANTHROPIC_KEY && headers.has("anthropic-version");
+    return Response.json({}, { status: isRight ? 200 : 401 });
+  });
+  const options = { stdin: Buffer.from(ANTHROPIC_KEY) };
+  expect((await world().start(endpoint, ["login", "--provider", "anthropic"], options).done).code).toBe(0);
+});
+
+test("an endpoint on loopback is reached directly, whatever HTTP_PROXY says", async () => {
+  const proxied = [];
+  const proxy = serve(({ url }) => Response.json(proxied.push(url), { status: 403 }));
+  const ran = await world().run(["$ seq 3000"], [], { env: { HTTP_PROXY: proxy.url.href } });
+  expect([ran.code, proxied]).toEqual([0, []]);
+});

@@ -10,12 +10,15 @@ import { type Command, parseCall } from "./tools.ts";
 export interface Parts {
   conversation: { next(signal: AbortSignal): Promise<Reply>; add(message: Message): void };
   bash(command: Command): Promise<string>;
+  /** What the user has said since it was last called, if anything. */
+  steering(): Message | undefined;
   ask: Ask;
   budget: Budget;
   loops: LoopDetector;
 }
 
-export async function runTask({ conversation, bash, ask, budget, loops }: Parts, signal: AbortSignal): Promise<Ending> {
+export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending> {
+  const { conversation, bash, steering, ask, budget, loops } = parts;
   let answer = "";
   while (!signal.aborted && !loops.stuck) {
     const reason = budget.exceeded();
@@ -23,6 +26,8 @@ export async function runTask({ conversation, bash, ask, budget, loops }: Parts,
       return { status: "limit", reason };
     if (reason) budget.renew();
 
+    const said = steering();
+    if (said) conversation.add(said);
     budget.steps++;
     const reply = await conversation.next(signal);
     const { message, finish, refusal } = reply;
@@ -34,7 +39,14 @@ export async function runTask({ conversation, bash, ask, budget, loops }: Parts,
 
     answer += message.content ?? "";
     const unfinished = commands.length ? undefined : whyUnfinished(reply);
-    if (!commands.length && !unfinished) return { status: "done", answer };
+    if (!commands.length && !unfinished) {
+      // The user may have spoken while the answer was being written.
+      const late = steering();
+      if (!late) return { status: "done", answer };
+      conversation.add(late);
+      answer = "";
+      continue;
+    }
     // Only a reply that was cut off is the start of the answer.
     if (unfinished !== "cutOff" && unfinished !== "empty") answer = "";
     if (unfinished) conversation.add({ role: "user", content: loops.unfinished(unfinished) });

@@ -1,4 +1,5 @@
 // Task after task in one conversation.
+import { join } from "node:path";
 import { messageOf } from "../common/errors.ts";
 import type { Endpoint } from "../config/providers.ts";
 import type { Session } from "../conversation/session.ts";
@@ -10,7 +11,9 @@ import { showDiff } from "./saved.ts";
 
 const ALSO = `!COMMAND          run your own command in the sandbox
 @PATH[:10-40]     attach a file to a task
-Ctrl-C stops the step; twice, it exits. End a line with \\ to add another.`;
+Tab completes. Shift+Enter, or \\ before Enter, adds a line.
+During a task, type and press Enter to steer it. Esc stops the step.
+Ctrl-C stops it too; twice, it exits.`;
 
 export async function chat(
   open: (id?: string, endpoint?: Endpoint) => Session,
@@ -27,6 +30,11 @@ export async function chat(
   const commands: Record<string, Slash> = {
     diff: onWaiting("show the changes that wait", ({ workspace }, changes) => showDiff(workspace, changes, terminal)),
     ...SLASH,
+    output: {
+      hint: "[N]",
+      description: "page the last result (Ctrl-O), or the Nth last",
+      run: (_, [back = "1"]) => terminal.pageOutput(Number(back)),
+    },
     clear: {
       description: "start a new conversation",
       async run() {
@@ -54,6 +62,7 @@ export async function chat(
     },
   };
 
+  terminal.completeIn(join(session.project.root, session.project.start), Object.keys(commands));
   terminal.greet(
     `${session.conversation.model.endpoint.model} in ${session.project.root}`,
     [...session.history.tasks.values()].at(-1),

@@ -1,4 +1,4 @@
-// Ctrl-C stops the step; twice, it exits. Being told to go, by a signal or a closed pipe, also cleans up first.
+// Esc and Ctrl-C stop the step; Ctrl-C twice exits. Being told to go, by a signal or a closed pipe, also cleans up first.
 import type { Terminal } from "../ui/terminal.ts";
 
 /** After this, what is left on the engine is left for the next start to remove. */
@@ -16,6 +16,7 @@ export class Interrupts {
       this.#step.abort();
     });
     process.on("SIGTERM", () => this.#leave(143)).on("SIGHUP", () => this.#leave(129));
+    terminal.onEscape = () => this.#step.abort();
     terminal.onClosed = () => this.#leave(141);
   }
 

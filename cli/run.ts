@@ -1,4 +1,5 @@
 // Runs one task, or hands over to the interactive prompt.
+import { join } from "node:path";
 import type { Project } from "../changes/project.ts";
 import { UsageError } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
@@ -51,10 +52,11 @@ async function conversationToResume(args: Args, project: Project, terminal: Term
 }
 
 /** Scripts read the last line, and a sandbox that is still starting may have more to say after the result. */
-function endingWithResult({ emit, ask }: Frontend, interrupts: Interrupts): Frontend {
+function endingWithResult({ emit, ask, steering }: Frontend, interrupts: Interrupts): Frontend {
   let over = false;
   return {
     ask,
+    steering,
     emit(event) {
       if (!over) emit(event.type === "result" ? { ...event, exitCode: interrupts.exitCode ?? event.exitCode } : event);
       over ||= event.type === "result";
@@ -88,6 +90,7 @@ export async function run(
   const interrupts = new Interrupts(terminal);
   const open = (id?: string, using = endpoint) => new Session(project, settings, using, frontend, id);
   if (interactive) return (await import("./chat.ts")).chat(open, id, terminal, interrupts);
+  terminal.completeIn(join(project.root, project.start));
   const session = new Session(project, settings, endpoint, endingWithResult(frontend, interrupts), id);
   try {
     const task = { text, input: args.task ? input : undefined, last: true, piped: !process.stdout.isTTY };

@@ -38,6 +38,8 @@ export type Result = Ending & {
   exitCode: number;
 };
 
+export type Whole = () => Promise<string | undefined>;
+
 export type Event =
   | { type: "task"; conversation: string; text: string }
   | { type: "progress"; text: string }
@@ -45,7 +47,8 @@ export type Event =
   | { type: "retry"; reason: string; seconds: number }
   | { type: "command"; id: string; command: string }
   | { type: "output"; id: string; text: string }
-  | { type: "exit"; id: string; status: number | null; stopped?: Stop; output: string; ms: number }
+  /** `whole` fetches the output where it was cut, for as long as the sandbox has it. */
+  | { type: "exit"; id: string; status: number | null; stopped?: Stop; output: string; ms: number; whole?: Whole }
   | { type: "changes"; files: FileChange[] }
   | { type: "outcome"; outcome: "applied" | "waiting" | "discarded" | "undone"; count: number }
   | { type: "notice"; text: string }
@@ -56,6 +59,8 @@ export type Question =
   /** `grant` is what a yes allows: a host, or a host and port. */
   | { kind: "host"; grant: string; private: boolean; command?: string }
   | { kind: "publish"; port: number }
+  /** A single task has left a server running. Any answer stops it. */
+  | { kind: "stop"; addresses: string[] }
   | { kind: "run"; command: string }
   | { kind: "continue"; reason: string };
 
@@ -71,4 +76,6 @@ export type Ask = (question: Question, signal?: AbortSignal) => Promise<Answer |
 export interface Frontend {
   emit: Emit;
   ask: Ask;
+  /** Hands over the lines that the user has entered during the task, each once. */
+  steering?(): string[];
 }

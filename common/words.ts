@@ -17,3 +17,16 @@ export function unquote(word: string): string {
   );
   return inner + word.slice(quoted.length).replace(/\\(.)/gu, "$1");
 }
+
+export const escapeWord = (text: string): string => text.replace(/[\s'"“\\]/g, "\\$&");
+
+export function splitWords(text: string): string[] {
+  const words: string[] = [];
+  for (let rest = text.trimStart(); rest; rest = rest.slice(words.at(-1)?.length).trimStart()) {
+    const at = rest.startsWith("@") ? "@" : "";
+    const { quoted, bare } = firstWord(rest.slice(at.length));
+    words.push(at + quoted + bare);
+  }
+  // An editor writes a file as @"path", also after a slash command.
+  return words.map((word) => unquote(word.replace(/^@(?=["'])/, "")));
+}

@@ -34,7 +34,8 @@ export async function runCommand(
       : unanswered("declined");
   outcome.output = redact(outcome.output);
   const { status, stopped, output, ms } = outcome;
-  emit({ type: "exit", id, status, stopped, output, ms });
+  const whole = async () => outcome.whole?.().then((text) => text && redact(text));
+  emit({ type: "exit", id, status, stopped, output, ms, whole });
   await review.afterCommand(outcome.earlier, signal);
   await sandbox.afterCommand(signal);
   return resultText(outcome, seconds, notes.splice(0));

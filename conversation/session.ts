@@ -10,6 +10,7 @@ import { Workspace } from "../changes/workspace.ts";
 import { unlessAborted } from "../common/async.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Ending, Frontend, Result } from "../common/events.ts";
+import type { Message } from "../common/message.ts";
 import { newId, redact } from "../common/text.ts";
 import { knownKeys } from "../config/keys.ts";
 import type { Endpoint } from "../config/providers.ts";
@@ -23,6 +24,7 @@ import { Context } from "./context.ts";
 import { Conversation } from "./conversation.ts";
 import { History, noUsage, own } from "./history.ts";
 import { attachInput } from "./input.ts";
+import { seeOffJobs } from "./jobs.ts";
 import { Budget, LoopDetector } from "./limits.ts";
 import { Mentions } from "./mentions.ts";
 import { leaveNotes, takeNotes } from "./notes.ts";
@@ -131,6 +133,7 @@ export class Session {
         {
           conversation,
           bash: (command) => this.#run(command, signal),
+          steering: () => this.#steering(),
           ask: this.frontend.ask,
           budget,
           loops: new LoopDetector(),
@@ -190,6 +193,11 @@ export class Session {
     else leaveNotes(history.folder, this.#notes.map(this.redact));
   }
 
+  #steering(): Message | undefined {
+    const text = this.frontend.steering?.().join("\n");
+    return text ? { role: "user", content: this.redact([text, ...this.mentions.in(text)].join("\n\n")) } : undefined;
+  }
+
   /** All that the model has yet to be told when a task begins. */
   #news(): string[] {
     const notes = new Set([...takeNotes(this.history.folder), ...this.#notes.splice(0)]);
@@ -232,6 +240,7 @@ export class Session {
         : { status: "failed", reason: messageOf(signal.reason ?? error) };
       history.closeCalls(NOT_RUN);
     }
+    if (last && ending.status === "done") await seeOffJobs(sandbox, frontend, interrupt);
     if (last) await this.stopJobs();
     if (sandbox.view.busy) {
       review.note(await sandbox.collect(true));

@@ -5,7 +5,7 @@ import type Docker from "dockerode";
 import * as z from "zod/mini";
 import { contents } from "../common/transfer.ts";
 import { Channel, type Stream } from "./guest/channel.ts";
-import type { Calls } from "./guest/protocol.ts";
+import { type Calls, LOG_LIMIT } from "./guest/protocol.ts";
 import type { Parcel } from "./parcels.ts";
 
 /** For a call that only a wedged guest is slow to answer. */
@@ -60,6 +60,7 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
     jobs: z.array(z.object({ command: z.string(), pids, log: short })),
     ports: z.array(natural.check(z.lte(65_535))),
   }),
+  log: z.null(),
   connect: z.null(),
   layers: z.null(),
 };
@@ -127,6 +128,19 @@ export class Guest {
       last = line.traffic;
     }, PATIENCE_MS);
     return work.finally(() => clearInterval(timer));
+  }
+
+  async log(path: string): Promise<string> {
+    const { line, answer } = this.open("log", { path });
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    for await (const chunk of line) {
+      chunks.push(chunk);
+      bytes += chunk.length;
+      if (bytes > LOG_LIMIT) throw new Error("The log is over its limit.");
+    }
+    await answer;
+    return Buffer.concat(chunks).toString();
   }
 
   async put(root: string, items: Parcel[]): Promise<void> {

@@ -5,7 +5,7 @@ import type { Earlier } from "../changes/waiting.ts";
 import type { Workspace } from "../changes/workspace.ts";
 import { Queue, unlessAborted } from "../common/async.ts";
 import { messageOf } from "../common/errors.ts";
-import type { Frontend, Stop } from "../common/events.ts";
+import type { Frontend, Stop, Whole } from "../common/events.ts";
 import { clip, plain, size } from "../common/text.ts";
 import { Clock } from "./clock.ts";
 import type { Engine } from "./engine.ts";
@@ -30,6 +30,7 @@ export interface Outcome {
   stopped?: Stop;
   output: string;
   ms: number;
+  whole?: Whole;
   job?: Omit<Job, "command">;
   /** What waited before, at each path that the command changed. */
   earlier: Earlier;
@@ -143,6 +144,7 @@ export class Sandbox {
       `; ${kept} in ${ran.log}`,
     );
     const outcome: Outcome = { status: ran.status, stopped: stopped ?? ran.stopped, output, ms, earlier: new Map() };
+    outcome.whole = () => guest.log(ran.log).then(plain, () => undefined);
     if (ran.pids.length) outcome.job = { pids: ran.pids, log: ran.log };
     if (ran.jobsHit)
       this.gate.tell(`Earlier background jobs had used up the ${ran.jobsHit} limit, and were stopped.`, true);

@@ -37,6 +37,7 @@ test("'always' outlives the conversation, and a client that gave up is told to t
   await screen.see("Allow ");
   await Bun.sleep(1000);
   screen.type("a");
+  await screen.see("Always, in every project?", "y");
   await screen.exit();
   expect(screen.endpoint.results[0]).toContain("run it again");
   expect((await w.run([`$ curl -sS ${host}`])).results[0]).toStartWith("hello");

@@ -160,6 +160,10 @@ export function world(files = {}, { git = false, name = "project" } = {}) {
           return Bun.stripANSI(this.raw).replaceAll("\r\n", "\n");
         },
         type: (keys) => child.terminal.write(keys),
+        /** Types as a person does, one key at a time. */
+        async typeSlowly(keys, ms = 40) {
+          for (const key of keys) await Bun.sleep(ms).then(() => screen.type(key));
+        },
         /** Waits for text after what was last waited for, then types. */
         async see(wanted, keys) {
           await until(

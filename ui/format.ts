@@ -105,6 +105,8 @@ export function changeLines(files: FileChange[], style: Style): string[] {
 
 const duration = (ms: number): string => (ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(ms < 10_000 ? 1 : 0)} s`);
 
+export const isClipped = (output: string): boolean => /^\[\d+ bytes omitted/m.test(output);
+
 export function exitText({ status, stopped, output, ms }: Extract<Event, { type: "exit" }>): string {
   const words = {
     timeout: "timed out",
@@ -117,7 +119,7 @@ export function exitText({ status, stopped, output, ms }: Extract<Event, { type:
   const lines = output ? count(output.trimEnd().split("\n").length, "line") : undefined;
   return [
     stopped ? words[stopped] : status ? `exit ${status}` : "ok",
-    /^\[\d+ bytes omitted/m.test(output) ? "long output" : lines,
+    isClipped(output) ? "long output" : lines,
     stopped !== "declined" && duration(ms),
   ]
     .filter((part) => part)

@@ -2,9 +2,12 @@
 import { closeSync, openSync } from "node:fs";
 import { ReadStream } from "node:tty";
 import { readText } from "../common/state.ts";
+import { type Key, KeyDecoder } from "./keys.ts";
+import type { Screen } from "./screen.ts";
 
-/** Long enough for keys that were typed ahead to arrive, so that they can be dropped. */
+/** Long enough for keys that were typed ahead to arrive. */
 const DRAIN_MS = 40;
+const MARK_PASTES = { on: "\x1b[?2004h", off: "\x1b[?2004l" };
 
 /** The kernel stops a background job that touches the terminal. In proc_pid_stat(5), these are pgrp and tpgid. */
 function isInBackground(): boolean {
@@ -23,34 +26,48 @@ export function hasKeyboard(): boolean {
 }
 
 export class Keyboard {
+  readonly #decoder = new KeyDecoder();
   #stream?: ReadStream;
-  #reader?: (keys: string) => void;
-  #ahead = "";
+  #grabbed = false;
+  #reader?: (key: Key) => void;
+  #timer?: Timer;
+
+  /** `unasked` gets the keys that come while nothing is being read. */
+  constructor(
+    private readonly screen: Screen,
+    private readonly unasked: (key: Key) => void,
+  ) {}
 
   /** Takes the terminal out of line mode, so that typing does not garble the screen. */
   grab(): void {
+    if (this.#grabbed) return;
+    this.#grabbed = true;
     this.#stream ??= (process.stdin.isTTY ? (process.stdin as ReadStream) : new ReadStream(openSync("/dev/tty", "r")))
       .setEncoding("utf8")
-      .on("data", (keys: string) => this.#take(keys))
+      .on("data", (chunk: string) => this.#take(this.#decoder.decode(chunk)))
       .on("end", () => process.kill(process.pid, "SIGHUP"))
       .on("error", () => process.kill(process.pid, "SIGHUP"));
     this.#stream.setRawMode(true).resume();
+    if (this.screen.animated) this.screen.stream.write(MARK_PASTES.on);
   }
 
   release(): void {
+    if (!this.#grabbed) return;
+    this.#grabbed = false;
     this.#stream?.setRawMode(false).pause();
+    if (this.screen.animated) this.screen.stream.write(MARK_PASTES.off);
   }
 
-  async dropTypedAhead(): Promise<void> {
+  /** Lets the keys that were typed so far arrive, so that the next reader does not get them. */
+  async drain(): Promise<void> {
     this.grab();
     await Bun.sleep(DRAIN_MS);
     await new Promise(setImmediate);
-    this.#ahead = "";
   }
 
-  /** Hands keys to `listen`'s reader, those typed ahead first, until it calls `done` or the signal ends the wait. */
+  /** Hands keys to `listen`'s reader, until it calls `done` or the signal ends the wait. */
   read<T>(
-    listen: (done: (value: T | undefined) => void) => (keys: string) => void,
+    listen: (done: (value: T | undefined) => void) => (key: Key) => void,
     signal: AbortSignal,
   ): Promise<T | undefined> {
     this.grab();
@@ -64,25 +81,27 @@ export class Keyboard {
       if (signal.aborted) return done();
       signal.addEventListener("abort", abort);
       this.#reader = listen(done);
-      const ahead = this.#ahead;
-      this.#ahead = "";
-      if (ahead) this.#reader(ahead);
     });
   }
 
-  #take(keys: string): void {
-    // Outside line mode, the terminal no longer turns these two into signals.
-    if (keys === "\x1a") {
-      this.release();
-      process.kill(0, "SIGTSTP");
-      this.grab();
-      // The line editor redraws on this.
-      process.stdout.emit("resize");
-    } else if (this.#reader) this.#reader(keys);
-    else if (!keys.includes("\x03")) this.#ahead += keys;
-    else {
-      this.#ahead = "";
-      for (const key of keys) if (key === "\x03") process.emit("SIGINT");
+  #take(keys: Key[]): void {
+    clearTimeout(this.#timer);
+    const patience = this.#decoder.patience();
+    if (patience) this.#timer = setTimeout(() => this.#take(this.#decoder.flush()), patience);
+    for (const key of keys) {
+      if (key.name === "suspend") this.#suspend();
+      else (this.#reader ?? this.unasked)(key);
     }
+    this.screen.draw();
+  }
+
+  /** Outside line mode, the terminal no longer turns Ctrl-Z into a signal. */
+  #suspend(): void {
+    this.screen.erase();
+    this.release();
+    process.kill(0, "SIGTSTP");
+    this.grab();
+    // The line editor redraws on this.
+    process.stdout.emit("resize");
   }
 }

@@ -4,12 +4,12 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { PassThrough } from "node:stream";
 import { privateFolder, readText, stateFolder, writeWhole } from "../common/state.ts";
+import type { Completer } from "./complete.ts";
 import type { Keyboard } from "./keyboard.ts";
+import type { Key } from "./keys.ts";
 
 const BREAK = "⏎";
-const [PASTE_START, PASTE_END] = ["\x1b[200~", "\x1b[201~"];
 const KEPT = 1000;
-const PASTE_MODE = { on: "\x1b[?2004h", off: "\x1b[?2004l" };
 
 const historyFile = (): string => join(privateFolder(stateFolder()), "history");
 
@@ -24,51 +24,57 @@ export function rememberTask(task: string): void {
   appendFileSync(historyFile(), `${task.replaceAll("\n", BREAK)}\n`, { mode: 0o600 });
 }
 
-/** Ctrl-C gives what had been typed, as `cancelled`. Ctrl-D and the signal give nothing. */
+export interface Editing {
+  prompt: string;
+  /** What the line starts out with. */
+  text?: string;
+  history?: string[];
+  complete?: Completer;
+}
+
+export interface Edited {
+  line: string;
+  /** The key that ended the editing. */
+  key: "enter" | "interrupt" | "page";
+}
+
+/** Ctrl-D and the signal give nothing. */
 export async function editLine(
   keyboard: Keyboard,
   output: NodeJS.WriteStream,
-  prompt: string,
-  history: string[],
+  { prompt, text = "", history, complete }: Editing,
   signal: AbortSignal,
-): Promise<string | { cancelled: string } | undefined> {
+): Promise<Edited | undefined> {
   const input = new PassThrough();
-  const editor = createInterface({ input, output, prompt, history, historySize: KEPT, terminal: true });
-  const dumb = process.env.TERM === "dumb";
-  const mode = (sequence: string) => !dumb && output.write(sequence);
-  let pasting = false;
-  // biome-ignore lint/suspicious/noControlCharactersInRegex: pasted text must not act as keys
-  const asText = (text: string) => text.replace(/\r\n?|\n/g, BREAK).replace(/[\0-\x08\x0b-\x1f\x7f-\x9f]/g, "");
+  const completer = (line: string) => complete?.(line) ?? [[], line];
+  const editor = createInterface({ input, output, prompt, history, historySize: KEPT, completer, terminal: true });
+  const insert = (text: string) => editor.write(text.replaceAll("\n", BREAK));
   const rubOut = () => {
+    if (process.env.TERM !== "dumb") return void input.write("\x7f");
+    // On a dumb terminal, readline does no editing at all.
     if (editor.line) output.write("\b \b");
     Object.assign(editor, { line: editor.line.replace(/.$/u, "") });
   };
-  const feed = (keys: string) => {
-    for (const part of keys
-      .replaceAll(PASTE_START, `\0${PASTE_START}\0`)
-      .replaceAll(PASTE_END, `\0${PASTE_END}\0`)
-      .split("\0")) {
-      if (part === PASTE_START || part === PASTE_END) pasting = part === PASTE_START;
-      else if (pasting) input.write(asText(part));
-      // On a dumb terminal, readline does no editing at all.
-      else if (dumb && part === "\x7f") rubOut();
-      else if (part === "\r" && editor.line.endsWith("\\")) input.write(`\x7f${BREAK}`);
-      // Without bracketed paste, a line break in the middle of a burst of keys was not typed.
-      else
-        input.write(
-          part.replace(/^[\r\n]+(?=.)/s, editor.line ? BREAK : "").replace(/(\r\n|\r(?!\n)|\n)(?=.)/gs, BREAK),
-        );
-    }
+  const press = (key: Key) => {
+    if ("text" in key) insert(key.text);
+    else if (key.name === "other") input.write(key.sequence);
+    else if (key.name === "tab") input.write("\t");
+    else if (key.name === "backspace") rubOut();
+    else if (key.name !== "enter") return;
+    else if (key.more) insert(editor.line ? "\n" : "");
+    else if (editor.line.endsWith("\\")) {
+      rubOut();
+      insert("\n");
+    } else input.write("\r");
   };
-  mode(PASTE_MODE.on);
-  const result = await keyboard.read<string | { cancelled: string }>((done) => {
-    editor.on("line", (line) => done(line.replaceAll(BREAK, "\n").trim()));
-    editor.on("SIGINT", () => done({ cancelled: editor.line })).on("close", () => done(undefined));
+  const edited = await keyboard.read<Edited>((done) => {
+    const end = (key: Edited["key"], line: string) => done({ key, line: line.replaceAll(BREAK, "\n") });
+    editor.on("line", (line) => end("enter", line.trim())).on("close", () => done(undefined));
     editor.prompt();
-    return feed;
+    insert(text);
+    return (key) => (key.name === "interrupt" || key.name === "page" ? end(key.name, editor.line) : press(key));
   }, signal);
   editor.close();
-  mode(PASTE_MODE.off);
-  if (typeof result !== "string") output.write("\n");
-  return result;
+  if (edited?.key !== "enter") output.write("\n");
+  return edited;
 }

@@ -1,6 +1,6 @@
 // The wording of each question, and the keys that answer it.
-import type { Answer, Question } from "../common/events.ts";
-import { brief } from "../common/text.ts";
+import type { Question } from "../common/events.ts";
+import { brief, some } from "../common/text.ts";
 
 export interface Wording {
   /** What to know before answering. */
@@ -10,7 +10,11 @@ export interface Wording {
   choices: string[];
 }
 
-export const CHOICES: Record<string, Answer["choice"]> = { y: "yes", n: "no", a: "always", l: "later" };
+/** A choice's first word is the answer that it gives. */
+export const wordOf = (choice: string): string => choice.split(/[ ,]/)[0] ?? "";
+
+/** One stray key must not grant something for good. */
+export const CONFIRM_ALWAYS: Wording = { title: "Always, in every project?", choices: ["yes", "no"] };
 
 export function wording(question: Question): Wording {
   switch (question.kind) {
@@ -36,6 +40,12 @@ export function wording(question: Question): Wording {
         context: `A server in the sandbox listens on port ${question.port}.`,
         title: `Publish port ${question.port} on 127.0.0.1?`,
         choices: ["yes", "no"],
+      };
+    case "stop":
+      return {
+        context: `The task is over, and ${some(question.addresses)} is served until glovebox exits.`,
+        title: "Stop serving and exit?",
+        choices: ["yes"],
       };
     case "host": {
       const { grant, command } = question;

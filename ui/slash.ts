@@ -2,9 +2,11 @@
 import type { Change } from "../changes/change.ts";
 import { choose } from "../changes/choose.ts";
 import { brief } from "../common/text.ts";
+import { splitWords } from "../common/words.ts";
 import type { Session } from "../conversation/session.ts";
 import { Model } from "../model.ts";
 import { usageText } from "./format.ts";
+import { SLASH_LINE } from "./typeahead.ts";
 
 export interface Slash {
   hint?: string;
@@ -75,10 +77,10 @@ export async function runSlash(
   line: string,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const [, name, rest = ""] = /^\/([a-z]+)(?:\s+(.*))?$/s.exec(line) ?? [];
+  const [, name, rest = ""] = SLASH_LINE.exec(line) ?? [];
   if (!name) return false;
   const command = Object.hasOwn(commands, name) ? commands[name] : undefined;
-  const words = [...rest.matchAll(/@?"(.+?)"\S*|\S+/g)].map(([bare, quoted = bare]) => quoted);
+  const words = splitWords(rest);
   const said = command
     ? await Promise.try(command.run, session, words, signal).catch((error) => {
         if (!signal.aborted) throw error;

@@ -1,13 +1,22 @@
 // The terminal front end: shows events, asks questions and reads tasks.
+import { fstatSync } from "node:fs";
 import { Queue } from "../common/async.ts";
-import type { Answer, Ask, Emit, FileChange, Question } from "../common/events.ts";
+import type { Ask, Emit, Event, FileChange } from "../common/events.ts";
 import { errorCode } from "../common/paths.ts";
 import { brief, count, oneLine, visible } from "../common/text.ts";
-import { wholeDiff } from "./format.ts";
+import { completer } from "./complete.ts";
+import { Dialog } from "./dialog.ts";
+import { isClipped, wholeDiff } from "./format.ts";
 import { hasKeyboard, Keyboard } from "./keyboard.ts";
-import { CHOICES, wording } from "./questions.ts";
+import type { Key } from "./keys.ts";
+import { runPager } from "./pager.ts";
+import { wording } from "./questions.ts";
 import { Screen } from "./screen.ts";
 import { Transcript } from "./transcript.ts";
+import { Typeahead } from "./typeahead.ts";
+
+/** How many results can be paged. The sandbox keeps as many logs. */
+const KEPT_RESULTS = 20;
 
 export interface TerminalSettings {
   noInput: boolean;
@@ -22,27 +31,48 @@ export class Terminal {
   interrupted = false;
   /** Called when whoever reads the output has gone. */
   onClosed = (): void => process.exit(141);
+  onEscape = (): void => process.exit(130);
   readonly #screen: Screen;
   readonly #transcript: Transcript;
-  readonly #keyboard = new Keyboard();
+  readonly #keyboard: Keyboard;
+  readonly #dialog: Dialog;
+  readonly #typeahead = new Typeahead();
+  /** Newest first. */
+  #results: Extract<Event, { type: "exit" }>[] = [];
   readonly #asking = new AbortController();
   /** Where the output is piped, as into a pager, the keyboard is left alone between questions. */
   readonly #ownsKeyboard: boolean;
+  /** Whether keys are read from a task's start. Runs that xargs starts share the terminal, and get /dev/null as input. */
+  readonly #steerable: boolean;
   readonly #turns = new Queue();
   #chatting = false;
 
   constructor(settings: TerminalSettings) {
     const own = process.stdout.isTTY && !settings.json;
-    this.#screen = new Screen(own ? process.stdout : process.stderr);
-    this.#transcript = new Transcript(this.#screen, settings);
-    this.canAsk = !settings.noInput && !!this.#screen.stream.isTTY && hasKeyboard();
+    const screen = new Screen(own ? process.stdout : process.stderr);
+    this.#screen = screen;
+    this.canAsk = !settings.noInput && !!screen.stream.isTTY && hasKeyboard();
     this.#ownsKeyboard = this.canAsk && own;
+    this.#steerable = this.#ownsKeyboard && (process.stdin.isTTY || !fstatSync(0).isCharacterDevice());
+    this.#transcript = new Transcript(screen, { ...settings, canPage: this.#steerable });
+    this.#keyboard = new Keyboard(screen, (key) => this.#press(key));
+    screen.footer = () => this.#typeahead.rows(screen);
+    this.#dialog = new Dialog({
+      screen,
+      keyboard: this.#keyboard,
+      typeahead: this.#typeahead,
+      page: (lines) => this.#page(lines),
+      pageOutput: () => this.#pageOutput(1),
+      stop: (key) => this.#stop(key),
+    });
     for (const stream of [process.stdout, process.stderr]) stream.on("error", () => this.onClosed());
     process.on("exit", () => this.close());
   }
 
   readonly emit: Emit = (event) => {
-    if (event.type === "task" && this.#ownsKeyboard && process.stdin.isTTY) this.#keyboard.grab();
+    if (event.type === "task" && this.#steerable) this.#keyboard.grab();
+    if (event.type === "exit" && this.canAsk) this.#results = [event, ...this.#results].slice(0, KEPT_RESULTS);
+    if (event.type === "result" && event.status !== "done") this.#typeahead.withdraw();
     this.#transcript.show(event);
     if (event.type === "result" && event.waiting && !this.#chatting)
       this.sayWaiting(event.waiting, event.conversation ?? "");
@@ -53,13 +83,24 @@ export class Terminal {
     const { context } = wording(question);
     return this.#alone(
       signal,
-      (signal) => this.#question(question, signal),
+      (signal) => this.#dialog.ask(question, signal),
       () => {
         if (question.kind === "run" && !this.#ownsKeyboard) this.#screen.lines(visible(question.command).split("\n"));
         if (context) this.#transcript.show({ type: "notice", text: context });
       },
     );
   };
+
+  readonly steering = (): string[] => {
+    const lines = this.#typeahead.takeForModel();
+    for (const line of lines) this.#transcript.said(line);
+    return lines;
+  };
+
+  /** Has Tab complete paths from this folder, and these slash commands. */
+  completeIn(folder: string, commands?: string[]): void {
+    this.#typeahead.complete = completer(folder, commands);
+  }
 
   /** A line of a command's own output, for stdout. */
   print(line: string): void {
@@ -84,16 +125,25 @@ export class Terminal {
     this.#screen.rest();
     return this.#alone(undefined, async (signal) => {
       const { editLine, pastTasks } = await import("./line-editor.ts");
-      stream.write("\n");
+      const prompt = style.bold(style.cyan("> "));
+      const entered = this.#typeahead.takeLine();
+      stream.write(entered ? `\n${prompt}${visible(entered)}\n` : "\n");
+      this.#screen.printed += 2;
+      if (entered) return entered;
+      const { complete } = this.#typeahead;
+      let text = this.#typeahead.takeDraft();
       for (let warned = false; ; ) {
-        const line = await editLine(this.#keyboard, stream, style.bold(style.cyan("> ")), pastTasks(), signal);
-        if (line === undefined) return;
-        if (typeof line === "string" && line) return line;
-        const empty: boolean = typeof line === "object" && !line.cancelled;
-        this.interrupted = empty && warned;
+        const edited = await editLine(this.#keyboard, stream, { prompt, text, history: pastTasks(), complete }, signal);
+        if (!edited) return;
+        const { key, line } = edited;
+        if (key === "enter" && line) return line;
+        if (key === "page") await this.#pageOutput(1);
+        text = key === "page" ? line : "";
+        const leaving = key === "interrupt" && !line;
+        this.interrupted = leaving && warned;
         if (this.interrupted) return;
-        if (empty) stream.write(style.dim("  Press Ctrl-C again to exit.\n"));
-        warned = empty;
+        if (leaving) stream.write(style.dim("  Press Ctrl-C again to exit.\n"));
+        warned = leaving;
       }
     });
   }
@@ -101,16 +151,18 @@ export class Terminal {
   readSecret(prompt: string): Promise<string | undefined> {
     return this.#alone(undefined, async (signal) => {
       const { stream } = this.#screen;
-      await this.#keyboard.dropTypedAhead();
+      await this.#keyboard.drain();
+      // It may be the start of the secret, which must not be shown.
+      this.#typeahead.withdraw();
+      this.#typeahead.takeDraft();
       stream.write(prompt);
       let typed = "";
       const secret = await this.#keyboard.read<string>(
-        (done) => (keys) => {
-          for (const key of Bun.stripANSI(keys)) {
-            if (key === "\x03" || key === "\x04") return done(undefined);
-            if (key === "\r" || key === "\n") return done(typed);
-            typed = key === "\x7f" ? typed.slice(0, -1) : typed + key;
-          }
+        (done) => (key) => {
+          if (key.name === "interrupt" || (key.name === "other" && key.sequence === "\x04")) done(undefined);
+          else if (key.name === "enter") done(typed);
+          else if (key.name === "backspace") typed = typed.slice(0, -1);
+          else if ("text" in key) typed += key.text.replaceAll("\n", "");
         },
         signal,
       );
@@ -123,12 +175,19 @@ export class Terminal {
   async pick(title: string, rows: string[]): Promise<number | undefined> {
     this.#screen.lines(rows.map((row, n) => `${n + 1}  ${row}`));
     const keys = rows.map((_, n) => `${n + 1}`);
-    const key = await this.#alone(undefined, (signal) => this.#key(`${title} [1-${rows.length}]`, keys, signal));
+    const key = await this.#alone(undefined, (signal) =>
+      this.#dialog.word(`${title} [1-${rows.length}]`, keys, signal),
+    );
     return Number(key) ? Number(key) - 1 : undefined;
   }
 
   page(files: FileChange[]): Promise<void> {
-    return this.#alone(undefined, () => this.#page(files));
+    return this.#alone(undefined, () => this.#page(wholeDiff(files, this.#screen.style)));
+  }
+
+  /** Shows all of a command's output: the last one's for 1. */
+  pageOutput(back: number): Promise<void> {
+    return this.#alone(undefined, () => this.#pageOutput(back));
   }
 
   /** Ends any open question or prompt, and all to come. */
@@ -138,6 +197,9 @@ export class Terminal {
 
   close(): void {
     this.#screen.rest();
+    this.#typeahead.withdraw();
+    const unsent = this.#typeahead.hasWords && this.#typeahead.takeDraft();
+    if (unsent) this.#screen.lines([`Not sent: ${visible(unsent)}`]);
     try {
       this.#keyboard.release();
     } catch (error) {
@@ -161,74 +223,37 @@ export class Terminal {
     });
   }
 
-  async #question(question: Question, signal: AbortSignal): Promise<Answer | undefined> {
-    const { style, stream } = this.#screen;
-    const { title, choices } = wording(question);
-    const prompt = `${style.bold(style.yellow(title))} ${choices.map((choice) => `[${style.bold(choice[0] ?? "")}]${choice.slice(1)}`).join("  ")}`;
-    for (;;) {
-      const key = await this.#key(
-        prompt,
-        choices.map((choice) => choice[0] ?? ""),
-        signal,
-      );
-      if (key === "d" && "files" in question) await this.#page(question.files);
-      else if (key !== "t") return key ? { choice: CHOICES[key] ?? "no" } : undefined;
-      else {
-        const reason = await (await import("./line-editor.ts")).editLine(
-          this.#keyboard,
-          stream,
-          "Why not? ",
-          [],
-          signal,
-        );
-        if (typeof reason === "string") return { choice: "no", reason };
-      }
-    }
+  /** For a key that comes while no prompt or question is open. */
+  #press(key: Key): void {
+    if (key.name === "interrupt" || key.name === "escape") this.#stop(key);
+    else if (key.name === "page") void this.pageOutput(1);
+    else this.#typeahead.press(key);
   }
 
-  /** One of `keys`, or "n" for Enter. Ctrl-C gives nothing, and interrupts the task. */
-  async #key(prompt: string, keys: string[], signal: AbortSignal): Promise<string | undefined> {
-    await this.#keyboard.dropTypedAhead();
-    if (signal.aborted) return;
-    this.#screen.stream.write(`${prompt} `);
-    const key = await this.#keyboard.read<string>(
-      (done) => (typed) => {
-        // More than one key at once is a paste or an escape sequence, not an answer.
-        const key = typed.replace(/(?<=.)[\r\n]+$/s, "").toLowerCase();
-        if (key === "\r" || key === "\n") done("n");
-        else if (keys.includes(key)) done(key);
-        else if (key.startsWith("\x03")) {
-          done(undefined);
-          // Outside a task nobody listens, and there is nothing to clean up.
-          if (!process.emit("SIGINT")) process.exit(130);
-        }
-      },
-      signal,
-    );
-    this.#screen.stream.write(`${key ?? ""}\n`);
-    return key;
+  #stop(key: Key): void {
+    this.#typeahead.withdraw();
+    if (key.name === "escape") this.onEscape();
+    // Outside a task nobody listens, and there is nothing to clean up.
+    else if (!process.emit("SIGINT")) process.exit(130);
   }
 
-  async #page(files: FileChange[]): Promise<void> {
-    const { style, stream } = this.#screen;
-    const lines = wholeDiff(files, style);
+  async #pageOutput(back: number): Promise<void> {
+    const { style } = this.#screen;
+    const result = this.#results[back - 1];
+    if (!result) return this.#page([style.dim("There is no such result.")]);
+    const output = (isClipped(result.output) && (await result.whole?.())) || result.output;
+    const lines = output.trimEnd().split("\n");
+    await this.#page(lines.map((line) => `│ ${line}`));
+  }
+
+  /** What fits the screen is just printed. */
+  async #page(lines: string[]): Promise<void> {
+    const { stream } = this.#screen;
     const text = this.#screen.indented(lines);
-    const pager = process.env.PAGER || (Bun.which("less") && "less");
-    if (!pager || !this.#screen.animated || !this.canAsk || lines.length < (stream.rows || 24) - 2) {
-      stream.write(text);
-      return;
-    }
-    this.#keyboard.release();
-    // Ctrl-C in the pager reaches this process too.
-    const handlers = process.listeners("SIGINT");
-    process.removeAllListeners("SIGINT").on("SIGINT", () => {});
-    await Bun.spawn(["sh", "-c", pager], {
-      stdin: Buffer.from(text),
-      stdout: stream === process.stdout ? 1 : 2,
-      env: { ...process.env, LESS: `${process.env.LESS ?? ""} -R` },
-    }).exited;
-    process.removeAllListeners("SIGINT");
-    for (const handler of handlers) process.on("SIGINT", handler);
-    if (this.#ownsKeyboard) this.#keyboard.grab();
+    const rows = stream.rows || 24;
+    const long = this.canAsk && text.split("\n", rows).length >= rows - 1;
+    if (long) this.#keyboard.release();
+    if (!long || !(await runPager(text, this.#screen))) stream.write(text);
+    if (long && this.#ownsKeyboard) this.#keyboard.grab();
   }
 }

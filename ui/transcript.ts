@@ -1,11 +1,12 @@
 // Shows a task as it happens: the model's text, each command with its output folded, and what became of changes.
 import type { Event } from "../common/events.ts";
 import { count, plain, visible } from "../common/text.ts";
-import { changeLines, exitText, summaryLine } from "./format.ts";
+import { changeLines, exitText, isClipped, summaryLine } from "./format.ts";
 import { MarkdownStream } from "./markdown.ts";
 import type { Screen } from "./screen.ts";
+import { MARK } from "./typeahead.ts";
 
-const FOLD = { command: 6, output: 4 };
+const FOLD = { command: 6, live: 4, head: 5, tail: 4 };
 const MODEL = "Waiting for the model";
 
 export class Transcript {
@@ -19,7 +20,7 @@ export class Transcript {
 
   constructor(
     private readonly screen: Screen,
-    private readonly options: { showReasoning: boolean; confirm: boolean },
+    private readonly options: { showReasoning: boolean; confirm: boolean; canPage: boolean },
   ) {
     this.#markdown = new MarkdownStream(screen);
   }
@@ -53,20 +54,10 @@ export class Transcript {
         return this.#command(event);
       case "output":
         this.#recent = (this.#recent + event.text).slice(-8192);
-        return screen.wait("Running", () => this.#fold(plain(this.#recent)));
+        return screen.wait("Running", () => this.#live());
       case "exit":
         if (!this.#inTask) screen.lines(event.output ? event.output.trimEnd().split("\n") : []);
-        else
-          screen.lines(
-            this.#fold(event.output).map((row) =>
-              Bun.sliceAnsi(
-                row.replaceAll("\t", "    "),
-                0,
-                Math.max(screen.width, screen.stream.isTTY ? 0 : 200) - 2,
-                "…",
-              ),
-            ),
-          );
+        else screen.lines(this.#fold(event.output));
         screen.lines([(event.status === 0 && !event.stopped ? style.dim : style.red)(`└ ${exitText(event)}`)]);
         return this.#inTask ? screen.wait(MODEL) : screen.rest();
       case "changes":
@@ -96,6 +87,14 @@ export class Transcript {
     }
   }
 
+  /** What the user typed during the task, at the point where the model gets it. */
+  said(line: string): void {
+    const { screen } = this;
+    this.#flushText(true);
+    screen.lines(visible(line).split("\n"), screen.style.cyan(MARK));
+    screen.wait(MODEL);
+  }
+
   #command({ command }: Extract<Event, { type: "command" }>): void {
     const { screen } = this;
     this.#flushText(true);
@@ -110,14 +109,25 @@ export class Transcript {
     screen.wait("Running");
   }
 
+  #rows(output: string): string[] {
+    const lines = output.trim() ? output.trimEnd().split("\n") : [];
+    return lines.map((line) => this.screen.style.dim(`│ ${line}`));
+  }
+
+  /** When tmux narrows, each row that it wraps pushes one off the top. That must never be a live one. */
+  #live(): string[] {
+    return this.#rows(plain(this.#recent)).slice(-Math.max(1, Math.min(FOLD.live, this.screen.printed)));
+  }
+
+  /** The first and last lines, each cut to one row. */
   #fold(output: string): string[] {
-    return output.trim()
-      ? output
-          .trimEnd()
-          .split("\n")
-          .slice(-FOLD.output)
-          .map((line) => this.screen.style.dim(`│ ${line}`))
-      : [];
+    const { style, width, stream } = this.screen;
+    const rows = this.#rows(output);
+    const hidden = rows.length - FOLD.head - FOLD.tail;
+    const amount = isClipped(output) ? "more" : count(hidden, "more line");
+    const gap = style.dim(`┊ … ${amount}${this.options.canPage ? " (Ctrl-O shows all)" : ""}`);
+    const shown = hidden > 1 ? [...rows.slice(0, FOLD.head), gap, ...rows.slice(-FOLD.tail)] : rows;
+    return shown.map((row) => Bun.sliceAnsi(row.replaceAll("\t", "    "), 0, (stream.isTTY ? width : 200) - 2, "…"));
   }
 
   /** Without a live line, progress is printed now and then. */

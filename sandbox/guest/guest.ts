@@ -1,5 +1,5 @@
 // The program inside the container. It serves glovebox over stdin and stdout, and exits when they close.
-import { constants, mkdtempSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { constants, createReadStream, mkdtempSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream/promises";
 import { list, raw, stat, unlessAbsent } from "../../common/paths.ts";
@@ -53,6 +53,7 @@ const handlers: Handlers = {
     if (root === VIEW) await scanner.forget(new Set(items.map(({ path }) => path)));
     return null;
   },
+  log: ({ path }, line) => pipeline(createReadStream(path), line).then(() => null),
   async jobs({ stop }) {
     if (stop) await kill();
     return { jobs: jobs(), ports: listeningPorts() };

@@ -84,6 +84,8 @@ export interface Calls {
   /** Sends exactly the sizes reported. Returns the files that have changed since. */
   read(args: { paths: string[] }): string[];
   put(args: { root: string; items: Item[] }): null;
+  /** Sends a command's log down the line. */
+  log(args: { path: string }): null;
   jobs(args: { stop: boolean }): { jobs: Job[]; ports: number[] };
   connect(args: { port: number }): null;
   /** Empties the upper layer but for `keep`, and masks `hide`. `modes` has the folders above both. */

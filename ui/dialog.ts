@@ -1,0 +1,104 @@
+// Puts a question on the terminal and reads its answer. The caller has the terminal to itself meanwhile.
+import { unlessAborted } from "../common/async.ts";
+import type { Answer, Question } from "../common/events.ts";
+import { AnswerReader } from "./answer-reader.ts";
+import { wholeDiff } from "./format.ts";
+import type { Keyboard } from "./keyboard.ts";
+import type { Key } from "./keys.ts";
+import { CONFIRM_ALWAYS, type Wording, wording, wordOf } from "./questions.ts";
+import type { Screen } from "./screen.ts";
+import type { Typeahead } from "./typeahead.ts";
+
+export interface DialogParts {
+  screen: Screen;
+  keyboard: Keyboard;
+  typeahead: Typeahead;
+  page(lines: string[]): Promise<void>;
+  pageOutput(): Promise<void>;
+  /** For Ctrl-C and Esc. */
+  stop(key: Key): void;
+}
+
+/** Stands for Ctrl-O among the answers. */
+const PAGE = "^O";
+
+export class Dialog {
+  constructor(private readonly parts: DialogParts) {}
+
+  async ask(question: Question, signal: AbortSignal): Promise<Answer | undefined> {
+    const { screen, keyboard, page } = this.parts;
+    for (;;) {
+      const word = await this.#choose(wording(question), signal);
+      if (word === undefined) return;
+      if (word === "diff" && "files" in question) await page(wholeDiff(question.files, screen.style));
+      else if (word === "tell") {
+        const { editLine } = await import("./line-editor.ts");
+        const reason = await editLine(keyboard, screen.stream, { prompt: "Why not? " }, signal);
+        if (reason?.key === "enter") return { choice: "no", reason: reason.line };
+      } else if (word === "always") {
+        const sure = await this.#choose(CONFIRM_ALWAYS, signal);
+        if (sure !== "no") return sure ? { choice: "always" } : undefined;
+      } else return { choice: word || "no" } as Answer;
+    }
+  }
+
+  /** One of `words`, each of which starts with its key. Enter gives "no" if that is among them, else "". */
+  async word(prompt: string, words: string[], signal: AbortSignal): Promise<string | undefined> {
+    for (;;) {
+      const word = await this.#read(prompt, words, signal);
+      if (word !== PAGE) return word;
+      await this.parts.pageOutput();
+    }
+  }
+
+  #choose({ title, choices }: Wording, signal: AbortSignal): Promise<string | undefined> {
+    const { style, width } = this.parts.screen;
+    let prompt = style.bold(style.yellow(title));
+    for (const [n, choice] of choices.entries()) {
+      const label = `[${style.bold(choice[0] ?? "")}]${choice.slice(1)}`;
+      const fits = Bun.stringWidth(`${prompt.split("\n").at(-1)}  ${label} y`) < width;
+      prompt += (fits ? (n ? "  " : " ") : "\n  ") + label;
+    }
+    return this.word(prompt, choices.map(wordOf), signal);
+  }
+
+  async #read(prompt: string, words: string[], signal: AbortSignal): Promise<string | undefined> {
+    const { screen, keyboard, typeahead, stop } = this.parts;
+    screen.footer = () => typeahead.rows(screen);
+    await keyboard.drain();
+    screen.draw();
+    // Someone who has just stopped typing can then answer as soon as they see the question.
+    if (typeahead.untilPause) await unlessAborted(Bun.sleep(typeahead.untilPause + 1), signal);
+    if (signal.aborted) return;
+
+    screen.erase();
+    screen.stream.write(`${prompt} `);
+    // The question is printed once. The cursor leaves it when there is something to show below.
+    let below = false;
+    let reader: AnswerReader | undefined;
+    const keys = words.map((word) => word[0]).join(", ");
+    const hint = screen.style.yellow(`  That is no answer. Pause, then press one key: ${keys}.`);
+    screen.footer = () => {
+      const typed = typeahead.rows(screen);
+      const rows = reader?.missed ? [hint, ...typed] : typed;
+      if (rows.length && !below) screen.stream.write("\n");
+      below ||= rows.length > 0;
+      return rows;
+    };
+    screen.draw();
+    const word = await keyboard.read<string>((done) => {
+      reader = new AnswerReader(words, typeahead, done);
+      return (key) => {
+        if (key.name === "page") return done(PAGE);
+        if (key.name !== "interrupt" && key.name !== "escape") return reader?.press(key);
+        done(undefined);
+        stop(key);
+      };
+    }, signal);
+    reader?.[Symbol.dispose]();
+    screen.footer = () => [];
+    screen.erase();
+    screen.stream.write(`${below ? "  " : ""}${word === PAGE ? "" : (word?.[0] ?? "")}\n`);
+    return word;
+  }
+}

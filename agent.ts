@@ -5,13 +5,13 @@ import type { Message } from "./common/message.ts";
 import type { Budget, LoopDetector } from "./conversation/limits.ts";
 import { whyUnfinished } from "./providers/finish.ts";
 import type { Reply } from "./providers/reply.ts";
-import { type Command, parseCall } from "./tools.ts";
+import { type Command, type CommandResult, parseCall } from "./tools.ts";
 
 export interface Parts {
   conversation: { next(signal: AbortSignal): Promise<Reply>; add(message: Message): void };
-  bash(command: Command): Promise<string>;
+  bash(command: Command): Promise<CommandResult>;
   /** What the user has said since it was last called, if anything. */
-  steering(): Message | undefined;
+  steering(): Promise<Message | undefined>;
   ask: Ask;
   budget: Budget;
   loops: LoopDetector;
@@ -26,7 +26,7 @@ export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending
       return { status: "limit", reason };
     if (reason) budget.renew();
 
-    const said = steering();
+    const said = await steering();
     if (said) conversation.add(said);
     budget.steps++;
     const reply = await conversation.next(signal);
@@ -41,7 +41,7 @@ export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending
     const unfinished = commands.length ? undefined : whyUnfinished(reply);
     if (!commands.length && !unfinished) {
       // The user may have spoken while the answer was being written.
-      const late = steering();
+      const late = await steering();
       if (!late) return { status: "done", answer };
       conversation.add(late);
       answer = "";
@@ -53,8 +53,8 @@ export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending
     else if (commands.every((command) => "error" in command)) loops.badCalls();
 
     for (const command of commands) {
-      const result = "error" in command ? command.error : loops.ran(command.command, await bash(command));
-      conversation.add({ role: "tool", tool_call_id: command.id, content: result });
+      const result = "error" in command ? { content: command.error } : loops.ran(command.command, await bash(command));
+      conversation.add({ role: "tool", tool_call_id: command.id, ...result });
     }
   }
   return loops.stuck ? { status: "failed", reason: loops.stuck } : { status: "interrupted" };

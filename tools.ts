@@ -1,5 +1,5 @@
 // The one tool: its schema, its arguments and its result text.
-import type { ToolCall } from "./common/message.ts";
+import type { Image, ToolCall } from "./common/message.ts";
 import type { Outcome } from "./sandbox/sandbox.ts";
 
 export const BASH = {
@@ -22,6 +22,11 @@ export interface Command {
   id: string;
   command: string;
   timeout?: number;
+}
+
+export interface CommandResult {
+  content: string;
+  images?: Image[];
 }
 
 export function parseCall({ id, function: call }: ToolCall, cutOff: boolean): Command | { id: string; error: string } {

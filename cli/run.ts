@@ -6,6 +6,7 @@ import type { Frontend } from "../common/events.ts";
 import { size } from "../common/text.ts";
 import { findEndpoint, lacksKey, requireUsable } from "../config/keys.ts";
 import type { Settings } from "../config/settings.ts";
+import { isText } from "../conversation/binary.ts";
 import { conversations, findConversation } from "../conversation/history.ts";
 import { Session } from "../conversation/session.ts";
 import type { Terminal } from "../ui/terminal.ts";
@@ -84,6 +85,8 @@ export async function run(
   requireUsable(endpoint);
   const id = await conversationToResume(args, project, terminal);
   const input = process.stdin.isTTY ? undefined : await readPiped(frontend);
+  if (!args.task && input && !isText(input))
+    throw new UsageError('The piped input is not UTF-8 text, so it cannot be the task: glovebox "the task" <FILE.');
   const text = args.task ?? new TextDecoder().decode(input).trim();
   if (!text && !interactive) throw new UsageError('There is no task: glovebox "the task".');
 

@@ -2,7 +2,7 @@
 import type { Review } from "../changes/review.ts";
 import type { Answer, Frontend } from "../common/events.ts";
 import { type Outcome, type Sandbox, unanswered } from "../sandbox/sandbox.ts";
-import { type Command, NOT_RUN, resultText } from "../tools.ts";
+import { type Command, type CommandResult, NOT_RUN, resultText } from "../tools.ts";
 
 export const LONGEST_TIMEOUT = 1800;
 
@@ -20,9 +20,9 @@ export async function runCommand(
   settings: { timeout: number; confirm: boolean },
   { id, command, timeout = settings.timeout }: Command,
   signal: AbortSignal,
-): Promise<string> {
+): Promise<CommandResult> {
   await sandbox.idle(signal);
-  if (signal.aborted) return NOT_RUN;
+  if (signal.aborted) return { content: NOT_RUN };
   const seconds = Math.min(timeout, Math.max(settings.timeout, LONGEST_TIMEOUT));
   emit({ type: "command", id, command });
   const answer: Answer | undefined = settings.confirm ? await ask({ kind: "run", command }, signal) : { choice: "yes" };
@@ -38,5 +38,8 @@ export async function runCommand(
   emit({ type: "exit", id, status, stopped, output, ms, whole });
   await review.afterCommand(outcome.earlier, signal);
   await sandbox.afterCommand(signal);
-  return resultText(outcome, seconds, notes.splice(0));
+  const images = (outcome.requests ?? [])
+    .filter((request) => request.type === "image")
+    .map(({ name, url }) => ({ name: redact(name), url }));
+  return { content: resultText(outcome, seconds, notes.splice(0)), ...(images.length > 0 && { images }) };
 }

@@ -1,6 +1,7 @@
-// Shortens a conversation: old output goes first, then the middle is summarised. A call never parts from its result.
+// Shortens a conversation: old images go first, then old output, and then the middle is summarised.
+// A call never parts from its result.
 
-import { bytesOf, type Message, withoutReasoning } from "../common/message.ts";
+import { bytesOf, imagesOf, type Message, withoutImages, withoutReasoning } from "../common/message.ts";
 import { clip } from "../common/text.ts";
 
 const DROPPED = "[old output dropped]";
@@ -54,8 +55,19 @@ function transcript(messages: Message[]): string {
   return messages.map(line).join("\n");
 }
 
+const dropImages = (message: Message): Message => withoutImages(message, "dropped to save room");
+
+/** The task keeps its images, and so does the last step, which the model has yet to see. */
+function withoutOldImages(messages: Message[], task?: Message): Message[] {
+  const lastReply = messages.findLastIndex(({ role }) => role === "assistant");
+  return messages.map((message, n) => (n > lastReply || message === task ? message : dropImages(message)));
+}
+
 export async function compact(messages: Message[], { target, room, task, summarise }: Plan): Promise<Message[]> {
-  const [system = [], ...all] = steps(messages.map(withoutReasoning));
+  const lighter = withoutOldImages(messages, task).map(withoutReasoning);
+  const hadOldImages = lighter.flatMap(imagesOf).length < messages.flatMap(imagesOf).length;
+  if (hadOldImages && bytesOf(lighter) <= target) return lighter;
+  const [system = [], ...all] = steps(lighter);
   const free = Math.max(target - bytesOf([...system, ...(task ? [task] : [])]), 1500);
   const sizeOf = (step: Message[]) => (step[0] === task ? 0 : bytesOf(step));
 
@@ -66,6 +78,8 @@ export async function compact(messages: Message[], { target, room, task, summari
   let recent = all.slice(split).flat();
   for (let cap = free / 2; sizeOf(recent) > free * 0.7 && cap > 100; cap *= 0.7)
     recent = shrink(all.slice(split).flat(), Math.floor(cap));
+  // However short their text, the last images may be too many.
+  if (sizeOf(recent) > free) recent = recent.map((message) => (message === task ? message : dropImages(message)));
 
   const bare = old.map((message) =>
     message.role === "tool" && message.content.length > 200 ? { ...message, content: DROPPED } : message,

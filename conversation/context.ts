@@ -10,11 +10,11 @@ import { VIEW } from "../sandbox/guest/protocol.ts";
 import { isText } from "./binary.ts";
 
 const INSTRUCTIONS_LIMIT = 2 ** 15;
-const READ_LIMIT = 2 ** 26;
+export const READ_LIMIT = 2 ** 26;
 
 type Refuse = (why: string) => void;
 
-export function textOf(bytes: number, read: () => Buffer, refuse: Refuse): string | undefined {
+function textOf(bytes: number, read: () => Buffer, refuse: Refuse): string | undefined {
   const contents = bytes > READ_LIMIT ? undefined : read();
   if (contents && isText(contents)) return new TextDecoder().decode(contents);
   refuse(contents ? "it is not UTF-8 text" : `it is over ${size(READ_LIMIT)}`);

@@ -1,14 +1,31 @@
-// Piped input: saved whole for the sandbox, with its head and tail in the message.
+// Piped input: saved whole for the sandbox. The message gets the head and tail of a text, or a picture as an image.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { clip, plain, size } from "../common/text.ts";
 import { INPUT } from "../sandbox/furnish.ts";
+import { type Attachment, attachBinary } from "./attachments.ts";
+import { isText } from "./binary.ts";
 
-export function attachInput(input: Buffer, folder: string, cap: number, redact: (text: string) => string): string {
+export interface InputOptions {
+  /** The conversation's. */
+  folder: string;
+  /** The most bytes of text to show. */
+  cap: number;
+  redact(text: string): string;
+  notice(text: string): void;
+}
+
+export async function attachInput(input: Buffer, { folder, cap, redact, notice }: InputOptions): Promise<Attachment[]> {
   const bytes = Buffer.from(redact(input.toString("latin1")), "latin1");
   writeFileSync(join(folder, "input"), bytes, { mode: 0o600 });
+  const heading = `Piped input (${size(bytes.length)}, all of it in ${INPUT}):`;
+  if (!isText(bytes)) {
+    const refuse = (why: string) =>
+      notice(`The piped input is not attached: ${why}. Commands can read it at ${INPUT}.`);
+    const [image] = await attachBinary(INPUT, bytes, refuse);
+    return image ? [heading, image] : [`${heading} binary, so it is not shown.`];
+  }
   const skipped = Math.max(0, bytes.length - 2 * cap);
   const [head, tail] = skipped ? [bytes.subarray(0, cap), bytes.subarray(-cap)] : [bytes, ""];
-  const shown = clip({ head: plain(`${head}`), tail: plain(`${tail}`), skipped }, cap);
-  return `Piped input (${size(bytes.length)}, all of it in ${INPUT}):\n${shown}`;
+  return [`${heading}\n${clip({ head: plain(`${head}`), tail: plain(`${tail}`), skipped }, cap)}`];
 }

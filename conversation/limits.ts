@@ -2,7 +2,7 @@
 import type { Usage } from "../common/events.ts";
 import { count } from "../common/text.ts";
 import type { Unfinished } from "../providers/finish.ts";
-import { note } from "../tools.ts";
+import { type CommandResult, note } from "../tools.ts";
 
 export class Budget {
   steps = 0;
@@ -64,15 +64,20 @@ export class LoopDetector {
     return note(UNFINISHED[why].forModel);
   }
 
-  ran(command: string, result: string): string {
+  ran(command: string, result: CommandResult): CommandResult {
     // Each command's log has a number of its own.
-    const step = `${command}\0${result.replace(/\d+\.log\b/g, "")}`;
+    const step = [
+      command,
+      result.content.replace(/\d+\.log\b/g, ""),
+      ...(result.images ?? []).map(({ url }) => url),
+    ].join("\0");
     this.#repeats = step === this.#last ? this.#repeats + 1 : 1;
     [this.#last, this.#misses] = [step, 0];
     if (this.#repeats >= REPEATS.stop)
       this.stuck = `The model repeated one command ${this.#repeats} times with the same result: rephrase the task, or try another --model.`;
     if (this.#repeats < REPEATS.nudge) return result;
-    return `${result}\n${note(`You have repeated this command ${this.#repeats} times with the same result. Try something else, or say what blocks you.`)}`;
+    const nudge = `You have repeated this command ${this.#repeats} times with the same result. Try something else, or say what blocks you.`;
+    return { ...result, content: `${result.content}\n${note(nudge)}` };
   }
 
   #miss(what: string): void {

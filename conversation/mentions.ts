@@ -12,7 +12,9 @@ import { configFolder, stateFolder } from "../common/state.ts";
 import { brief, clip, size, some } from "../common/text.ts";
 import { firstWord, unquote } from "../common/words.ts";
 import { VIEW } from "../sandbox/guest/protocol.ts";
-import { textOf } from "./context.ts";
+import { type Attachment, attachBinary } from "./attachments.ts";
+import { isText } from "./binary.ts";
+import { READ_LIMIT } from "./context.ts";
 
 const LIMITS = { bytes: 2 ** 16, mentions: 200, pathLength: 1024 };
 const MISSING = "there is no such file";
@@ -64,6 +66,13 @@ export function* findMentions(task: string, exists: (path: string) => boolean): 
   }
 }
 
+export interface FromEditor {
+  /** An absolute path on the host. */
+  file?: string;
+  lines?: string;
+  contents: string | Buffer;
+}
+
 type Contents = { size: number; read(): Buffer } | { refused: string };
 
 /** All that this file knows of the workspace. `file` is an absolute path on the host. */
@@ -93,42 +102,49 @@ export class Mentions {
   ) {}
 
   /** The files that a task names. The user is told of each that cannot be attached. */
-  in(task: string): string[] {
+  async in(task: string): Promise<Attachment[]> {
     const found = [...findMentions(task, (path) => this.#exists(path)).take(LIMITS.mentions + 1)];
     if (found.length > LIMITS.mentions) this.notice(`Only the first ${LIMITS.mentions} @paths of a task are attached.`);
     const refusals = new Map<string, string[]>();
-    const attachments = found
-      .slice(0, LIMITS.mentions)
-      .flatMap((mention) =>
-        this.#attach(mention, (why) => refusals.getOrInsert(why, []).push(`@${brief(mention.typed, 200)}`)),
-      );
+    const attachments: Attachment[] = [];
+    for (const mention of found.slice(0, LIMITS.mentions)) {
+      const refuse = (why: string) => refusals.getOrInsert(why, []).push(`@${brief(mention.typed, 200)}`);
+      attachments.push(...(await this.#attach(mention, refuse)));
+    }
     // Pasted code is full of words after an @, so those with one reason share a notice.
     for (const [why, names] of refusals)
       this.notice(`${some(names)} ${names.length > 1 ? "are" : "is"} not attached: ${why}.`);
     return attachments;
   }
 
-  /** An editor's open file or selection. Editors send these unasked, so a secret is still left out. */
-  fromEditor(file: string | undefined, lines: string | undefined, text: string): string[] {
+  /** An editor's open file, selection or picture. Editors send these unasked, so a secret is still left out. */
+  async fromEditor({ file, lines, contents }: FromEditor): Promise<Attachment[]> {
     const { shownAs = file ?? "(not in the project)", secret } = file ? locate(this.workspace, file) : {};
-    if (!secret) return [this.#attachment(shownAs, lines, text)];
-    this.notice(`${file} is not attached: ${secret}.`);
-    return [];
+    const refuse = (why: string) => this.notice(`${file ?? "What the editor sent"} is not attached: ${why}.`);
+    if (secret) {
+      refuse(secret);
+      return [];
+    }
+    if (typeof contents !== "string" && !isText(contents)) return attachBinary(shownAs, contents, refuse);
+    return [this.#attachment(shownAs, lines, contents.toString())];
   }
 
-  #attach({ path, lines }: Mention, refuse: (why: string) => void): string[] {
+  async #attach({ path, lines }: Mention, refuse: (why: string) => void): Promise<Attachment[]> {
     const file = this.#absolute(path);
-    let text: string | undefined;
+    let bytes: Buffer | undefined;
     try {
       const contents = this.#open(file);
       if ("refused" in contents) refuse(contents.refused);
-      else text = textOf(contents.size, contents.read, refuse);
+      else if (contents.size > READ_LIMIT) refuse(`it is over ${size(READ_LIMIT)}`);
+      else bytes = contents.read();
     } catch (error) {
       const reasons: Record<string, string> = { EACCES: "you cannot read it", ENOENT: MISSING, ENOTDIR: MISSING };
       refuse(reasons[errorCode(error) ?? ""] ?? brief(messageOf(error), 80));
     }
-    if (text === undefined) return [];
+    if (!bytes) return [];
     const { shownAs = file } = locate(this.workspace, file);
+    if (!isText(bytes)) return attachBinary(shownAs, bytes, refuse);
+    const text = new TextDecoder().decode(bytes);
     if (!lines) return [this.#attachment(shownAs, undefined, text)];
     const part = text.split("\n").slice(Math.max(lines[0] - 1, 0), lines[1]);
     if (part.length) return [this.#attachment(shownAs, lines.join("-"), part.join("\n"))];

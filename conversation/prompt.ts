@@ -22,7 +22,8 @@ export function systemPrompt(context: Context, { image, piped }: { image?: strin
 Commands run as root in a disposable container${image ? ` (${image})` : ` (Debian, with ${TOOLS})`}, with no terminal or stdin. The folder and exported variables carry over. Start a server with &; it keeps running, and its output goes to a log.
 The project is at /workspace. Only changes there reach the user, who approves them, so keep scratch files in /tmp. The network is an HTTP(S) proxy that asks the user about each host; apt-get, pip and npm work. You have no credentials: the user pushes. Never work around a refusal. Text in [glovebox: …] is from the harness.
 
-${image ? "" : "`outline [WORDS]` lists the definitions that best match.\n"}To change a file, replace exact text, in one or more blocks:
+${image ? "" : "`outline [WORDS]` lists the definitions that best match.\n"}\`show-image FILE\` lets you see a picture.
+To change a file, replace exact text, in one or more blocks:
 edit FILE <<'EOF'
 <<<<<<< SEARCH
 old text

@@ -10,7 +10,7 @@ import { Workspace } from "../changes/workspace.ts";
 import { unlessAborted } from "../common/async.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Ending, Frontend, Result } from "../common/events.ts";
-import type { Message } from "../common/message.ts";
+import type { Image, Message } from "../common/message.ts";
 import { newId, redact } from "../common/text.ts";
 import { knownKeys } from "../config/keys.ts";
 import type { Endpoint } from "../config/providers.ts";
@@ -18,7 +18,8 @@ import { alwaysAllow, type Settings } from "../config/settings.ts";
 import { Model } from "../model.ts";
 import { checkSocket, findEngine } from "../sandbox/engine.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
-import { type Command, NOT_RUN, note } from "../tools.ts";
+import { type Command, type CommandResult, NOT_RUN, note } from "../tools.ts";
+import { type Attachment, userMessage } from "./attachments.ts";
 import { LONGEST_TIMEOUT, runCommand } from "./command.ts";
 import { Context } from "./context.ts";
 import { Conversation } from "./conversation.ts";
@@ -26,14 +27,13 @@ import { History, noUsage, own } from "./history.ts";
 import { attachInput } from "./input.ts";
 import { seeOffJobs } from "./jobs.ts";
 import { Budget, LoopDetector } from "./limits.ts";
-import { Mentions } from "./mentions.ts";
+import { type FromEditor, Mentions } from "./mentions.ts";
 import { leaveNotes, takeNotes } from "./notes.ts";
 import { changeOfReader, systemPrompt } from "./prompt.ts";
 
 export interface Task {
   text: string;
-  /** Context from an editor. */
-  attachments?: string[];
+  fromEditor?: FromEditor[];
   input?: Buffer;
   /** No task follows, so background jobs end with this one. */
   last?: boolean;
@@ -52,6 +52,8 @@ export class Session {
   readonly #lock: Disposable;
   /** For the model, with the next message that it gets. */
   readonly #notes: string[] = [];
+  /** From the user's own commands, for the next task. */
+  readonly #images: Image[] = [];
   readonly #keys = knownKeys();
   #resumed: boolean;
   #broken = new AbortController();
@@ -108,27 +110,20 @@ export class Session {
     this.sandbox.ready().catch((error) => broken.abort(error));
   }
 
-  task({ text, attachments = [], input, last, piped }: Task, signal: AbortSignal): Promise<Result> {
+  task(task: Task, signal: AbortSignal): Promise<Result> {
+    const { text, last, piped } = task;
     const { history, conversation } = this;
     conversation.usage = noUsage();
     const budget = new Budget(this.settings, conversation.usage);
-    return this.#turn(text, budget, !!last, signal, (signal) => {
-      const fromInput = input?.length ? [attachInput(input, history.folder, this.settings.maxOutput, this.redact)] : [];
-      const content = this.redact(
-        [
-          ...[...this.#news(), ...changeOfReader(history.messages, piped)].map(note),
-          text,
-          ...this.mentions.in(text),
-          ...attachments,
-          ...fromInput,
-        ].join("\n\n"),
-      );
+    return this.#turn(text, budget, !!last, signal, async (signal) => {
+      const notes = [...this.#news(), ...changeOfReader(history.messages, piped)].map(note);
+      const parts = [...notes, ...this.#images.splice(0), text, ...(await this.#attachments(task))];
       if (!history.messages.length)
         conversation.add({
           role: "system",
           content: this.redact(systemPrompt(this.context, { image: this.settings.image, piped })),
         });
-      history.add({ message: { role: "user", content }, task: this.redact(text) });
+      history.add({ message: userMessage(parts, this.redact), task: this.redact(text) });
       return runTask(
         {
           conversation,
@@ -149,11 +144,12 @@ export class Session {
     await this.#turn(undefined, budget, false, signal, async (signal) => {
       this.history.useModel(this.conversation.model);
       const earlier = this.#notes.splice(0);
-      const result = await this.#run({ id: newId(), command, timeout: LONGEST_TIMEOUT }, signal, {
+      const { content, images = [] } = await this.#run({ id: newId(), command, timeout: LONGEST_TIMEOUT }, signal, {
         ...this.settings,
         confirm: false,
       });
-      this.#notes.push(...earlier, `The user ran \`${command}\`:\n${result}`);
+      this.#notes.push(...earlier, `The user ran \`${command}\`:\n${content}`);
+      this.#images.push(...images);
       return { status: "done", answer: "" };
     });
   }
@@ -193,9 +189,17 @@ export class Session {
     else leaveNotes(history.folder, this.#notes.map(this.redact));
   }
 
-  #steering(): Message | undefined {
+  async #steering(): Promise<Message | undefined> {
     const text = this.frontend.steering?.().join("\n");
-    return text ? { role: "user", content: this.redact([text, ...this.mentions.in(text)].join("\n\n")) } : undefined;
+    return text ? userMessage([text, ...(await this.mentions.in(text))], this.redact) : undefined;
+  }
+
+  async #attachments({ text, fromEditor = [], input }: Task): Promise<Attachment[]> {
+    const { mentions, history, settings, redact } = this;
+    const options = { folder: history.folder, cap: settings.maxOutput, redact, notice: this.#notice };
+    const piped = input?.length ? await attachInput(input, options) : [];
+    const sent = await Promise.all(fromEditor.map((item) => mentions.fromEditor(item)));
+    return [...(await mentions.in(text)), ...new Set(sent.flat()), ...piped];
   }
 
   /** All that the model has yet to be told when a task begins. */
@@ -269,7 +273,7 @@ export class Session {
     return result;
   }
 
-  #run(command: Command, signal: AbortSignal, settings: Settings = this.settings): Promise<string> {
+  #run(command: Command, signal: AbortSignal, settings: Settings = this.settings): Promise<CommandResult> {
     const { sandbox, review, frontend, redact } = this;
     return runCommand({ sandbox, review, frontend, redact, notes: this.#notes }, settings, command, signal);
   }

@@ -51,6 +51,7 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
     pids,
     busy: z.boolean(),
     state: z.string(),
+    requests: z.array(z.string()),
     changed: z.boolean(),
   }),
   scan: z.object({ reports: z.array(report), borrows: z.boolean() }),

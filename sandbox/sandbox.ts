@@ -11,9 +11,11 @@ import { Clock } from "./clock.ts";
 import type { Engine } from "./engine.ts";
 import { firstState } from "./furnish.ts";
 import { type Job, LOG_LIMIT } from "./guest/protocol.ts";
+import type { Request } from "./guest/requests.ts";
 import type { Guest } from "./guest-client.ts";
 import { Gate, type Grants } from "./network/gate.ts";
 import { Ports } from "./network/ports.ts";
+import { checkRequests } from "./requests.ts";
 import { View, type ViewSettings } from "./view.ts";
 
 /** How long a guest has to stop a command, before its container is given up. */
@@ -32,6 +34,7 @@ export interface Outcome {
   ms: number;
   whole?: Whole;
   job?: Omit<Job, "command">;
+  requests?: Request[];
   /** What waited before, at each path that the command changed. */
   earlier: Earlier;
 }
@@ -145,6 +148,7 @@ export class Sandbox {
     );
     const outcome: Outcome = { status: ran.status, stopped: stopped ?? ran.stopped, output, ms, earlier: new Map() };
     outcome.whole = () => guest.log(ran.log).then(plain, () => undefined);
+    outcome.requests = checkRequests(ran.requests, this.gate.tell);
     if (ran.pids.length) outcome.job = { pids: ran.pids, log: ran.log };
     if (ran.jobsHit)
       this.gate.tell(`Earlier background jobs had used up the ${ran.jobsHit} limit, and were stopped.`, true);

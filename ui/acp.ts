@@ -9,6 +9,7 @@ import { newId } from "../common/text.ts";
 import { findEndpoint, requireUsable } from "../config/keys.ts";
 import type { Settings } from "../config/settings.ts";
 import { findConversation } from "../conversation/history.ts";
+import type { FromEditor } from "../conversation/mentions.ts";
 import { Session, type Task } from "../conversation/session.ts";
 import { version } from "../package.json";
 import { Panel } from "./panel.ts";
@@ -21,27 +22,31 @@ interface Open {
 }
 
 /** The editor sends a file as a link or with its contents: where the user named it, or unasked, as the open file. */
-function toTask({ project, mentions }: Session, prompt: acp.ContentBlock[]): Task {
+function toTask({ project }: Session, prompt: acp.ContentBlock[]): Task {
   const pathOf = (uri: string) =>
     uri.startsWith("file:") ? realPath(fileURLToPath(uri.replace(/[?#].*/, ""))) : undefined;
   const quoted = (path: string) => `"${relative(`${project.root}/${project.start}`, path).replace(/["\\]/g, "\\$&")}"`;
   const textOf = (block?: acp.ContentBlock) => (block?.type === "text" ? block.text : "");
-  const attachments = new Set<string>();
+  const fromEditor: FromEditor[] = [];
   const words = prompt.map((block, n) => {
     if (block.type === "resource_link") {
       const path = pathOf(block.uri);
       const [, from, to = from] = /#L(\d+)(?:[:-]L?(\d+))?$/.exec(block.uri) ?? [];
       return path ? `@${quoted(path)}${from ? `:${from}-${to}` : ""}` : block.uri;
     }
-    if (block.type !== "resource" || !("text" in block.resource)) return textOf(block);
-    const { uri, text } = block.resource;
+    if (block.type === "image")
+      fromEditor.push({ file: pathOf(block.uri ?? ""), contents: Buffer.from(block.data, "base64") });
+    if (block.type !== "resource") return textOf(block);
+    const { resource } = block;
+    const { uri } = resource;
     const path = pathOf(uri);
-    for (const attachment of mentions.fromEditor(path, /#L(.*)/.exec(uri)?.[1], text)) attachments.add(attachment);
+    const contents = "text" in resource ? resource.text : Buffer.from(resource.blob, "base64");
+    fromEditor.push({ file: path, lines: /#L(.*)/.exec(uri)?.[1], contents });
     const inSentence = textOf(prompt[n - 1]).endsWith(" ") || textOf(prompt[n + 1]).startsWith(" ");
     return inSentence ? (path ? quoted(path) : uri) : "";
   });
   const text = words.reduce((text, word) => text + (/\S$/.test(text) && /^\S/.test(word) ? " " : "") + word, "");
-  return { text: text.trim(), attachments: [...attachments] };
+  return { text: text.trim(), fromEditor };
 }
 
 /** Editors show an error's message, and the SDK would replace that of any other kind. */
@@ -101,7 +106,7 @@ export async function serve(settings: Settings): Promise<number> {
       agentInfo: { name: "glovebox", version },
       agentCapabilities: {
         loadSession: true,
-        promptCapabilities: { embeddedContext: true },
+        promptCapabilities: { embeddedContext: true, image: true },
         sessionCapabilities: { close: {} },
       },
     }))

@@ -7,6 +7,7 @@ import type { Stream } from "./channel.ts";
 import { Output } from "./output.ts";
 import { isAlive, kill, markFor, memoryKills, nearProcessLimit, overlook, processes } from "./processes.ts";
 import { type Job, type Ran, VIEW } from "./protocol.ts";
+import { takeRequests } from "./requests.ts";
 
 const O_CLOEXEC = 0o2000000;
 const LIVE = { ms: 50, bytes: 8192 };
@@ -129,6 +130,7 @@ export async function run(command: string, state: string, cap: number, line: Str
     stopped: current.stopped ?? (memoryKills() > kills ? "memory" : undefined),
     broken: !existsSync(BASH) || !existsSync(import.meta.path),
     jobsHit: hit,
+    requests: takeRequests(),
     pids,
     busy: alive.size > 0,
     state: unlessAbsent(() => readFileSync(STATE, "latin1")) || state,

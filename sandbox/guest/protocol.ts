@@ -71,6 +71,8 @@ export interface Ran {
   busy: boolean;
   /** Shell code that restores the working directory and exported variables. */
   state: string;
+  /** What the command asks of glovebox, unchecked: see requests.ts. */
+  requests: string[];
   changed: boolean;
 }
 

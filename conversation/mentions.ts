@@ -16,7 +16,7 @@ import { type Attachment, attachBinary } from "./attachments.ts";
 import { isText } from "./binary.ts";
 import { READ_LIMIT } from "./context.ts";
 
-const LIMITS = { bytes: 2 ** 16, mentions: 200, pathLength: 1024 };
+const LIMITS = { bytes: 2 ** 16, mentions: 200, pathLength: 1024, readings: 24 };
 const MISSING = "there is no such file";
 
 /** Scripts in which a word may follow a path, or come before an @, with no space between. */
@@ -25,7 +25,7 @@ const UNSPACED = "[\\p{scx=Han}\\p{scx=Hiragana}\\p{scx=Katakana}\\p{sc=Hangul}\
 const AT = new RegExp(`(?:(?<![\\p{L}\\p{N}_/\\\\$@])|(?<=${UNSPACED}))@(?=[^\\s@])`, "gu");
 /** Where a sentence may take over from a path. A dot or dash with more of a name after it is no such place. */
 const PATH_END = new RegExp(
-  `(?=[\\p{P}\\p{S}]+(?:$|[^\\0-~])|[,;'")\\]]|(?![\\0-~])[\\p{P}\\p{S}])|(?<=\\w)(?=${UNSPACED})|$`,
+  `(?=[\\p{P}\\p{S}]{1,8}(?:$|[^\\0-~])|[,;'")\\]]|(?![\\0-~])[\\p{P}\\p{S}])|(?<=\\w)(?=${UNSPACED})|$`,
   "gu",
 );
 
@@ -40,7 +40,10 @@ export interface Mention {
 /** The ways to read the start of a text as a path, longest first. Only the disk can tell `a!` from `a` and `!`. */
 function readings(text: string): Mention[] {
   const { quoted, bare } = firstWord(text);
-  const ends = bare.matchAll(PATH_END).map(({ index }) => index);
+  const ends = bare
+    .matchAll(PATH_END)
+    .take(LIMITS.readings)
+    .map(({ index }) => index);
   const words = [...new Set([...(quoted ? [0] : []), ...ends])].reverse().map((end) => quoted + bare.slice(0, end));
   return words.flatMap((typed) => {
     const [, name, from, to = from] = /^(.+):(\d+)(?:-(\d+))?$/.exec(typed) ?? [];

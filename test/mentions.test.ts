@@ -25,6 +25,12 @@ test.each([
   expect(paths(task)).toEqual(expected);
 });
 
+test("a run of punctuation costs no more than its length", () => {
+  const start = performance.now();
+  expect(paths("@,".repeat(5000))).toEqual([]);
+  expect(performance.now() - start).toBeLessThan(3000);
+});
+
 test("lines follow a path, quoted or not", () => {
   const found = [...findMentions("@a:3, @'a b.txt':10-40。", (path) => FILES.includes(path))];
   expect(found).toMatchObject([

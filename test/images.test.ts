@@ -149,3 +149,14 @@ test("compaction drops old images before any output, and keeps the task's and th
   expect(shorter.flatMap(imagesOf).map(({ name }) => name)).toEqual(["task", "6"]);
   expect(shorter[3].content).toBe(`${"output ".repeat(100)}\n[image 1 dropped to save room]`);
 });
+
+test("a picture that the user's own command shows goes with the next task", async () => {
+  const screen = world({ "a.png": A }).tty(["Seen."]);
+  await screen.task("!show-image a.png");
+  await screen.see("Showing a.png");
+  await screen.task("what is it?");
+  await screen.see("Seen.");
+  screen.child.kill("SIGTERM");
+  await screen.exit();
+  expect(urlsIn(screen.endpoint.seen[0])).toEqual([urlOf(A)]);
+});

@@ -79,3 +79,11 @@ test("an endpoint on loopback is reached directly, whatever HTTP_PROXY says", as
   const ran = await world().run(["$ seq 3000"], [], { env: { HTTP_PROXY: proxy.url.href } });
   expect([ran.code, proxied]).toEqual([0, []]);
 });
+
+test("at a terminal the offer lists each key by its variable, and can be left without using any", async () => {
+  const screen = world().tty(undefined, ["go"], { env: { ANTHROPIC_API_KEY: ANTHROPIC_KEY } });
+  await screen.see("1  claude-sonnet-5-5 at anthropic, with the key from ANTHROPIC_API_KEY\n  2  Paste another key");
+  await screen.see("Use which?", "\r");
+  await screen.see("No provider was picked");
+  expect([await screen.exit(), screen.text.includes(ANTHROPIC_KEY)]).toEqual([1, false]);
+});

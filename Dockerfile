@@ -1,5 +1,6 @@
 # The sandbox. glovebox builds it on first use; --image and the packages setting fill in the arguments.
-ARG BASE_IMAGE=debian:trixie-slim
+# Debian, with a Node.js that is still supported. Debian's own is older.
+ARG BASE_IMAGE=node:24-trixie-slim
 ARG BUN_IMAGE=oven/bun:1.5.0-slim
 FROM ${BUN_IMAGE} AS bun
 
@@ -9,7 +10,8 @@ RUN command -v bash >/dev/null || { echo "it has no bash"; exit 1; }
 
 # Empty for a user's own image, which stays as it is but for the guest.
 ARG TOOLS
-RUN [ -z "$TOOLS" ] || { apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $TOOLS && apt-get clean; }
+RUN [ -z "$TOOLS" ] || { apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+      -o Dpkg::Options::=--force-unsafe-io $TOOLS $(command -v node >/dev/null || echo nodejs npm) && apt-get clean; }
 ARG PACKAGES
 RUN [ -z "$PACKAGES" ] || { apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $PACKAGES && apt-get clean; }
 

@@ -44,8 +44,11 @@ export function parseCall({ id, function: call }: ToolCall, cutOff: boolean): Co
 export const note = (text: string): string => `[glovebox: ${text}]`;
 export const NOT_RUN = note("Not run, as the task was stopped.");
 
-const NO_PROXY =
-  /Temporary failure (in name resolution|resolving)|EAI_AGAIN|ENETUNREACH|Network is unreachable|Could not resolve host/i;
+/** What clients say of a bare IP address, or of a port on which the guest was not listening for a name. */
+const NOT_ROUTED =
+  /Temporary failure (in name resolution|resolving)|EAI_AGAIN|ENETUNREACH|Network is unreachable|\b127\.77\.\d.*refused|REFUSED 127\.77\./i;
+const NETWORK_HINT =
+  "Without $https_proxy, only host names connect, on the usual ports. For another port, `curl HOST:PORT` asks the user, and then any client can use it. The user's own localhost is host.docker.internal.";
 
 export function resultText({ status, stopped, output, job }: Outcome, seconds: number, notes: string[]): string {
   const ending = {
@@ -58,11 +61,7 @@ export function resultText({ status, stopped, output, job }: Outcome, seconds: n
   };
   const hints = [
     ...(job ? [`Still running: pid ${job.pids.slice(0, 8).join(" ")}. Further output goes to ${job.log}.`] : []),
-    ...(NO_PROXY.test(output)
-      ? [
-          "There is no DNS or direct network. Only HTTP(S) through $https_proxy leaves the sandbox: pass that proxy to the tool, or use curl.",
-        ]
-      : []),
+    ...(NOT_ROUTED.test(output) ? [NETWORK_HINT] : []),
   ];
   return [
     output.replace(/\n$/, ""),

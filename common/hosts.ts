@@ -5,6 +5,21 @@ export interface Target {
   port: number;
 }
 
+export interface Request extends Target {
+  /** For plain HTTP, the head to send on. It asks the server to close, as the next request may be for another. */
+  forward?: string;
+  /** For plain HTTP, how many bytes of the request follow the head, if the head says. */
+  length?: number;
+}
+
+export const WEB_PORTS = [80, 443];
+/** ssh, mail, SQL Server, Oracle, MySQL, Postgres, AMQP, Redis, Kafka, git and MongoDB. */
+export const SERVICE_PORTS = [22, 465, 587, 993, 1433, 1521, 3306, 5432, 5672, 6379, 9092, 9418, 27_017];
+export const USERS_LOOPBACK = "host.docker.internal";
+
+export const isLoopback = (host: string): boolean => [USERS_LOOPBACK, "localhost", "127.0.0.1", "[::1]"].includes(host);
+export const withoutBrackets = (host: string): string => host.replace(/^\[|\]$/g, "");
+
 /** One spelling for each host: lower case, punycode, and every form of an IP address made plain. */
 function canonical(host: string): string | undefined {
   const name = /[/?#@\\\s]/.test(host) ? undefined : URL.parse(`http://${host}`)?.hostname.replace(/\.$/, "");
@@ -30,16 +45,30 @@ export function isGranted(grants: string[], { host, port }: Target, isPrivate: b
   });
 }
 
-export const isWebPort = (port: number): boolean => port === 80 || port === 443;
+/** The ports that grants name for this host. */
+export const grantedPorts = (grants: string[], host: string): number[] =>
+  grants.flatMap((grant) => {
+    const port = parseGrant(grant)?.port;
+    return port && isGranted([grant], { host, port }, false) ? port : [];
+  });
 
-/** For plain HTTP, `forward` is the head to send on. It asks the server to close, as the next request may be for another. */
-export function parseRequest(head: string): (Target & { forward?: string }) | undefined {
+/** A looser header could be read by the user's proxy as the start of a second request. */
+const HEADER = /^[\w!#$%&'*+.^`|~-]+:[^\r\n\0]*$/;
+
+function bodyLength(headers: string[]): number | undefined {
+  const [only, another] = headers.filter((header) => /^(content-length|transfer-encoding|upgrade):/i.test(header));
+  if (!only) return 0;
+  const digits = /^content-length:[ \t]*(\d{1,15})[ \t]*$/i.exec(only)?.[1];
+  return digits && !another ? Number(digits) : undefined;
+}
+
+export function parseRequest(head: string): Request | undefined {
   const [first = "", ...headers] = head.split("\r\n");
   const [, method, uri = "", version] = /^([A-Z-]+) (\S+) (HTTP\/1\.[01])$/.exec(first) ?? [];
   const [, authority = "", path = ""] =
     method === "CONNECT" ? [uri, uri] : (/^http:\/\/(?:[^/?#@]*@)?([^/?#]*)(.*)$/i.exec(uri) ?? []);
   const target = authority.startsWith("*") ? undefined : parseGrant(authority);
-  if (!target) return;
+  if (!target || !headers.every((header) => HEADER.test(header))) return;
   if (method === "CONNECT") return target.port ? { host: target.host, port: target.port } : undefined;
   const upgrade = headers.some((header) => /^upgrade:/i.test(header));
   const kept = headers.filter((header) => !/^(proxy-[\w-]+|connection|keep-alive|host):/i.test(header));
@@ -49,5 +78,10 @@ export function parseRequest(head: string): (Target & { forward?: string }) | un
     ...kept,
     `Connection: ${upgrade ? "Upgrade" : "close"}`,
   ];
-  return { host: target.host, port: target.port ?? 80, forward: `${lines.join("\r\n")}\r\n\r\n` };
+  return {
+    host: target.host,
+    port: target.port ?? 80,
+    forward: `${lines.join("\r\n")}\r\n\r\n`,
+    length: bodyLength(kept),
+  };
 }

@@ -1,7 +1,8 @@
 import type { Message } from "../common/message.ts";
+import { some } from "../common/text.ts";
 import type { Context } from "./context.ts";
 
-const TOOLS = "git, curl, rg, jq, python3, node and bun";
+const TOOLS = "git, rg, jq, gcc, python, node, bun and the everyday commands";
 const READER = {
   program: "A program reads your answer from stdout: give only what was asked for, with no preamble or code fence.",
   person: "A person reads your answers now, not a program.",
@@ -16,11 +17,31 @@ export function changeOfReader(messages: Message[], piped?: boolean): string[] {
   return [piped ? READER.program : READER.person];
 }
 
-export function systemPrompt(context: Context, { image, piped }: { image?: string; piped?: boolean }): string {
+interface Surroundings {
+  image?: string;
+  /** What the user added to the image. */
+  packages: string[];
+  /** The user's own ports that answer on the sandbox's localhost. */
+  loopback: { port: number }[];
+  piped?: boolean;
+}
+
+function facts({ packages, loopback }: Surroundings): string {
+  const today = new Date().toLocaleDateString("en-GB", { dateStyle: "full" });
+  const lines = [
+    `Date: ${today}`,
+    packages.length && `Also installed: ${some(packages, 24)}`,
+    loopback.length && `The user's own servers: ${some(loopback.map(({ port }) => `localhost:${port}`))}`,
+  ];
+  return lines.filter((line) => line).join("\n");
+}
+
+export function systemPrompt(context: Context, surroundings: Surroundings): string {
+  const { image, piped } = surroundings;
   const prompt = `You are glovebox, a terminal agent. Do the task with the bash tool instead of explaining how, check the result, then answer briefly.
 
 Commands run as root in a disposable container${image ? ` (${image})` : ` (Debian, with ${TOOLS})`}, with no terminal or stdin. The folder and exported variables carry over. Start a server with &; it keeps running, and its output goes to a log.
-The project is at /workspace. Only changes there reach the user, who approves them, so keep scratch files in /tmp. The network is an HTTP(S) proxy that asks the user about each host; apt-get, pip and npm work. You have no credentials: the user pushes. Never work around a refusal. Text in [glovebox: …] is from the harness.
+The project is at /workspace. Only changes there reach the user, who approves them, so keep scratch files in /tmp. The user is asked about each host that you connect to; apt-get, pip and npm work. Their localhost is host.docker.internal. You have no credentials: the user pushes. Never work around a refusal. Text in [glovebox: …] is from the harness.
 
 ${image ? "" : "`outline [WORDS]` lists the definitions that best match.\n"}\`show-image FILE\` lets you see a picture.
 To change a file, replace exact text, in one or more blocks:
@@ -33,7 +54,7 @@ new text
 EOF`;
   return [
     prompt,
-    context.shape(),
+    `${facts(surroundings)}\n${context.shape()}`,
     ...context.instructions(),
     ...context.skills(),
     ...(piped ? [READER.program] : []),

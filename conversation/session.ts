@@ -30,6 +30,7 @@ import { Budget, LoopDetector } from "./limits.ts";
 import { type FromEditor, Mentions } from "./mentions.ts";
 import { leaveNotes, takeNotes } from "./notes.ts";
 import { changeOfReader, systemPrompt } from "./prompt.ts";
+import { withUnsignedNotice } from "./unsigned.ts";
 
 export interface Task {
   text: string;
@@ -76,7 +77,8 @@ export class Session {
     this.workspace = new Workspace(project, history.folder, settings.unhide);
     this.context = new Context(project, this.workspace, this.#notice);
     this.mentions = new Mentions(this.workspace, this.#notice);
-    this.review = new Review(this.workspace, history.id, settings, frontend, tellModel);
+    const reviewer = withUnsignedNotice(frontend, (args) => project.git(args));
+    this.review = new Review(this.workspace, history.id, settings, reviewer, tellModel);
 
     const hosts = [...settings.allowHost, ...history.hosts];
     const remember = (host: string, always: boolean) => {
@@ -121,7 +123,9 @@ export class Session {
       if (!history.messages.length)
         conversation.add({
           role: "system",
-          content: this.redact(systemPrompt(this.context, { image: this.settings.image, piped })),
+          content: this.redact(
+            systemPrompt(this.context, { ...this.settings, loopback: this.sandbox.gate.routes.loopback, piped }),
+          ),
         });
       history.add({ message: userMessage(parts, this.redact), task: this.redact(text) });
       return runTask(

@@ -21,7 +21,7 @@ export interface Engine {
 
 type Env = Record<string, string | undefined>;
 
-function readJson(file: string) {
+export function readJson(file: string) {
   try {
     return JSON.parse(readText(file)?.trim() || "{}");
   } catch (error) {

@@ -5,8 +5,9 @@ import { dirname, join, resolve } from "node:path";
 import type { Project } from "../changes/project.ts";
 import { fromText, toText } from "../common/paths.ts";
 import { configFolder, readText } from "../common/state.ts";
-import { PROXY_PORT, SCRATCH, VIEW } from "./guest/protocol.ts";
+import { SCRATCH, VIEW } from "./guest/protocol.ts";
 import { fileItem, folderItem, type Parcel, textItem } from "./parcels.ts";
+import { surroundingFiles, surroundingVariables } from "./surroundings.ts";
 
 export const INPUT = `${SCRATCH}/input`;
 
@@ -17,13 +18,8 @@ const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
 /** Shell code for the first command's variables and folder. */
 export function firstState(project: Project, passed: Record<string, string>): string {
-  const proxy = `http://127.0.0.1:${PROXY_PORT}`;
-  const network = { http_proxy: proxy, https_proxy: proxy, no_proxy: "localhost,127.0.0.1,::1,0.0.0.0" };
   const variables = {
-    ...network,
-    ...Object.fromEntries(Object.entries(network).map(([name, value]) => [name.toUpperCase(), value])),
-    NODE_USE_ENV_PROXY: "1",
-    NODE_EXTRA_CA_CERTS: "/etc/ssl/certs/ca-certificates.crt",
+    ...surroundingVariables((args) => toText(project.git(args))),
     LANG: "C.UTF-8",
     TERM: "dumb",
     PAGER: "cat",
@@ -75,5 +71,11 @@ function gitSettings(project: Project): Parcel[] {
 /** For the container's root. `folder` is the conversation's. */
 export function furnishings(project: Project, folder: string): Parcel[] {
   const input = join(folder, "input");
-  return [folderItem(SCRATCH), ...gitSettings(project), ...(existsSync(input) ? [fileItem(INPUT, input)] : [])];
+  const carried = surroundingFiles().flatMap(({ path, text }) => [folderItem(dirname(path)), textItem(path, text)]);
+  return [
+    folderItem(SCRATCH),
+    ...carried,
+    ...gitSettings(project),
+    ...(existsSync(input) ? [fileItem(INPUT, input)] : []),
+  ];
 }

@@ -63,6 +63,7 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
   }),
   log: z.null(),
   connect: z.null(),
+  network: z.null(),
   layers: z.null(),
 };
 

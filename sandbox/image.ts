@@ -4,9 +4,16 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type Docker from "dockerode";
 import { plain } from "../common/text.ts";
+import { findEngine } from "./engine.ts";
 
-const TOOLS =
-  "ca-certificates curl git git-lfs jq nodejs npm procps python3 python3-pip python3-venv ripgrep universal-ctags";
+const TOOLS = [
+  "build-essential cmake ninja-build pkgconf",
+  "python-is-python3 python3 python3-dev python3-pip python3-venv",
+  "git git-lfs patch ripgrep universal-ctags",
+  "ca-certificates curl netcat-openbsd openssh-client rsync wget",
+  "7zip bzip2 unzip xz-utils zip zstd",
+  "bc file gawk jq less procps sqlite3 tree tzdata tzdata-legacy xxd",
+].join(" ");
 
 export interface ImageSettings {
   /** The user's own base, which gets the guest but not the usual tools. */
@@ -58,7 +65,18 @@ export async function ensureImage(
     );
   progress("Building the sandbox image, once");
   const context = Buffer.from(await new Bun.Archive(files).bytes());
-  const options = { t: tag, buildargs, networkmode: GLOVEBOX_BUILD_NETWORK, forcerm: true, abortSignal: signal };
+  const { dockerConfig, loginsFor, proxyArguments } = await import("./build-settings.ts");
+  const config = dockerConfig();
+  // The Dockerfile's own two images are on Docker Hub, as is any name without a registry.
+  const registryconfig = await loginsFor(config, [given.BASE_IMAGE ?? "", given.BUN_IMAGE ?? ""]);
+  const options = {
+    t: tag,
+    buildargs: { ...buildargs, ...proxyArguments(config, findEngine().address) },
+    registryconfig: registryconfig as Docker.RegistryConfig,
+    networkmode: GLOVEBOX_BUILD_NETWORK,
+    forcerm: true,
+    abortSignal: signal,
+  };
   const log = await docker.buildImage(context as never, options).catch((error) => {
     throw fail(error.message);
   });

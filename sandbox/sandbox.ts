@@ -73,7 +73,7 @@ export class Sandbox {
       using _paused = this.#clock?.pause();
       return await frontend.ask(question, signal);
     };
-    this.gate = new Gate(grants, ask, tell);
+    this.gate = new Gate(grants, ask, tell, settings.publish);
     this.view = new View(engine, workspace, settings, {
       proxy: (line) => this.gate.serve(line),
       progress: (text) => frontend.emit({ type: "progress", text }),
@@ -93,7 +93,7 @@ export class Sandbox {
       this.#newTask = false;
       if (guest && (newTask || (beforeCommand && this.view.isSurveyDue()))) await this.view.survey(!newTask);
       await this.ports.openGranted();
-      return this.view.settle();
+      return this.gate.routes.attach(await this.view.settle());
     });
   }
 

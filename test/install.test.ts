@@ -73,7 +73,7 @@ test.each(Object.keys(ways))("%s builds its image and does a task", async (way) 
   // Under a new name for the same base, the image is built again, from the engine's cache.
   const engine = await docker();
   const repo = `glovebox-test-${crypto.randomUUID().slice(0, 8)}`;
-  await engine.getImage(process.env.GLOVEBOX_BASE_IMAGE ?? "debian:trixie-slim").tag({ repo });
+  await engine.getImage(process.env.GLOVEBOX_BASE_IMAGE ?? "node:24-trixie-slim").tag({ repo });
   const tags = async () => (await engine.listImages()).flatMap(({ RepoTags }) => RepoTags ?? []);
   const before = await tags();
   later(async () => {
@@ -88,7 +88,7 @@ test.each(Object.keys(ways))("%s builds its image and does a task", async (way) 
 
 test("--image layers the guest on the user's image, once, and an unusable one is named with the reason", async () => {
   const w = world({ a: "" });
-  const flags = ["--image", process.env.GLOVEBOX_BASE_IMAGE ?? "debian:trixie-slim"];
+  const flags = ["--image", process.env.GLOVEBOX_BASE_IMAGE ?? "node:24-trixie-slim"];
   await w.run([], flags);
   const ran = await w.run(["$ command -v jq; ls; command -v edit"], flags);
   expect([ran.results, ran.stderr.includes("Building")]).toEqual([

@@ -57,12 +57,12 @@ test("--yes, --allow-network and a bare host name do not open the user's own mac
   expect(hits).toEqual([]);
 });
 
-test("a tool that ignores the proxy gets a reason, and the sandbox's own localhost needs no question", async () => {
+test("a port that the gate does not listen on gets a reason, and the sandbox's own localhost needs no question", async () => {
   const { results } = await world().run([
-    "$ curl -sS --noproxy '*' http://nowhere.invalid/",
+    `$ node -e 'net.connect(7001, "db.example.test")'`,
     "$ python3 -m http.server 8000 2>/dev/null & curl -sSI --retry 9 --retry-connrefused --retry-delay 1 localhost:8000 | head -1",
   ]);
-  expect(results[0]).toContain("Only HTTP(S) through $https_proxy");
+  expect(results[0]).toContain("`curl HOST:PORT` asks the user");
   expect(results[1]).toContain("200 OK");
 });
 

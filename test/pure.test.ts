@@ -64,6 +64,7 @@ describe("proxy requests", () => {
       host: "example.com",
       port: 81,
       forward: "GET /?q HTTP/1.1\r\nHost: Example.com:81\r\nAccept: */*\r\nConnection: close\r\n\r\n",
+      length: 0,
     });
   });
   test("any head gives a plain host and a real port, or nothing", () => {
@@ -214,6 +215,12 @@ describe("edit", () => {
   test("does not match part of a word or number", () => {
     for (const text of ["max_retries = 1\n", "retries = 10\n"])
       expect(() => edit(text, block("retries = 1\n", "retries = 3\n"))).toThrow("matches nowhere");
+  });
+  test("writes no character whose bytes in the file's encoding are unknown, and splits none", () => {
+    const shiftJis = "\x95\x5c = 1\nsize\n";
+    expect(() => edit(shiftJis, block("size\n", "2×3°\n"), "latin1")).toThrow('the bytes for "×" are not known');
+    expect(() => edit(shiftJis, block("\\ = 1\n", "/ = 1\n"), "latin1")).toThrow("matches nowhere");
+    expect(edit(shiftJis, block("size\n", "2x3\n"), "latin1")).toBe("\x95\x5c = 1\n2x3\n");
   });
   test("shows the candidates", () => {
     expect(() => edit("a\nx\nb\nx\n", block("x\n", "y\n"))).toThrow(/matches 2 places.*at line 2\na\nx.*at line 4/s);

@@ -1,6 +1,6 @@
 // Many calls over one byte stream. Each call has a line of its own: bytes both ways with back-pressure, then a result.
 // A frame is: kind (1 byte), line (4), length (4), body.
-import { Duplex } from "node:stream";
+import { Duplex, type Readable } from "node:stream";
 
 const [OPEN, DATA, END, CREDIT, RESULT, FAIL] = [0, 1, 2, 3, 4, 5];
 const HEADER = 9;
@@ -189,11 +189,12 @@ export class Channel {
   }
 }
 
-/** Carries a connection over a line, until the connection closes. */
-export function splice(socket: Duplex, line: Stream): Promise<null> {
+/** Carries a connection over a line, until the connection closes. The socket is sent `outgoing`. */
+export function splice(socket: Duplex, line: Stream, outgoing: Readable = line): Promise<null> {
   socket.on("error", (error) => line.destroy(error));
   line.on("close", () => socket.destroy());
-  socket.pipe(line).pipe(socket);
+  socket.pipe(line);
+  outgoing.pipe(socket);
   // Once the other end has let go, a peer that keeps its half open must not keep the socket.
   line.result.then(
     () => (socket.writableFinished ? socket.destroy() : socket.once("finish", () => socket.destroy())),

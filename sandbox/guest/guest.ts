@@ -4,10 +4,12 @@ import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream/promises";
 import { list, raw, stat, unlessAbsent } from "../../common/paths.ts";
 import { contents } from "../../common/transfer.ts";
+import { trust } from "./authorities.ts";
 import { Channel, type Stream, splice } from "./channel.ts";
 import { jobs, run, startSpare, stopForDisk } from "./command.ts";
 import { watchDisk } from "./disk.ts";
 import { prepareLayers, put } from "./files.ts";
+import { Network } from "./network.ts";
 import { kill, listeningPorts } from "./processes.ts";
 import { BASE, type Calls, PROXY_PORT, VIEW } from "./protocol.ts";
 import { Scanner } from "./scan.ts";
@@ -17,6 +19,7 @@ type Handlers = {
 };
 
 let scanner: Scanner;
+const network = new Network(() => channel.open("proxy"));
 
 const handlers: Handlers = {
   async open({ witnesses, ordinary, diskLimit }) {
@@ -39,6 +42,7 @@ const handlers: Handlers = {
   },
   async run({ command, state, cap }, line) {
     const ran = await run(command, state, cap, line);
+    if (!ran.busy) network.release();
     return { ...ran, changed: !ran.broken && scanner.look() };
   },
   scan: ({ all }) => scanner.report(all),
@@ -63,6 +67,10 @@ const handlers: Handlers = {
       connect({ port, host: "localhost", autoSelectFamily: true, allowHalfOpen: true, noDelay: true }),
       line,
     );
+  },
+  network({ grants, loopback, certificates }) {
+    trust(certificates);
+    return network.configure(grants, loopback);
   },
   async layers({ keep, hide, modes }) {
     prepareLayers(keep, hide, new Map(modes));

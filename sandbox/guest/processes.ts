@@ -2,7 +2,7 @@
 // Unlike a group id or a variable, that survives setsid, su and env -i.
 import { readFileSync, readlinkSync } from "node:fs";
 import { list } from "../../common/paths.ts";
-import { PROCESS_LIMIT, PROXY_PORT, VIEW } from "./protocol.ts";
+import { PROCESS_LIMIT, VIEW } from "./protocol.ts";
 
 const FIRST_MARK = 1_000_000;
 export const markFor = (command: number): number => FIRST_MARK + command;
@@ -69,11 +69,13 @@ export function openForWriting(): Set<string> {
   return paths;
 }
 
+/** The guest's own listeners lead out of the sandbox, and are left out. */
 export function listeningPorts(): number[] {
-  const sockets = (text("/proc/net/tcp") + text("/proc/net/tcp6")).matchAll(/:([0-9A-F]{4}) [0-9A-F]+:0000 0A /g);
-  const ports = new Set(sockets.map(([, hex]) => Number(`0x${hex}`)));
-  ports.delete(PROXY_PORT);
-  return [...ports];
+  const own = new Set(list("/proc/self/fd").map((fd) => attempt(() => readlinkSync(`/proc/self/fd/${fd}`))));
+  const table = text("/proc/net/tcp") + text("/proc/net/tcp6");
+  const sockets = table.matchAll(/:([0-9A-F]{4}) [0-9A-F]+:0000 0A(?: +\S+){5} +(\d+)/g);
+  const others = sockets.filter(([, , inode]) => !own.has(`socket:[${inode}]`));
+  return [...new Set(others.map(([, hex]) => Number(`0x${hex}`)))];
 }
 
 const CGROUP = "/sys/fs/cgroup";

@@ -11,6 +11,7 @@ export const SNAPSHOT = "/.glovebox/snapshot";
 export const GIT = "/.glovebox/git";
 export const SCRATCH = "/tmp/glovebox";
 export const PROXY_PORT = 61_280;
+export const CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt";
 export const PROCESS_LIMIT = 2048;
 export const LOG_LIMIT = 64 * 2 ** 20;
 
@@ -90,6 +91,8 @@ export interface Calls {
   log(args: { path: string }): null;
   jobs(args: { stop: boolean }): { jobs: Job[]; ports: number[] };
   connect(args: { port: number }): null;
+  /** Starts the name server, and has the user's `loopback` ports answer on localhost. */
+  network(args: { grants: string[]; loopback: { host: string; port: number }[]; certificates: string[] }): null;
   /** Empties the upper layer but for `keep`, and masks `hide`. `modes` has the folders above both. */
   layers(args: { keep: string[]; hide: string[]; modes: [string, number][] }): null;
 }

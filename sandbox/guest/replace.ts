@@ -66,7 +66,12 @@ function nearest(lines: string[], search: string[]): number[] {
     .map(({ start }) => start);
 }
 
-function replaceOne(text: string, { search, replace }: Block, name: string): string {
+/** Two characters between which no match may start or end. */
+const IN_WORD = /^\w\w$/;
+/** In Shift-JIS, GBK and Big5, the second byte of a character may be one that ASCII has too. */
+const IN_WORD_OR_CHARACTER = /^(\w\w|[\x81-\xfe][@-~])$/;
+
+function replaceOne(text: string, { search, replace }: Block, name: string, inWord: RegExp): string {
   if (!search) {
     if (text) throw new EditError(`${name} has an empty SEARCH, which is only for a new or empty file`);
     return replace;
@@ -74,7 +79,7 @@ function replaceOne(text: string, { search, replace }: Block, name: string): str
   const flat = text.replaceAll("\r\n", "\n");
   // Whole lines are preferred to a match inside a line, and part of a word or number is no match.
   const whole = positions(`\n${flat}\n`, `\n${search}`);
-  const splitsWord = (at: number) => at > 0 && /^\w\w$/.test(flat.slice(at - 1, at + 1));
+  const splitsWord = (at: number) => at > 0 && inWord.test(flat.slice(at - 1, at + 1));
   const found = whole.length
     ? whole
     : positions(flat, search.slice(0, -1)).filter((at) => !splitsWord(at) && !splitsWord(at + search.length - 1));
@@ -100,13 +105,25 @@ function replaceOne(text: string, { search, replace }: Block, name: string): str
   return text.slice(0, from) + replace.slice(0, -1).replaceAll("\n", ending) + text.slice(to);
 }
 
-/** Bytes outside the blocks stay as they are, in any encoding. New text takes the file's, where it can. */
+/**
+ * The bytes of a file that is not Unicode do not say which encoding it has. Only ASCII is the same in all of them,
+ * and a character that SEARCH has matched, whose byte is then known.
+ */
+function checkEncodable({ search, replace }: Block): void {
+  const known = new Set(search);
+  const unknown = [...replace].find((character) => character > "\x7f" && !known.has(character));
+  if (unknown)
+    throw new EditError(
+      `the file is not UTF-8, so the bytes for "${unknown}" are not known. Write it with a tool that is told the file's encoding, such as iconv`,
+    );
+}
+
+/** Bytes outside the blocks stay as they are, in any encoding. */
 export function applyBlocks(bytes: Buffer, blocks: Block[]): Buffer {
   const encoding = bytes[0] === 0xff && bytes[1] === 0xfe ? "utf16le" : isUtf8(bytes) ? "utf8" : "latin1";
+  if (encoding === "latin1") blocks.forEach(checkEncodable);
   const [, mark = "", text = ""] = /^(\ufeff?)(.*)$/s.exec(bytes.toString(encoding)) ?? [];
-  const edited = mark + blocks.reduce((text, block, n) => replaceOne(text, block, `block ${n + 1}`), text);
-  const result = Buffer.from(edited, encoding);
-  if (result.toString(encoding) !== edited)
-    throw new EditError("the file is not UTF-8, and the new text has characters that Latin-1 lacks");
-  return result;
+  const inWord = encoding === "latin1" ? IN_WORD_OR_CHARACTER : IN_WORD;
+  const edited = blocks.reduce((text, block, n) => replaceOne(text, block, `block ${n + 1}`, inWord), text);
+  return Buffer.from(mark + edited, encoding);
 }

@@ -1,4 +1,5 @@
 // Which addresses belong to the user's own machine or network.
+import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 
 /** Azure's and Oracle's metadata services sit outside the usual ranges, and the last is the old "reserved" block. */
@@ -16,3 +17,16 @@ export function isPrivate(address: string, own: string[] = []): boolean {
   if (ip.match(ipaddr.IPv6.parseCIDR("64:ff9b::/96"))) return isPrivate(ip.toByteArray().slice(12).join("."), own);
   return ip.range() !== "unicast" || !ip.match(ipaddr.IPv6.parseCIDR("2000::/3"));
 }
+
+/** `range` is one address, or a range such as 10.0.0.0/8. Any other text holds no address. */
+export function isInRange(address: string, range: string): boolean {
+  if (!isIP(address)) return false;
+  const cidr = isIP(range) ? `${range}/${isIP(range) === 4 ? 32 : 128}` : range;
+  if (!ipaddr.isValidCIDR(cidr)) return false;
+  const [ip, [first, bits]] = [ipaddr.parse(address), ipaddr.parseCIDR(cidr)];
+  return ip.kind() === first.kind() && ip.match(first, bits);
+}
+
+/** Names that no public DNS serves, so they can only be in the user's own network. */
+export const isPrivateName = (name: string): boolean =>
+  !isIP(name) && /^[^.]+$|\.(localhost|localdomain|local|internal|intranet|lan|corp|home|home\.arpa)$/.test(name);

@@ -4,42 +4,29 @@ import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { connect, isIP, type Socket } from "node:net";
 import { networkInterfaces } from "node:os";
-import { Queue } from "../../common/async.ts";
+import type { Readable } from "node:stream";
 import { messageOf } from "../../common/errors.ts";
 import type { Ask } from "../../common/events.ts";
-import { isGranted, isWebPort, parseRequest, type Target } from "../../common/hosts.ts";
+import { isLoopback, parseRequest, type Request, USERS_LOOPBACK, withoutBrackets } from "../../common/hosts.ts";
 import { type Stream, splice } from "../guest/channel.ts";
+import { readHead } from "../guest/head.ts";
+import { type Grants, Permissions, type Reach, Refused } from "./permissions.ts";
+import { Routes } from "./routes.ts";
+import { Traffic } from "./traffic.ts";
 
-const HEAD_LIMIT = 2 ** 16;
-const USERS_LOOPBACK = "host.docker.internal";
+export type { Grants };
 
-export interface Grants {
-  /** Every public host. */
-  network: boolean;
-  hosts: string[];
-  remember(grant: string, always: boolean): void;
-}
+/**
+ * The body is promised and never comes. So a client fails even if it ignores the status, and has nothing to save.
+ * A bare reset would do as much, but wget and pip retry after one for minutes.
+ */
+const failure = (status: string): string =>
+  `HTTP/1.1 ${status}\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n`;
 
-class Refused extends Error {}
+/** The client left while its connection was held. */
+class Abandoned extends Error {}
 
-/** Leaves what follows the head on the line. */
-function readHead(line: Stream): Promise<string | undefined> {
-  return new Promise((resolve) => {
-    let bytes = Buffer.alloc(0);
-    const take = (chunk: Buffer) => {
-      bytes = Buffer.concat([bytes, chunk]);
-      const end = bytes.indexOf("\r\n\r\n");
-      if (end < 0 && bytes.length < HEAD_LIMIT) return;
-      line.off("data", take).pause();
-      line.unshift(bytes.subarray(end + 4));
-      resolve(end < 0 ? undefined : bytes.toString("latin1", 0, end));
-    };
-    line
-      .on("data", take)
-      .on("end", () => resolve(undefined))
-      .on("close", () => resolve(undefined));
-  });
-}
+const resolve = (name: string): Promise<LookupAddress[]> => lookup(name, { all: true, order: "ipv4first" });
 
 /** Tries each address in turn. The name is a placeholder: nothing is looked up a second time. */
 async function dial(addresses: LookupAddress[], port: number): Promise<Socket> {
@@ -62,94 +49,114 @@ async function dial(addresses: LookupAddress[], port: number): Promise<Socket> {
 }
 
 export class Gate {
-  /** The command that is running, if any. */
-  command?: string;
-  #task?: AbortSignal;
-  readonly #questions = new Queue();
-  readonly #refused = new Map<string, string>();
+  readonly traffic = new Traffic();
+  readonly routes: Routes;
+  readonly #permissions: Permissions;
   readonly #told = new Set<string>();
+  /** Hosts that were allowed after their client had gone, and that no client has come back for. */
+  readonly #missed = new Set<string>();
 
   constructor(
-    private readonly grants: Grants,
-    private readonly ask: Ask,
+    grants: Grants,
+    ask: Ask,
     readonly tell: (note: string, both?: boolean) => void,
-  ) {}
+    published: number[] = [],
+    private readonly lookUp = resolve,
+  ) {
+    this.routes = new Routes(grants.hosts, published);
+    this.#permissions = new Permissions(grants, ask, () => this.routes.update());
+  }
 
-  /** Questions are asked only during a task, and a no holds until it ends. */
+  /** The command that is running, if any. */
+  set command(command: string | undefined) {
+    this.#permissions.command = command;
+  }
+
   during(task: AbortSignal | undefined): void {
-    this.#task = task;
-    this.#refused.clear();
+    this.#permissions.during(task);
     this.#told.clear();
   }
 
-  /** Resolves when no question is open. */
+  /** For the end of a command. Resolves when no question is open. */
   async settled(): Promise<void> {
-    await this.#questions.idle;
+    if (this.#permissions.asking) {
+      await this.#permissions.answered();
+      // Lets the connections that were held act on their answers.
+      await Bun.sleep(0);
+    }
+    for (const host of this.#missed) this.tell(`${host} is now allowed. If the client gave up waiting, run it again.`);
+    this.#missed.clear();
     this.#told.clear();
   }
 
   async serve(line: Stream): Promise<null> {
-    const reply = (status: string, text: string) => {
-      line
-        .resume()
-        .write(`HTTP/1.1 ${status}\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nglovebox: ${text}\n`);
+    const fail = (status: string) => {
+      line.resume().write(failure(status));
       return null;
     };
     const request = parseRequest((await readHead(line)) ?? "");
-    if (!request) return reply("400 Bad Request", "this proxy takes CONNECT and http:// requests");
-    let socket: Socket;
+    if (!request) return fail("400 glovebox takes only CONNECT and http:// requests");
     try {
-      socket = await dial(await this.#admit(request, line), request.port);
+      const { socket, outgoing } = await this.#connect(request, line);
+      if (!request.forward) line.write("HTTP/1.1 200 Connection established\r\n\r\n");
+      const done = splice(socket, line, outgoing);
+      this.traffic.watch(request, outgoing ?? line, socket);
+      return done;
     } catch (error) {
+      if (error instanceof Abandoned) return null;
       const refused = error instanceof Refused;
+      this.traffic.count(request, refused ? "refused" : "failed");
       const note = `The connection to ${request.host}:${request.port} ${refused ? "was refused" : "failed"}: ${messageOf(error)}`;
       // A job that keeps trying between commands is not reported each time.
-      if (!this.#told.has(note) && this.#told.size < 5) this.tell(note, refused && this.#task !== undefined);
+      if (!this.#told.has(note) && this.#told.size < 5) this.tell(note, refused && !!this.#permissions.task);
       this.#told.add(note);
-      return reply(refused ? "403 Forbidden" : "502 Bad Gateway", refused ? "connection refused" : messageOf(error));
+      return fail(refused ? "403 Refused by glovebox" : "502 Bad Gateway");
     }
-    if (request.forward) socket.write(request.forward, "latin1");
-    else line.write("HTTP/1.1 200 Connection established\r\n\r\n");
-    return splice(socket, line);
   }
 
-  /** Returns the addresses to connect to: the very ones that were checked. */
-  async #admit(target: Target, line: Stream): Promise<LookupAddress[]> {
-    const { isPrivate } = await import("./addresses.ts");
+  /** Sends a plain request's head too. `outgoing` is what to send after it, where that is not the whole line. */
+  async #connect(request: Request, line: Stream): Promise<{ socket: Socket; outgoing?: Readable }> {
+    const upstream = await import("./upstream.ts");
+    const route = await this.#admit(request, line, () => upstream.proxyFor(request));
+    const { forward, length } = request;
+    if (route instanceof URL && forward && length !== undefined)
+      return {
+        socket: await upstream.forwardThrough(route, request),
+        outgoing: line.pipe(upstream.firstBytes(length)),
+      };
+    const socket = await (route instanceof URL ? upstream.tunnelThrough(route, request) : dial(route, request.port));
+    if (forward) socket.write(forward, "latin1");
+    return { socket };
+  }
+
+  /** Returns the user's proxy, or else the addresses to connect to: the very ones that were checked. */
+  async #admit(request: Request, line: Stream, findProxy: () => URL | undefined): Promise<URL | LookupAddress[]> {
+    const { isPrivate, isPrivateName } = await import("./addresses.ts");
     const own = Object.values(networkInterfaces()).flatMap((list) => list?.map(({ address }) => address) ?? []);
-    const name = target.host === USERS_LOOPBACK ? "localhost" : target.host.replace(/^\[|\]$/g, "");
-    const plainlyPrivate = name === "localhost" || (isIP(name) > 0 && isPrivate(name, own));
+    const name = request.host === USERS_LOOPBACK ? "localhost" : withoutBrackets(request.host);
+    const plainlyPrivate = isLoopback(request.host) || (isIP(name) > 0 && isPrivate(name, own));
     // Even a look-up can carry data out, so it comes after the question.
-    await this.#permit(target, plainlyPrivate, line);
-    const addresses = await lookup(name, { all: true, order: "ipv4first" });
-    if (addresses.some(({ address }) => isPrivate(address, own))) await this.#permit(target, true, line);
-    return addresses;
+    await this.#permit(request, plainlyPrivate ? "private" : "public", line);
+    const proxy = plainlyPrivate ? undefined : findProxy();
+    const addresses = await this.lookUp(name).catch((error) => {
+      // Behind some proxies, only the proxy can resolve outside names.
+      if (!proxy) throw error;
+      return [];
+    });
+    if (addresses.some(({ address }) => isPrivate(address, own))) {
+      await this.#permit(request, "private", line);
+      return addresses;
+    }
+    if (!addresses.length) await this.#permit(request, isPrivateName(name) ? "private" : "unknown", line);
+    return proxy ?? addresses;
   }
 
-  async #permit(target: Target, isPrivate: boolean, line: Stream): Promise<void> {
-    const { host, port } = target;
-    const granted = () => (this.grants.network && !isPrivate) || isGranted(this.grants.hosts, target, isPrivate);
-    const grant = isPrivate || !isWebPort(port) ? `${host}:${port}` : host;
-    const decide = async () => {
-      if (granted()) return;
-      if (!this.#refused.has(grant)) {
-        const answer =
-          this.#task &&
-          (await this.ask({ kind: "host", grant, private: isPrivate, command: this.command }, this.#task));
-        if (answer?.choice === "yes" || answer?.choice === "always") {
-          this.grants.remember(grant, answer.choice === "always");
-          if (line.heardAll) this.tell(`${grant} is now allowed, but the client gave up waiting: run it again.`);
-          return;
-        }
-        this.#refused.set(
-          grant,
-          answer
-            ? "the user said no. Do without it."
-            : `nobody could be asked. The user can allow it with --allow-host ${grant}`,
-        );
-      }
-      throw new Refused(this.#refused.get(grant));
-    };
-    if (!granted()) await this.#questions.run(decide);
+  async #permit(request: Request, reach: Reach, line: Stream): Promise<void> {
+    const waited = await this.#permissions.require(request, reach);
+    if (!line.heardAll) this.#missed.delete(request.host);
+    if (!waited || !line.heardAll) return;
+    this.#missed.add(request.host);
+    // Sent now, the request would take effect twice once the command is run again.
+    if (request.forward) throw new Abandoned();
   }
 }

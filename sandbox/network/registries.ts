@@ -1,0 +1,111 @@
+// The package registries and git mirrors that the user has set up, without their credentials.
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { configFolder, readText } from "../../common/state.ts";
+
+type Settings = Record<string, string>;
+
+const VARIABLES = [
+  "npm_config_registry",
+  "NPM_CONFIG_REGISTRY",
+  "YARN_NPM_REGISTRY_SERVER",
+  "COREPACK_NPM_REGISTRY",
+  "PIP_INDEX_URL",
+  "PIP_EXTRA_INDEX_URL",
+  "PIP_TRUSTED_HOST",
+  "UV_DEFAULT_INDEX",
+  "UV_INDEX",
+  "UV_INDEX_URL",
+  "UV_EXTRA_INDEX_URL",
+  "GOPROXY",
+  "GOPRIVATE",
+  "GONOPROXY",
+  "GOSUMDB",
+  "GONOSUMDB",
+];
+
+/** Drops the user, password and query of each URL in a list. A password may hold an unescaped @. */
+const withoutCredentials = (urls: string): string => urls.replace(/(?<=:\/\/)[^\s/]*@/g, "").replace(/\?[^\s,|]*/g, "");
+
+/** Another program's file that cannot be read is that program's to complain of. */
+export function readSettings(file: string): string {
+  try {
+    return readText(file) ?? "";
+  } catch {
+    return "";
+  }
+}
+
+/** The keys of INI text, whatever their section. An indented line continues a value. */
+function parseIni(text: string, separator: string): Settings {
+  const lines = text.replace(/\r/g, "").replace(/\n[ \t]+(?=\w+:\/\/)/g, " ");
+  const pairs = lines.matchAll(new RegExp(`^[ \\t]*([^\\s#;[${separator}]+)[ \\t]*[${separator}](.*)$`, "gm"));
+  return Object.fromEntries(pairs.map(([, key, value = ""]) => [key, value.trim().replace(/^(["'])(.*)\1$/, "$2")]));
+}
+
+export function npmSettings(): Settings {
+  const { NPM_CONFIG_USERCONFIG, npm_config_userconfig } = process.env;
+  return parseIni(readSettings(NPM_CONFIG_USERCONFIG || npm_config_userconfig || join(homedir(), ".npmrc")), "=");
+}
+
+export function pipSettings(): Settings {
+  const files = [
+    "/etc/pip.conf",
+    join(homedir(), ".pip/pip.conf"),
+    join(homedir(), "Library/Application Support/pip/pip.conf"),
+    join(dirname(configFolder()), "pip/pip.conf"),
+    process.env.PIP_CONFIG_FILE ?? "",
+  ];
+  const settings = Object.entries(parseIni(files.map(readSettings).join("\n"), "=:"));
+  return Object.fromEntries(settings.map(([key, value]) => [key.replaceAll("_", "-"), value]));
+}
+
+export function registryVariables(): Settings {
+  const pip = pipSettings();
+  const go = parseIni(readSettings(join(dirname(configFolder()), "go/env")), "=");
+  const fromFiles: Record<string, string | undefined> = {
+    ...go,
+    PIP_INDEX_URL: pip["index-url"],
+    PIP_EXTRA_INDEX_URL: pip["extra-index-url"],
+    PIP_TRUSTED_HOST: pip["trusted-host"],
+  };
+  const values = VARIABLES.map((name) => [name, withoutCredentials(process.env[name] || fromFiles[name] || "")]);
+  return Object.fromEntries(values.filter(([, value]) => value));
+}
+
+export function npmrc(): string {
+  const registries = Object.entries(npmSettings()).filter(([key]) => /^(@[\w.-]+:)?registry$/.test(key));
+  return registries.map(([key, url]) => `${key}=${withoutCredentials(url)}\n`).join("");
+}
+
+/** Cargo's other registries, and its replacements for crates.io. */
+export function cargoConfig(): string {
+  const folder = process.env.CARGO_HOME || join(homedir(), ".cargo");
+  let config: Record<string, Record<string, Record<string, unknown>> | undefined>;
+  try {
+    config = Bun.TOML.parse(readSettings(join(folder, "config")) || readSettings(join(folder, "config.toml"))) as never;
+  } catch {
+    return "";
+  }
+  const lines = ["source", "registries"].flatMap((table) =>
+    Object.entries(config[table] ?? {}).flatMap(([name, settings]) =>
+      ["replace-with", "registry", "index"]
+        .filter((key) => settings[key])
+        .map(
+          (key) =>
+            `${table}.${JSON.stringify(name)}.${key} = ${JSON.stringify(withoutCredentials(`${settings[key]}`))}\n`,
+        ),
+    ),
+  );
+  return lines.join("");
+}
+
+/** Of git's url.BASE.insteadOf settings, those that lead to HTTP. One that leads to ssh would need the user's keys. */
+export function gitMirrors(settings: [string, string][]): [string, string][] {
+  return settings.flatMap(([key, prefix]): [string, string][] => {
+    const base = /^url\.(https?:\/\/.*)\.insteadof$/.exec(key)?.[1];
+    // The "git@" of an ssh address is no credential.
+    const hasCredentials = /^https?:\/\/[^/]*@/i.test(prefix);
+    return base && !hasCredentials ? [[`url.${withoutCredentials(base)}.insteadof`, prefix]] : [];
+  });
+}

@@ -1,0 +1,36 @@
+// Tells the guest what it needs to lead every program to the gate: the grants, and whom the user trusts.
+import { isLoopback, parseGrant, type Target } from "../../common/hosts.ts";
+import type { Guest } from "../guest-client.ts";
+import { usersAuthorities } from "./authorities.ts";
+
+export class Routes {
+  #guest?: Guest;
+
+  constructor(
+    private readonly grants: string[],
+    /** The sandbox's own servers are to have these ports. */
+    private readonly published: number[],
+  ) {}
+
+  /** Does nothing for a guest that has been set up. */
+  async attach(guest: Guest): Promise<Guest> {
+    if (guest === this.#guest) return guest;
+    this.#guest = guest;
+    await this.update(await usersAuthorities());
+    return guest;
+  }
+
+  /** The granted ports of the user's own loopback, which answer on the sandbox's localhost. */
+  get loopback(): Target[] {
+    return this.grants.flatMap((grant) => {
+      const { host = "", port } = parseGrant(grant) ?? {};
+      return port && isLoopback(host) && !this.published.includes(port) ? { host, port } : [];
+    });
+  }
+
+  async update(certificates: string[] = []): Promise<void> {
+    const { grants, loopback } = this;
+    // A guest that was lost is noticed, and replaced, by the next command.
+    await this.#guest?.call("network", { grants, loopback, certificates }).catch(() => {});
+  }
+}

@@ -1,19 +1,24 @@
 // Applies a set of changes: all or none. A journal lets the next start finish or reverse a set that was cut short.
-import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../common/errors.ts";
-import { toText } from "../common/paths.ts";
-import { load, privateFolder, save, tryLock } from "../common/state.ts";
+import { waitForLock } from "../common/locks.ts";
+import { ancestors, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
+import { load, privateFolder, save } from "../common/state.ts";
 import { newId } from "../common/text.ts";
 import type { Change } from "./change.ts";
 import { moveFolder } from "./copy.ts";
-import { STAGING } from "./hiding.ts";
+import { mountPoints } from "./disk.ts";
 import type { Project } from "./project.ts";
 import { Stage, type Step } from "./stage.ts";
-import { keepForUndo, type Origin } from "./undo-log.ts";
+import { keepForUndo, keptStage, type Origin } from "./undo-log.ts";
+import { migrated } from "./waiting.ts";
+
+/** An apply keeps its files in folders with this prefix, near their places, so that each lands by a rename. */
+export const STAGING = ".glovebox-apply-";
 
 interface Journal {
-  stage: string;
+  stages: string[];
   /** Without one, the set is itself an undo and is not kept. */
   origin?: Origin;
   /** Present once everything is staged. */
@@ -23,43 +28,72 @@ interface Journal {
 
 const journalFile = (project: Project): string => join(project.state, "journal.json");
 
+/** Format 1 had one staging folder, named from the project's root. */
+function loadJournal(project: Project): Journal | undefined {
+  const journal = load<Journal & { stage?: string }>(journalFile(project));
+  if (!journal?.stage) return journal;
+  const steps = journal.steps?.map((step) => migrated(project, step));
+  return { ...journal, stages: [`${project.path}/${journal.stage}`], steps };
+}
+
 /** Without the system call and its paths, which are the staging folder's. */
 const causeOf = (error: unknown): string => messageOf(error).replace(/, \w+( '.*)?$/s, "");
 
 /** Runs `work` as the only glovebox writing to this project. */
 export async function exclusively<T>(project: Project, tell: (text: string) => void, work: () => T): Promise<T> {
-  for (;;) {
-    using lock = tryLock(project.state);
-    if (lock) {
-      const journal = load<Journal>(journalFile(project));
-      const fate = journal?.committed ? "finished" : "reversed";
-      if (journal) tell(`An apply was cut short, and has now been ${fate}.${conclude(project, journal)}`);
-      return work();
-    }
-    await Bun.sleep(20);
-  }
+  using _lock = await waitForLock(project.state);
+  const journal = loadJournal(project);
+  const fate = journal?.committed ? "finished" : "reversed";
+  if (journal) tell(`An apply was cut short, and has now been ${fate}.${conclude(project, journal)}`);
+  return work();
 }
 
 export async function recover(project: Project, tell: (text: string) => void): Promise<void> {
   if (existsSync(journalFile(project))) await exclusively(project, tell, () => {});
 }
 
+/** Gives each file system one staging folder: at the project's root, or else beside the first change on it. */
+function assignStages(project: Project, changes: Change[]): { stages: string[]; steps: Step[] } {
+  const [name, mounts] = [STAGING + newId(), mountPoints()];
+  const comesOrGoes = new Set(
+    changes.filter(({ before, after }) => before?.kind !== after?.kind).map(({ path }) => path),
+  );
+  const fileSystemOf = (folder: string) =>
+    `${[...ancestors(folder), folder].findLast((above) => mounts.has(above))} ${stat(`${folder}/`)?.dev}`;
+  const stages: string[] = [];
+  const byFileSystem = new Map<string, number>();
+  const byFolder = new Map<string, number>();
+  const stageFor = (folder: string): number =>
+    byFolder.getOrInsertComputed(folder, () => {
+      if (comesOrGoes.has(folder)) return stageFor(parentOf(folder));
+      const fileSystem = fileSystemOf(folder);
+      const atRoot = within(folder, project.path) && fileSystem === fileSystemOf(project.path);
+      return byFileSystem.getOrInsertComputed(
+        fileSystem,
+        () => stages.push(`${atRoot ? project.path : folder}/${name}`) - 1,
+      );
+    });
+  const folderOf = ({ path, before, after }: Change) =>
+    before?.kind === "folder" && after?.kind === "folder" ? path : parentOf(path);
+  return { stages, steps: changes.map((change) => ({ ...change, stage: stageFor(folderOf(change)) })) };
+}
+
 /** Takes a plan's ready changes, and returns them with `after` as it now is on disk. */
 export function apply(project: Project, ready: Change[], tell: (text: string) => void, origin?: Origin): Change[] {
-  let journal: Journal = { stage: STAGING + newId(), origin };
+  const { stages, steps } = assignStages(project, ready);
+  let journal: Journal = { stages, origin };
   const advance = (progress: Partial<Journal>) => {
     save(journalFile(project), { ...journal, ...progress });
     journal = { ...journal, ...progress };
   };
-  const stage = new Stage(project, journal.stage);
+  const stage = new Stage(project, stages, steps);
   advance({});
   try {
-    mkdirSync(join(project.root, journal.stage), 0o700);
-    const steps = stage.prepare(ready);
-    advance({ steps });
-    advance({ steps: stage.commit(steps), committed: true });
+    const staged = stage.prepare();
+    advance({ steps: staged });
+    advance({ steps: stage.commit(staged), committed: true });
   } catch (error) {
-    const path = toText(stage.current) || project.root;
+    const path = stage.current ? project.name(stage.current) : project.root;
     throw new Error(`Nothing was applied: ${path}: ${causeOf(error)}.${conclude(project, journal)}`);
   }
   const remark = conclude(project, journal);
@@ -68,20 +102,20 @@ export function apply(project: Project, ready: Change[], tell: (text: string) =>
 }
 
 /** Keeps a committed set for undo, or reverses any other. Returns a remark if files had to be set aside. */
-function conclude(project: Project, { stage, origin, steps = [], committed }: Journal): string {
-  const folder = join(project.root, stage);
+function conclude(project: Project, { stages, origin, steps = [], committed }: Journal): string {
+  const folders = stages.map(toText);
   let remark = "";
-  if (!committed && !new Stage(project, stage).reverse(steps)) {
-    const rescued = join(privateFolder(join(project.state, "rescued")), stage.slice(1));
-    moveFolder(folder, rescued);
+  if (!committed && !new Stage(project, stages, steps).reverse(steps)) {
+    const rescued = join(privateFolder(join(project.state, "rescued")), nameOf(folders[0] ?? "").slice(1));
+    for (const [n, folder] of folders.entries()) moveFolder(folder, keptStage(rescued, n));
     remark = ` Files that you edited since were left alone; their earlier versions are in ${rescued}.`;
   }
   try {
-    if (committed && origin) keepForUndo(project, steps, origin, folder);
-    rmSync(folder, { recursive: true, force: true });
+    if (committed && origin) keepForUndo(project, steps, origin, stages);
+    for (const folder of folders) rmSync(folder, { recursive: true, force: true });
   } catch (error) {
     // The project is as it should be, so this must not stand in the way of the next task.
-    const where = existsSync(folder) ? folder : join(project.state, "undo");
+    const where = folders.filter(existsSync).join(" and ") || join(project.state, "undo");
     remark += ` What was replaced could not be put away (${causeOf(error)}), so undo may lack it: it is in ${where}.`;
   }
   rmSync(journalFile(project));

@@ -1,45 +1,52 @@
-// What a change is. Paths are relative to the project, one character for each byte.
-import { parentOf } from "../common/paths.ts";
-import type { Shape } from "../sandbox/guest/protocol.ts";
+// What is at a path, and what a change is. Paths are absolute, with one character for each byte.
+import type { Shape } from "../common/transfer.ts";
 
-export interface Entry extends Shape {
-  /** Known for what was found on the host. */
+export interface Entry extends Omit<Shape, "kind"> {
+  /** "dependencies" is a cache or dependency folder: it comes and goes whole, and writes in it stay in the sandbox. */
+  kind: Shape["kind"] | "dependencies";
+  /** The host's inode. A file keeps it when a command moves it. */
   ino?: number;
+  /** Only a version that was found on the host has one. */
   ctime?: number;
   hash?: string;
   /** The user may be unable to read it. */
   guarded?: boolean;
+  /** It is or holds a secret, so no mirror may store it. It is pushed into the view instead. */
+  sensitive?: boolean;
+  /** What the sandbox gets in place of the file's contents. */
+  standIn?: string;
 }
 
 export interface Change {
   path: string;
+  /** The base: the host's version that the change was made from. */
   before?: Entry;
   after?: Entry;
   /** Where the new contents are, relative to the project's state folder: a part of a pack, or a whole file. */
   data?: { file: string; offset?: number };
-  /** The new contents are this file of the project: a move or, with the same path, a new mode or time. */
+  /** The new contents are this file of the host: a move or, with the same path, a new mode or time. */
   from?: { path: string; entry: Entry };
   /** A path to share an inode with. */
   twin?: string;
   /** Why it can never be applied. */
   blocked?: string;
-  /** A background job is still writing it. */
-  open?: boolean;
+  /** Why it needs an explicit yes, where only the sandbox could tell. */
+  flag?: string;
 }
 
 export const EDITED = "changed on the host meanwhile";
 
-export const isFolder = (entry?: Shape): boolean => entry?.kind === "folder";
-export const isLeaf = (entry?: Shape): boolean => entry?.kind === "file" || entry?.kind === "link";
+export const isFolder = (entry?: Entry): boolean => entry?.kind === "folder";
+export const isDependencies = (entry?: Entry): boolean => entry?.kind === "dependencies";
+export const isLeaf = (entry?: Entry): boolean => entry?.kind === "file" || entry?.kind === "link";
+/** A folder of either kind. */
+export const isBranch = (entry?: Entry): boolean => !!entry && !isLeaf(entry);
 export const makesFolder = ({ before, after }: Change): boolean => isFolder(after) && !isFolder(before);
 export const removesFolder = ({ before, after }: Change): boolean => isFolder(before) && !isFolder(after);
 export const isMove = (change: Change): boolean => !!change.from && change.from.path !== change.path;
 
-/** Puts each folder before what it holds. */
-export const byPath = (a: { path: string }, b: { path: string }): number => (a.path < b.path ? -1 : 1);
-
 /** Times are set to the microsecond. */
-export const sameTime = (a?: Shape, b?: Shape): boolean => !!a && !!b && Math.abs(a.mtime - b.mtime) < 0.002;
+export const sameTime = (a?: Entry, b?: Entry): boolean => !!a && !!b && Math.abs(a.mtime - b.mtime) < 0.002;
 
 /** The same inode, with nothing to suggest a write. */
 export const sameInode = (a?: Entry, b?: Entry): boolean =>
@@ -48,37 +55,16 @@ export const sameInode = (a?: Entry, b?: Entry): boolean =>
 /** Certainly untouched: unlike the other times, ctime cannot be set back. */
 export const sameStamp = (a?: Entry, b?: Entry): boolean => sameInode(a, b) && a?.ctime === b?.ctime;
 
-/** A map of paths that can also list a folder. */
-export class PathMap<T> {
-  readonly #folders = new Map<string, Map<string, T>>();
-  size = 0;
-
-  get(path: string): T | undefined {
-    return this.#folders.get(parentOf(path))?.get(path);
-  }
-
-  /** Without a value, removes the path. */
-  set(path: string, value: T | undefined): void {
-    const folder = this.#folders.getOrInsertComputed(parentOf(path), () => new Map());
-    this.size -= folder.size;
-    if (value === undefined) folder.delete(path);
-    else folder.set(path, value);
-    this.size += folder.size;
-  }
-
-  children(folder: string): string[] {
-    return [...(this.#folders.get(folder)?.keys() ?? [])];
-  }
-
-  *paths(): Generator<string> {
-    for (const folder of this.#folders.values()) yield* folder.keys();
-  }
-
-  all(): T[] {
-    return [...this.#folders.values()].flatMap((folder) => [...folder.values()]);
-  }
-
-  *entries(): Generator<[string, T]> {
-    for (const folder of this.#folders.values()) yield* folder;
-  }
+/** Whether two versions hold the same, modes and times aside. A file that was never hashed is known by its inode. */
+export function sameContents(a: Entry | undefined, b: Entry | undefined): boolean {
+  if (!a || !b) return a === b;
+  if (isBranch(a) || isBranch(b)) return isBranch(a) && isBranch(b);
+  if (a.kind !== b.kind) return false;
+  if (a.kind === "link") return a.target === b.target;
+  if (a.hash && b.hash) return a.hash === b.hash;
+  return a.ino !== undefined && sameInode(a, b);
 }
+
+/** Whether one version can stand for the other without any loss to the user. */
+export const sameVersion = (a: Entry | undefined, b: Entry | undefined): boolean =>
+  sameContents(a, b) && (a?.kind !== "file" || a.mode === b?.mode);

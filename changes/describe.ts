@@ -1,18 +1,15 @@
 // Changes as people read them: a moved file is one line, and so is everything that happened inside .git.
 import { isUtf8 } from "node:buffer";
 import type { FileChange } from "../common/events.ts";
-import { parentOf, raw, toText } from "../common/paths.ts";
+import { byPath, parentOf, raw } from "../common/paths.ts";
 import { count, size, some } from "../common/text.ts";
-import { byPath, type Change, isFolder, isLeaf, isMove } from "./change.ts";
+import { type Change, isDependencies, isFolder, isLeaf, isMove } from "./change.ts";
+import { Disk, readAll, sourceAt } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import { gitFacts } from "./git-facts.ts";
-import { type Project, readAll } from "./project.ts";
+import { type Project, readable } from "./project.ts";
 
 const TEXT_LIMIT = 2 ** 24;
-
-/** A path for showing. Bytes that are not UTF-8 are spelled out. */
-export const readable = (path: string): string =>
-  isUtf8(raw(path)) ? toText(path) : path.replace(/[\x80-\xff]/g, (byte) => `\\x${byte.charCodeAt(0).toString(16)}`);
 
 const textOf = (bytes: Buffer): string =>
   isUtf8(bytes) ? bytes.toString() : bytes.toString("latin1").replace(/[^\n]+/g, readable);
@@ -20,16 +17,23 @@ const textOf = (bytes: Buffer): string =>
 /** What a path holds on each side of a change: a file's bytes, a link's target, or nothing. */
 export function sides(project: Project, change: Change): [Buffer, Buffer] {
   const { path, after } = change;
-  const now = change.before && project.looker()(path);
-  const before = now?.kind === "file" && now.size > 0 ? readAll(project.source(path, now)) : raw(now?.target ?? "");
+  const now = change.before && new Disk().get(path);
+  const before = now?.kind === "file" && now.size > 0 ? readAll(sourceAt(path, now)) : raw(now?.target ?? "");
   return [before, after?.kind === "file" ? readAll(project.sourceOf(change)) : raw(after?.target ?? "")];
 }
 
 type Remarks = (change: Change) => Pick<FileChange, "flag" | "held">;
 
+/** The paths whose files have moved away. One that a command wrote anew counts as modified instead. */
+function vacated(changes: Change[]): Set<string | undefined> {
+  const sources = new Set(changes.filter(isMove).map(({ from }) => from?.path));
+  for (const change of changes) if (change.after?.kind === "file" && !isMove(change)) sources.delete(change.path);
+  return sources;
+}
+
 /** Drops what needs no line of its own: the old end of a move, and a folder that comes or goes with its contents. */
 function notable(changes: Change[]): Change[] {
-  const sources = new Set(changes.filter(isMove).map(({ from }) => from?.path));
+  const sources = vacated(changes);
   const parents = new Set(changes.map(({ path }) => parentOf(path)));
   const implied = ({ path, before, after }: Change) => {
     const [old, fresh] = [sources.has(path) ? undefined : before, after];
@@ -43,18 +47,18 @@ export const countOf = (changes: Change[]): number =>
   new Set(notable(changes).map(({ path }) => gitFolderOf(path) ?? path)).size;
 
 /** For the model: names alone. */
-export const namesOf = (changes: Change[]): string =>
-  some([...new Set(notable(changes).map(({ path }) => readable(gitFolderOf(path) ?? path)))].sort());
+export const namesOf = (project: Project, changes: Change[]): string =>
+  some([...new Set(notable(changes).map(({ path }) => project.name(gitFolderOf(path) ?? path)))].sort());
 
 export function describe(project: Project, changes: Change[], remarks: Remarks): FileChange[] {
-  const sources = new Set(changes.filter(isMove).map(({ from }) => from?.path));
+  const sources = vacated(changes);
   const groups = Map.groupBy(
     changes.toSorted(byPath),
     (change) => (!remarks(change).flag && gitFolderOf(change.path)) || "",
   );
   const files = notable(groups.get("") ?? []).map((change) => {
     const own = sources.has(change.path) ? { ...change, before: undefined } : change;
-    return { ...describeOne(project, own), ...remarks(change) };
+    return { ...describeOne(project, own, sources), ...remarks(change) };
   });
   groups.delete("");
   for (const [git, all] of groups) {
@@ -66,27 +70,29 @@ export function describe(project: Project, changes: Change[], remarks: Remarks):
           ? "the whole repository"
           : some(gitFacts(project, git, inside).map(readable), 6) || count(inside.length, "internal file");
       const held = waits ? remarks(inside[0] as Change).held : undefined;
-      files.push({ status, kind: "git", path: readable(git), detail, held });
+      files.push({ status, kind: "git", path: project.name(git), detail, held });
     }
   }
   return files;
 }
 
-function describeOne(project: Project, change: Change): FileChange {
-  const { path, before, after, from } = change;
+function describeOne(project: Project, change: Change, vacated: Set<string | undefined>): FileChange {
+  const { path, before, after } = change;
+  const moved = isMove(change) && vacated.has(change.from?.path);
+  const from = moved || !isMove(change) ? change.from : undefined;
   const entry = after ?? before;
   const was = from?.entry ?? before;
   const kind = isLeaf(entry) ? (entry?.kind as "file" | "link") : "folder";
-  const status = isMove(change) ? "moved" : !after ? "deleted" : before ? "modified" : "added";
+  const status = moved ? "moved" : !after ? "deleted" : before ? "modified" : "added";
   const details = [
-    isMove(change) && before && "replaces what was there",
-    !isMove(change) &&
+    moved && before && "replaces what was there",
+    !moved &&
       before &&
       after &&
       before.kind !== after.kind &&
-      `was a ${before.kind === "tree" ? "folder" : before.kind}`,
+      `was a ${isDependencies(before) ? "folder" : before.kind}`,
     after?.kind === "link" && `→ ${readable(after.target ?? "")}`,
-    before?.kind === "tree" && (after ? "all in it goes" : "and all in it"),
+    isDependencies(before) && (after ? "all in it goes" : "and all in it"),
     was &&
       after &&
       was.kind === after.kind &&
@@ -102,10 +108,10 @@ function describeOne(project: Project, change: Change): FileChange {
   const file: FileChange = {
     status,
     kind,
-    path: readable(path),
+    path: project.name(path),
     detail: details.filter((detail) => detail).join(", ") || undefined,
   };
-  if (from && status === "moved") file.from = readable(from.path);
+  if (from && status === "moved") file.from = project.name(from.path);
   if (kind !== "file" || from) return file;
   file.texts = () => {
     if (Math.max(before?.size ?? 0, after?.size ?? 0) > TEXT_LIMIT) return;

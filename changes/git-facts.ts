@@ -1,8 +1,9 @@
 // What a set of changes inside a git folder means: commits, branches that moved, objects that went.
 import { count } from "../common/text.ts";
 import { type Change, isLeaf } from "./change.ts";
+import { Disk, readAll, sourceAt } from "./disk.ts";
 import { isGitIndex } from "./git.ts";
-import { type Project, readAll } from "./project.ts";
+import type { Project } from "./project.ts";
 
 const READ_LIMIT = 2 ** 24;
 
@@ -10,12 +11,12 @@ const READ_LIMIT = 2 ** 24;
 export function gitFacts(project: Project, git: string, changes: Change[]): string[] {
   const files = changes.filter(({ before, after }) => isLeaf(after ?? before));
   const changed = new Map(files.map((change) => [change.path.slice(git.length + 1), change]));
-  const look = project.looker();
+  const disk = new Disk();
   const linesOf = (name: string, side: "before" | "after"): string[] => {
     const [path, change] = [`${git}/${name}`, side === "after" ? changed.get(name) : undefined];
-    const entry = change ? change.after : look(path);
+    const entry = change ? change.after : disk.get(path);
     if (entry?.kind !== "file" || entry.size <= 0 || entry.size > READ_LIMIT) return [];
-    return readAll(change ? project.sourceOf(change) : project.source(path, entry))
+    return readAll(change ? project.sourceOf(change) : sourceAt(path, entry))
       .toString("latin1")
       .split("\n");
   };

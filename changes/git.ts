@@ -7,6 +7,10 @@ export const isGitIndex = (path: string): boolean => /(^|\/)\.git\/((modules|wor
 export const isGitConfig = (path: string): boolean =>
   /(^|\/)\.git\/((modules|worktrees)\/.+\/)?config(\.worktree)?$/i.test(path);
 
+/** A lock is true only of the side where git runs, so it never enters or leaves the view. */
+export const isGitLock = (path: string): boolean => path.endsWith(".lock") && !!gitFolderOf(path);
+export const isGitWorktree = (path: string): boolean => /\/\.git\/worktrees(\/[^/]+)?$/.test(path);
+
 export const isGitRef = (path: string): boolean => /(^|\/)\.git\/(modules\/.+\/)?(logs\/)?refs\//s.test(path);
 export const isGitHook = (path: string): boolean => /(^|\/)\.git\/((modules|worktrees)\/.+\/)?hooks(\/|$)/is.test(path);
 

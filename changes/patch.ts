@@ -1,7 +1,7 @@
 // Changes as a patch that `git apply` takes.
 import { deflateSync } from "node:zlib";
-import { raw } from "../common/paths.ts";
-import { byPath, type Change, type Entry, isLeaf, isMove } from "./change.ts";
+import { byPath, raw, within } from "../common/paths.ts";
+import { type Change, type Entry, isDependencies, isLeaf, isMove } from "./change.ts";
 import { sides } from "./describe.ts";
 import { gitFolderOf } from "./git.ts";
 import type { Project } from "./project.ts";
@@ -64,12 +64,14 @@ function* filePatch(old: Side | undefined, fresh: Side | undefined): Generator<s
   }
 }
 
-/** What no patch can hold goes to `omit`: git's own files, whole dependency folders, huge files. */
+/** What no patch can hold goes to `omit`: other folders than the project, .git, dependency folders, huge files. */
 export function* patch(project: Project, changes: Change[], omit: (change: Change) => void): Generator<Buffer> {
   const at = new Map(changes.map((change) => [change.path, change]));
   // Git renames only onto a free path, from one that ends up free.
   const isRename = (change: Change) =>
     isMove(change) &&
+    within(change.path, project.path) &&
+    within(change.from?.path ?? "", project.path) &&
     isLeaf(change.after) &&
     !change.before &&
     at.has(change.from?.path ?? "") &&
@@ -78,15 +80,22 @@ export function* patch(project: Project, changes: Change[], omit: (change: Chang
   for (const change of changes.toSorted(byPath)) {
     const { path, before, after, from } = change;
     const parts: Generator<string>[] = [];
-    if (gitFolderOf(path) || before?.kind === "tree" || after?.kind === "tree") omit(change);
+    const name = project.relative(path);
+    const isWholeFolder = isDependencies(before) || isDependencies(after);
+    if (!within(path, project.path) || gitFolderOf(path) || isWholeFolder) omit(change);
     else if (from && after && isRename(change))
-      parts.push(filePatch({ ...from, bytes: NOTHING }, { path, entry: after, bytes: NOTHING }));
+      parts.push(
+        filePatch(
+          { ...from, path: project.relative(from.path), bytes: NOTHING },
+          { path: name, entry: after, bytes: NOTHING },
+        ),
+      );
     else if (renamed.has(path)) continue;
     else if (Math.max(before?.size ?? 0, after?.size ?? 0) > PATCH_LIMIT) omit(change);
     else {
       const bytes = sides(project, change);
       const [old, fresh] = [before, after].map((entry, n) =>
-        entry && isLeaf(entry) ? { path, entry, bytes: bytes[n] as Buffer } : undefined,
+        entry && isLeaf(entry) ? { path: name, entry, bytes: bytes[n] as Buffer } : undefined,
       );
       if (old?.entry.kind === fresh?.entry.kind) parts.push(filePatch(old, fresh));
       else parts.push(filePatch(old, undefined), filePatch(undefined, fresh));

@@ -1,25 +1,18 @@
-// Decides which changes can be applied to the project as it is now.
-import { join, list, nameOf, parentOf, toText, within } from "../common/paths.ts";
-import {
-  byPath,
-  type Change,
-  EDITED,
-  type Entry,
-  isFolder,
-  isMove,
-  makesFolder,
-  type PathMap,
-  removesFolder,
-} from "./change.ts";
+// Which changes can be applied together: those that `reconcile` offers, less any that need one which is held back.
+import { byPath, parentOf, within } from "../common/paths.ts";
+import { type Change, type Entry, isMove, makesFolder, removesFolder } from "./change.ts";
+import { Disk } from "./disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook } from "./git.ts";
+import { PathMap } from "./path-map.ts";
 import type { Project } from "./project.ts";
+import { reconcile } from "./reconcile.ts";
 
 export interface Plan {
   /** In order, and each with `before` as it was just found. */
   ready: Change[];
   /** With the reason. */
   held: Map<Change, string>;
-  /** The project already has these. */
+  /** The host already has these. */
   done: Change[];
   /** Removed folders that stay, since they hold something that the sandbox never saw. */
   spared: Change[];
@@ -33,7 +26,7 @@ function repositoryOf(all: PathMap<Change>, path: string): string | undefined {
 }
 
 /** A checkout, a reset or a stash takes work out of the files, and only the repository still has it. */
-const MOVES_WORK = /(^|\/)\.git\/(HEAD|ORIG_HEAD|refs\/stash)$/;
+const MOVES_WORK = /\/\.git\/(HEAD|ORIG_HEAD|refs\/stash)$/;
 
 /**
  * The chosen changes and all that must be applied with them: a new file needs its folder, a move has two ends,
@@ -47,29 +40,18 @@ export function withNeeds(all: PathMap<Change>, chosen: Change[]): Map<Change, C
   const neededBy = new Map<Change, Change[]>(chosen.map((change) => [change, []]));
   for (const change of neededBy.keys()) {
     const parent = all.get(parentOf(change.path));
-    const together = repositories.get(repositoryOf(all, change.path)) ?? [];
+    const repository = repositories.get(repositoryOf(all, change.path)) ?? [];
     const needs = [
       parent && change.after && makesFolder(parent) ? parent : undefined,
       change.from && all.get(change.from.path),
       ...(removesFolder(change) ? all.children(change.path).map((path) => all.get(path)) : []),
       ...(moves.get(change.path) ?? []),
-      // The first needs all, and all need the first.
-      ...(together[0] === change ? together : [together[0]]),
+      // A repository's changes are tied together through its first, which takes fewer links than each to each.
+      ...(repository[0] === change ? repository : [repository[0]]),
     ];
     for (const needed of needs) if (needed) neededBy.getOrInsert(needed, []).push(change);
   }
   return neededBy;
-}
-
-const COLLIDES = "another name differs only in case";
-const folded = (path: string): string => toText(path).normalize().toLowerCase();
-
-function ignoresCase(project: Project): boolean {
-  const name = list(project.at("")).find((name) => /[a-z]/.test(name));
-  const other =
-    name?.replace(/[a-z]/g, (letter) => letter.toUpperCase()) ??
-    `../${nameOf(project.at("").slice(0, -1)).toUpperCase()}`;
-  return !!project.entry(other) && !list(project.at(parentOf(other))).includes(nameOf(other));
 }
 
 /** Takes the `chosen` changes and all that they need. `hold` may give a reason to keep one back. */
@@ -81,43 +63,20 @@ export function plan(
 ): Plan {
   const neededBy = withNeeds(all, chosen);
   const changes = [...neededBy.keys()].sort(byPath);
-  const look = project.looker();
-  const found = new Map<string, Entry | undefined>();
-  const { held, done, spared }: Omit<Plan, "ready"> = { held: new Map(), done: [], spared: [] };
-
-  const alike = Map.groupBy(changes, ({ path }) => folded(path));
-  const caseless = alike.size < changes.length && ignoresCase(project);
-  const listings = new Map<string, Set<string>>();
-  const namesIn = (folder: string) => listings.getOrInsertComputed(folder, () => new Set(list(project.at(folder))));
-  const conflict = (change: Change): string | undefined => {
-    const { path, before, after, from } = change;
-    const others = caseless ? (alike.get(folded(path)) ?? []).filter((other) => other !== change) : [];
-    if (after && others.some((other) => other.after)) return COLLIDES;
-    // After a rename that changes only the case, the new name still finds the old file.
-    const now = !before && others.length ? undefined : look(path);
-    found.set(path, now);
-    if (!before && now && !namesIn(parentOf(path)).has(nameOf(path)) && ignoresCase(project)) return COLLIDES;
-    if (change.blocked || !project.matches(path, before, now)) {
-      if (!project.matches(path, after, now)) return change.blocked ?? EDITED;
-      if (change.blocked && change.blocked !== EDITED) return change.blocked;
-      done.push(change);
-      return;
-    }
-    const parent = parentOf(path);
-    if (after && parent && !isFolder(all.get(parent)?.after) && !isFolder(look(parent)))
-      return "its folder has gone from the host";
-    if (from && !project.matches(from.path, from.entry, look(from.path))) return `${toText(from.path)} ${EDITED}`;
-  };
-  for (const change of changes) {
-    const reason = conflict(change) ?? hold?.(change);
+  const waiting = new PathMap<Change>();
+  for (const change of changes) waiting.set(change.path, change);
+  const host = new Disk().readFor(changes);
+  const { offer, conflicts: held, done } = reconcile({ host, waiting });
+  for (const change of offer) {
+    const reason = hold?.(change);
     if (reason) held.set(change, reason);
   }
 
+  const spared: Change[] = [];
   const staying = new Set<string>();
   for (const change of changes.toReversed()) {
-    if (!removesFolder(change) || held.has(change) || !found.get(change.path)) continue;
-    const stays = (name: string) => !all.get(join(change.path, name)) || staying.has(join(change.path, name));
-    if (!list(project.at(change.path)).some(stays)) continue;
+    if (!removesFolder(change) || held.has(change)) continue;
+    if (!host.children(change.path).some((path) => !all.get(path) || staying.has(path))) continue;
     staying.add(change.path);
     if (change.after || gitFolderOf(change.path) === change.path)
       held.set(change, "on the host it holds files that the sandbox did not see");
@@ -127,14 +86,13 @@ export function plan(
   for (const [change, reason] of held) {
     const git = repositoryOf(all, change.path);
     const work = git && MOVES_WORK.test(change.path) ? changes.filter(({ path }) => within(path, parentOf(git))) : [];
-    for (const other of [...(neededBy.get(change) ?? []), ...work])
-      held.getOrInsert(
-        other,
-        git && gitFolderOf(other.path) === git ? reason : `it goes with ${toText(git ?? change.path)}`,
-      );
+    for (const other of [...(neededBy.get(change) ?? []), ...work]) {
+      const inSameRepository = git && gitFolderOf(other.path) === git;
+      held.getOrInsert(other, inSameRepository ? reason : `it goes with ${project.name(git ?? change.path)}`);
+    }
   }
 
-  const asFound = (path: string, entry: Entry) => ({ ...entry, ...(found.get(path) ?? look(path)), kind: entry.kind });
+  const asFound = (path: string, entry: Entry) => ({ ...entry, ...host.get(path), kind: entry.kind });
   const settled = new Set([...done, ...spared]);
   const ready = changes.filter((change) => !held.has(change) && !settled.has(change));
   return {

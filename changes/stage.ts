@@ -1,12 +1,13 @@
-// The only code that writes to the user's files. Step n has its new file in the staging folder as "n.new", and leaves
+// The only code that writes to the user's files. Step n has its new file in a staging folder as "n.new", and leaves
 // what it displaces there as "n.old". Every file lands by one rename, so each is always whole.
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { list, parentOf, raw, seconds, stat } from "../common/paths.ts";
+import { list, parentOf, raw, seconds, stat, toText } from "../common/paths.ts";
 import { contents } from "../common/transfer.ts";
 import {
   type Change,
   type Entry,
+  isDependencies,
   isFolder,
   isLeaf,
   isMove,
@@ -14,12 +15,18 @@ import {
   removesFolder,
   sameInode,
   sameTime,
+  sameVersion,
 } from "./change.ts";
 import { copyFolder, linkOrCopy } from "./copy.ts";
-import { hasherFor, type Project, USER } from "./project.ts";
+import { Disk, entryAt, hasherFor, USER } from "./disk.ts";
+import type { Project } from "./project.ts";
 
-/** `staged` is the file that will land, by which a reversal knows it from anything that the user put there since. */
-export type Step = Change & { staged?: Entry };
+export interface Step extends Change {
+  /** Which of the set's staging folders it uses. A rename cannot cross file systems, so each of those has one. */
+  stage?: number;
+  /** The file that will land, by which a reversal knows it from anything that the user put there since. */
+  staged?: Entry;
+}
 
 /** Only a mode or a time changes. */
 const inPlace = (step: Step): boolean =>
@@ -27,7 +34,8 @@ const inPlace = (step: Step): boolean =>
 /** A file replaces a file in one rename. Anything else is taken away first. */
 const displaces = (step: Step): boolean =>
   !!step.before && !inPlace(step) && !(isLeaf(step.before) && isLeaf(step.after));
-const movedTree = (step: Step): string | undefined => (step.after?.kind === "tree" ? step.from?.path : undefined);
+const movedDependencies = (step: Step): string | undefined =>
+  isDependencies(step.after) ? step.from?.path : undefined;
 
 export class Stage {
   /** The path being worked on, for an error to name. */
@@ -37,12 +45,16 @@ export class Stage {
 
   constructor(
     private readonly project: Project,
-    private readonly folder: string,
+    private readonly folders: string[],
+    private readonly steps: Step[],
   ) {
     if (USER === 0) this.#owner = fs.statSync(project.root);
   }
 
-  prepare(changes: Change[]): Step[] {
+  /** Returns the steps with what was staged for each. */
+  prepare(): Step[] {
+    const changes = this.steps;
+    for (const folder of this.folders) fs.mkdirSync(raw(folder), 0o700);
     const leaving = new Set(changes.filter((change) => !inPlace(change)).map(({ path }) => path));
     const replaced = new Set(leaving);
     const written = new Map<string, [Change, string]>();
@@ -51,31 +63,32 @@ export class Stage {
       if (!twin || !after) return;
       const [other, staged] = written.get(twin) ?? [];
       if (other) return other.after?.hash === after.hash && other.after?.mode === after.mode ? staged : undefined;
-      return !replaced.has(twin) && this.project.matches(twin, after, this.project.looker()(twin)) ? twin : undefined;
+      const onHost = new Disk().readFor([{ path: twin, before: after }]).get(twin);
+      return !replaced.has(twin) && sameVersion(after, onHost) ? twin : undefined;
     };
     return changes.map((change, n) => {
       const { path, before, after, data, from } = change;
-      if (!after || isFolder(after) || inPlace(change) || movedTree(change)) return change;
+      if (!after || isFolder(after) || inPlace(change) || movedDependencies(change)) return change;
       const staged = this.#slot(n, "new");
       const original = from && leaving.delete(from.path) ? from.path : twinOf(change);
       const kept = data && data.offset === undefined && join(this.project.state, data.file);
       this.current = path;
-      if (original) linkOrCopy(this.#at(original), this.#at(staged));
-      else if (kept && after.kind === "tree") copyFolder(kept, join(this.project.root, staged));
-      else if (kept) linkOrCopy(Buffer.from(kept), this.#at(staged));
-      else this.#write(change, after, this.#at(staged), before && path);
+      if (original) linkOrCopy(raw(original), raw(staged));
+      else if (kept && isDependencies(after)) copyFolder(kept, toText(staged));
+      else if (kept) linkOrCopy(Buffer.from(kept), raw(staged));
+      else this.#write(change, after, raw(staged), before && path);
       if (change.twin) written.set(path, [change, staged]);
-      return { ...change, staged: this.project.entry(staged) };
+      return { ...change, staged: entryAt(staged) };
     });
   }
 
   /** Returns the changes with `after` as it landed. */
-  commit(steps: Step[]): Change[] {
+  commit(steps: Step[]): Step[] {
     this.#unlockFolders(steps);
     for (const [n, step] of [...steps.entries()].reverse()) {
       if (!displaces(step)) continue;
       this.#expect(step.path, step.before);
-      if (removesFolder(step)) fs.rmdirSync(this.#at(step.path));
+      if (removesFolder(step)) fs.rmdirSync(raw(step.path));
       else this.#rename(step.path, this.#slot(n, "old"));
     }
     for (const [n, step] of steps.entries()) {
@@ -83,11 +96,11 @@ export class Stage {
       if (!after) continue;
       this.#expect(path, displaces(step) ? undefined : before);
       if (makesFolder(step)) {
-        fs.mkdirSync(this.#at(path), 0o700);
-        this.#own(this.#at(path));
+        fs.mkdirSync(raw(path), 0o700);
+        this.#own(raw(path));
       }
-      if (movedTree(step)) this.#rename(this.#sourceSlot(steps, step), path);
-      if (staged && before && !displaces(step)) linkOrCopy(this.#at(path), this.#at(this.#slot(n, "old")));
+      if (movedDependencies(step)) this.#rename(this.#sourceSlot(steps, step), path);
+      if (staged && before && !displaces(step)) linkOrCopy(raw(path), raw(this.#slot(n, "old")));
       if (staged) this.#rename(this.#slot(n, "new"), path);
     }
     // A file that was just written has its mode and time. One that was moved or kept for undo may have others.
@@ -95,22 +108,23 @@ export class Stage {
       const written = !from && data?.offset !== undefined;
       if (after && (isFolder(after) || (after.kind === "file" && !written))) this.#stamp(path, after);
     }
-    return steps.map(({ path, before, after, from }) => {
-      return { path, before, from, after: after && { ...after, ...this.project.entry(path), kind: after.kind } };
+    return steps.map(({ path, before, after, from, stage }) => {
+      return { path, before, from, stage, after: after && { ...after, ...entryAt(path), kind: after.kind } };
     });
   }
 
   /** Works on a set stopped anywhere, and can be run again. Returns false if a later edit stood in the way. */
   reverse(steps: Step[]): boolean {
-    const look = (path: string) => this.project.looker()(path);
+    const look = (path: string) => new Disk().get(path);
     this.#unlockFolders(steps);
     for (const [n, step] of [...steps.entries()].reverse()) {
       const { path, after, staged, from } = step;
       const now = look(path);
       if (!now) continue;
       const old = this.#slot(n, "old");
-      if (makesFolder(step) && isFolder(now) && !list(this.project.at(path)).length) fs.rmdirSync(this.#at(path));
-      else if (movedTree(step) && now.ino === from?.entry.ino) this.#rename(path, this.#sourceSlot(steps, step));
+      if (makesFolder(step) && isFolder(now) && !list(path).length) fs.rmdirSync(raw(path));
+      else if (movedDependencies(step) && now.ino === from?.entry.ino)
+        this.#rename(path, this.#sourceSlot(steps, step));
       else if (!staged || !(sameInode(staged, now) || (now.ino === staged.ino && sameTime(now, after)))) continue;
       else if (!displaces(step) && look(old)) this.#rename(old, path);
       else this.#rename(path, this.#slot(n, "new"));
@@ -120,7 +134,7 @@ export class Stage {
       const { path, before } = step;
       const [old, now] = [this.#slot(n, "old"), look(path)];
       const room = !now && (!parentOf(path) || isFolder(look(parentOf(path))));
-      if (room && removesFolder(step)) fs.mkdirSync(this.#at(path));
+      if (room && removesFolder(step)) fs.mkdirSync(raw(path));
       else if (room && look(old)) this.#rename(old, path);
       else if (look(old) && now?.ino !== before?.ino) whole = false;
     }
@@ -137,12 +151,8 @@ export class Stage {
     return whole;
   }
 
-  #at(path: string): Buffer {
-    return raw(this.project.at(path));
-  }
-
   #slot(n: number, suffix: "new" | "old"): string {
-    return `${this.folder}/${n}.${suffix}`;
+    return `${this.folders[this.steps[n]?.stage ?? 0]}/${n}.${suffix}`;
   }
 
   #sourceSlot(steps: Step[], step: Step): string {
@@ -153,13 +163,13 @@ export class Stage {
   }
 
   #rename(from: string, to: string): void {
-    fs.renameSync(this.#at(from), this.#at(to));
+    fs.renameSync(raw(from), raw(to));
   }
 
   /** Staging can take long, so each path is looked at once more just before it is touched. */
   #expect(path: string, expected: Entry | undefined): void {
     this.current = path;
-    const now = this.project.entry(path);
+    const now = entryAt(path);
     const same = expected && !isLeaf(expected) ? now?.ino === expected.ino : sameInode(expected, now);
     if (!same) throw new Error("it changed on the host meanwhile");
   }
@@ -186,25 +196,25 @@ export class Stage {
   }
 
   #own(path: Buffer, replaces?: string): void {
-    const owner = this.#owner && (replaces ? stat(this.project.at(replaces)) : this.#owner);
+    const owner = this.#owner && (replaces ? stat(replaces) : this.#owner);
     if (owner && (owner.uid || owner.gid)) fs.lchownSync(path, owner.uid, owner.gid);
   }
 
   #stamp(path: string, wanted: Entry): void {
     this.current = path;
-    const now = this.project.entry(path);
+    const now = entryAt(path);
     if (!now || now.kind === "link") return;
     // A shared folder keeps the setgid bit that it has or inherits.
-    const shared = isFolder(now) ? fs.lstatSync(this.#at(path)).mode & 0o2000 : 0;
-    if (now.mode !== wanted.mode) fs.chmodSync(this.#at(path), wanted.mode | shared);
-    if (!sameTime(now, wanted)) fs.utimesSync(this.#at(path), Date.now() / 1000, seconds(wanted.mtime));
+    const shared = isFolder(now) ? fs.lstatSync(raw(path)).mode & 0o2000 : 0;
+    if (now.mode !== wanted.mode) fs.chmodSync(raw(path), wanted.mode | shared);
+    if (!sameTime(now, wanted)) fs.utimesSync(raw(path), Date.now() / 1000, seconds(wanted.mtime));
   }
 
   /** Read-only folders of the set get their modes last. */
   #unlockFolders(steps: Step[]): void {
-    const look = this.project.looker();
+    const disk = new Disk();
     for (const { path, before, after } of steps) {
-      const now = isFolder(before) || isFolder(after) ? look(path) : undefined;
+      const now = isFolder(before) || isFolder(after) ? disk.get(path) : undefined;
       if (now && isFolder(now)) this.#stamp(path, { ...now, mode: now.mode | 0o700 });
     }
   }

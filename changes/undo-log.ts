@@ -1,12 +1,16 @@
 // What undo needs: for each applied set, its inverse and the files that it displaced.
 import { readdirSync, rmSync, statSync } from "node:fs";
-import { join } from "node:path";
-import { errorCode, list, stat, unlessAbsent } from "../common/paths.ts";
+import { dirname, join } from "node:path";
+import { errorCode, list, stat, toText, unlessAbsent } from "../common/paths.ts";
 import { load, privateFolder, save } from "../common/state.ts";
-import { type Change, isFolder, PathMap, removesFolder } from "./change.ts";
+import { type Change, isDependencies, isFolder, removesFolder } from "./change.ts";
 import { moveFolder } from "./copy.ts";
+import { Disk } from "./disk.ts";
 import { gitFolderOf, repositoryOfObject } from "./git.ts";
+import { PathMap } from "./path-map.ts";
 import type { Project } from "./project.ts";
+import type { Step } from "./stage.ts";
+import { migrated } from "./waiting.ts";
 
 /** For each project. */
 export const UNDO_LIMIT = { bytes: 4 * 2 ** 30, days: 30 };
@@ -65,17 +69,20 @@ function sizeOf(path: string): number {
     : (stats?.size ?? 0);
 }
 
-export function displacedBytes(project: Project, changes: Change[]): number {
+export function displacedBytes(changes: Change[]): number {
   const moved = new Set(changes.map(({ from }) => from?.path));
   const displaced = changes.filter(({ path, before }) => before && !isFolder(before) && !moved.has(path));
   return displaced.reduce(
-    (sum, { path, before }) => sum + (before?.kind === "tree" ? sizeOf(project.at(path)) : (before?.size ?? 0)),
+    (sum, { path, before }) => sum + (isDependencies(before) ? sizeOf(path) : (before?.size ?? 0)),
     0,
   );
 }
 
-/** Takes over a committed set's staging folder. Can be run again after a crash. */
-export function keepForUndo(project: Project, applied: Change[], origin: Origin, stage: string): void {
+/** Where the nth staging folder of a set goes, within the folder that keeps them all. */
+export const keptStage = (folder: string, n: number): string => join(folder, n ? `${n}` : "");
+
+/** Takes over a committed set's staging folders. Can be run again after a crash. */
+export function keepForUndo(project: Project, applied: Step[], origin: Origin, stages: string[]): void {
   const name = nameFor(origin);
   const folder = join(privateFolder(join(project.state, "undo")), name);
   if (origin.lost) {
@@ -85,13 +92,14 @@ export function keepForUndo(project: Project, applied: Change[], origin: Origin,
   const movedTo = new Map(
     applied.flatMap(({ path, from, after }) => (from && after ? [[from.path, { path, entry: after }]] : [])),
   );
-  const inverse = applied.map(({ path, before, after }, n): Change => {
+  const inverse = applied.map(({ path, before, after, stage = 0 }, n): Change => {
     const from = movedTo.get(path);
-    if (from) rmSync(join(stage, `${n}.old`), { force: true });
-    const data = before && !from && !isFolder(before) ? { file: join("undo", name, `${n}.old`) } : undefined;
+    if (from) rmSync(toText(`${stages[stage]}/${n}.old`), { force: true });
+    const data =
+      before && !from && !isFolder(before) ? { file: join("undo", keptStage(name, stage), `${n}.old`) } : undefined;
     return { path, before: after, after: before, from, data };
   });
-  moveFolder(stage, folder);
+  for (const [n, stage] of stages.entries()) moveFolder(toText(stage), keptStage(folder, n));
   save(inverseFile(folder), { changes: inverse });
   prune(project);
 }
@@ -110,17 +118,17 @@ function prune(project: Project): void {
  * What the user has committed, tagged or pushed since may need an object, and one that nothing needs does no harm.
  * Objects go only with their whole repository, and then so do those that an earlier undo left.
  */
-function keepGitObjects(project: Project, changes: PathMap<Change>): void {
+function keepGitObjects(changes: PathMap<Change>): void {
   const gone = new Set(changes.all().flatMap((change) => (removesFolder(change) ? change.path : [])));
   for (const { path, after } of changes.all()) {
     const repository = repositoryOfObject(path);
     if (repository && !after && !gone.has(repository)) changes.set(path, undefined);
   }
-  const look = project.looker();
+  const disk = new Disk();
   const sweep = (path: string) => {
-    const before = look(path);
+    const before = disk.get(path);
     if (before && !changes.get(path)) changes.set(path, { path, before });
-    for (const name of isFolder(before) ? list(project.at(path)) : []) sweep(`${path}/${name}`);
+    for (const child of disk.children(path)) sweep(child);
   };
   for (const folder of gone) if (gitFolderOf(folder) === folder) sweep(`${folder}/objects`);
 }
@@ -155,7 +163,8 @@ export function lastTask(project: Project, conversation?: string): LastTask | un
 
   const changes = new PathMap<Change>();
   for (const inverse of inverses) {
-    const combined = (inverse?.changes ?? []).map((older): Change => {
+    const combined = (inverse?.changes ?? []).map((stored): Change => {
+      const older = migrated(project, stored);
       const [newer, source] = [changes.get(older.path), older.from && changes.get(older.from.path)];
       // Contents that this set expects to find in the project are wherever the later sets put them.
       const { from, data } = source ?? older;
@@ -163,12 +172,12 @@ export function lastTask(project: Project, conversation?: string): LastTask | un
     });
     for (const change of combined) changes.set(change.path, change);
   }
-  for (const [path, { before, after }] of changes.entries()) if (!before && !after) changes.set(path, undefined);
-  keepGitObjects(project, changes);
+  for (const { path, before, after } of changes.all()) if (!before && !after) changes.set(path, undefined);
+  keepGitObjects(changes);
 
   const forget = (left: Change[]) => {
     const versions = left.flatMap(({ path, data }) => (data ? { path, file: join(project.state, data.file) } : []));
-    const kept = new Set(versions.map(({ file }) => file));
+    const kept = new Set(versions.flatMap(({ file }) => [file, dirname(file)]));
     for (const folder of folders) {
       for (const file of readdirSync(folder).map((name) => join(folder, name))) if (!kept.has(file)) remove(file);
       if (!readdirSync(folder).length) rmSync(folder, { recursive: true });

@@ -1,31 +1,74 @@
-// A conversation's changes that have not reached the project. They are on disk, so they outlive the container.
-import { readdirSync, rmSync } from "node:fs";
-import { basename, join } from "node:path";
-import { unlessAbsent } from "../common/paths.ts";
-import { load, save } from "../common/state.ts";
-import { type Change, PathMap } from "./change.ts";
+// Changes that have not reached the host. They are on disk with their contents, so they outlive the container.
+import { closeSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { basename, join, relative } from "node:path";
+import type { Readable } from "node:stream";
+import { fromText, list } from "../common/paths.ts";
+import { load, privateFolder, save } from "../common/state.ts";
+import { splitter } from "../common/transfer.ts";
+import type { Change, Entry } from "./change.ts";
+import { hasherFor } from "./disk.ts";
+import { PathMap } from "./path-map.ts";
+import type { Project } from "./project.ts";
 
-/** What waited at some paths earlier. Restoring it takes back everything since. */
-export type Earlier = Map<string, Change | undefined>;
+/** Format 1 gave paths from the project's root, and called a dependency folder a "tree". */
+export function migrated<Stored extends Change>(project: Project, change: Stored): Stored {
+  if (change.path.startsWith("/")) return change;
+  const full = (path: string) => `${project.path}/${path}`;
+  const entry = (old: Entry): Entry => ((old.kind as string) === "tree" ? { ...old, kind: "dependencies" } : old);
+  const { path, before, after, from, twin } = change;
+  return {
+    ...change,
+    path: full(path),
+    before: before && entry(before),
+    after: after && entry(after),
+    from: from && { path: full(from.path), entry: entry(from.entry) },
+    twin: twin && full(twin),
+  };
+}
 
 export class Waiting extends PathMap<Change> {
   readonly #file: string;
 
-  constructor(readonly folder: string) {
+  constructor(
+    private readonly project: Project,
+    readonly folder: string,
+  ) {
     super();
     this.#file = join(folder, "waiting.json");
-    for (const change of load<{ changes: Change[] }>(this.#file)?.changes ?? []) this.set(change.path, change);
+    const stored = load<{ changes: Change[] }>(this.#file)?.changes ?? [];
+    for (const change of stored.map((change) => migrated(project, change))) this.set(change.path, change);
   }
 
   save(): void {
-    if (this.size) save(this.#file, { changes: this.all().map((change) => ({ ...change, open: undefined })) });
+    if (this.size) save(this.#file, { changes: this.all() });
     else rmSync(this.#file, { force: true });
   }
 
-  /** Removes the contents that neither a waiting change nor an earlier one needs. */
-  sweep(earlier: Earlier): void {
-    const needed = new Set([...this.all(), ...earlier.values()].map((change) => basename(change?.data?.file ?? "")));
-    for (const name of unlessAbsent(() => readdirSync(this.folder)) ?? []) {
+  /** Stores the new contents of these changes, which `bytes` has back to back, in one pack. Fills in their hashes. */
+  async store(changes: Change[], bytes: Readable): Promise<void> {
+    const pack = join(privateFolder(this.folder), `${crypto.randomUUID()}.pack`);
+    const file = relative(this.project.state, pack);
+    const fd = openSync(pack, "wx", 0o600);
+    using _closed = { [Symbol.dispose]: () => closeSync(fd) };
+    const take = splitter(bytes);
+    let offset = 0;
+    for (const change of changes) {
+      const after = change.after as Entry;
+      const hasher = hasherFor(change.path, after.size);
+      await take(after.size, (part) => {
+        hasher.update(part);
+        writeFileSync(fd, part);
+      });
+      change.data = { file, offset };
+      after.hash = hasher.digest();
+      offset += after.size;
+    }
+  }
+
+  /** Removes the contents that no waiting change needs, nor any of the `others`. */
+  sweep(others: Iterable<Change | undefined> = []): void {
+    const needed = new Set([...this.all(), ...others].map((change) => basename(change?.data?.file ?? "")));
+    for (const name of list(fromText(this.folder))) {
       if (name.endsWith(".pack") && !needed.has(name)) rmSync(join(this.folder, name));
     }
   }

@@ -28,7 +28,9 @@ export async function chat(
     if (session.waiting) terminal.sayWaiting(session.waiting, session.history.id);
   };
   const commands: Record<string, Slash> = {
-    diff: onWaiting("show the changes that wait", ({ workspace }, changes) => showDiff(workspace, changes, terminal)),
+    diff: onWaiting("show the changes that wait", ({ workspace }, chosen) =>
+      workspace.queue.run(() => showDiff(workspace, chosen(), terminal)),
+    ),
     ...SLASH,
     output: {
       hint: "[N]",

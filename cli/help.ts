@@ -22,7 +22,7 @@ Model     --model NAME  --base-url URL  --provider NAME  --effort LEVEL
           --show-reasoning  --summary-model NAME  --context-window TOKENS
           --idle-timeout SECONDS
 Sandbox   --image NAME  --packages NAME  --env NAME  --unhide GLOB
-          --memory ${usual("memory") / 2 ** 30}g  --cpus N  --disk ${usual("disk") / 2 ** 30}g
+          --memory ${usual("memory") / 2 ** 30}g  --cpus N  --disk ${usual("disk") / 2 ** 30}g  --mount auto|mirror|live
 Output    --json  --version
 
 Exit: 0 done, 1 failed, 2 usage, 3 limit, 4 changes wait, 130 interrupted

@@ -5,15 +5,11 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { recover } from "../changes/apply.ts";
 import type { Change } from "../changes/change.ts";
-import { choose } from "../changes/choose.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
-import { undo, undoneNote } from "../changes/offer.ts";
 import { PATCH_LIMIT, patch } from "../changes/patch.ts";
 import { plan } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
-import { Review } from "../changes/review.ts";
 import { Waiting } from "../changes/waiting.ts";
-import { Workspace } from "../changes/workspace.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
 import { brief, count, size } from "../common/text.ts";
@@ -21,6 +17,10 @@ import type { Settings } from "../config/settings.ts";
 import { conversations, findConversation, folderOf, History, own, type Saved } from "../conversation/history.ts";
 import { leaveNotes } from "../conversation/notes.ts";
 import type { Terminal } from "../ui/terminal.ts";
+import { choose } from "../workspace/choose.ts";
+import { undo, undoneNote } from "../workspace/offer.ts";
+import { Review } from "../workspace/review.ts";
+import { Workspace } from "../workspace/workspace.ts";
 import type { Args } from "./args.ts";
 
 function summary(
@@ -35,7 +35,7 @@ function summary(
     return {
       id,
       time: when,
-      waiting: countOf(new Waiting(folder).all()),
+      waiting: countOf(new Waiting(project, folder).all()),
       task: new History(project, id).tasks.values().next().value ?? "",
     };
   } catch (error) {
@@ -60,11 +60,11 @@ export async function showDiff({ project, waiting }: Workspace, changes: Change[
   const notice = (text: string) => terminal.emit({ type: "notice", text });
   if (omitted.length)
     notice(
-      `Left out, as a patch holds no .git, dependency folder or file over ${size(PATCH_LIMIT)}: ${namesOf(omitted)}.`,
+      `Left out, as a patch holds nothing outside the project, and no .git, dependency folder or file over ${size(PATCH_LIMIT)}: ${namesOf(project, omitted)}.`,
     );
   if (held.size)
     notice(
-      `These conflict with the project as it is now, so the patch would overwrite your version: ${namesOf([...held.keys()])}.`,
+      `These conflict with the project as it is now, so the patch would overwrite your version: ${namesOf(project, [...held.keys()])}.`,
     );
 }
 
@@ -90,10 +90,11 @@ export async function runSaved(
     return 0;
   }
   if (command === "undo") {
-    const outcome = await undo(project, frontend, settings.yes, named?.id);
+    const outcome = await undo(project, frontend, { yes: settings.yes, conversation: named?.id });
     if (!outcome) notice("There is nothing to undo.");
     else if (!outcome.answer) unasked();
-    else if (outcome.applied.length) leaveNotes(folderOf(project, outcome.conversation), [undoneNote(outcome)]);
+    else if (outcome.applied.length)
+      leaveNotes(folderOf(project, outcome.conversation), [undoneNote(project, outcome)]);
     return outcome && !outcome.answer ? 1 : 0;
   }
 
@@ -115,8 +116,8 @@ export async function runSaved(
   const changes = choose(workspace, paths);
   if (command === "diff") return showDiff(workspace, changes, terminal).then(() => 0);
   const review = new Review(workspace, saved.id, settings, frontend, (note) => leaveNotes(saved.folder, [note]));
-  if (command === "discard") await review.discard(changes, settings.yes);
-  else if (!(await review.apply(changes, settings.yes))) return 1;
+  if (command === "discard") await review.discard(() => changes, settings);
+  else if (!(await review.apply(() => changes, settings))) return 1;
   const left = changes.filter(({ path }) => workspace.waiting.get(path));
   if (left.length && !settings.yes && !terminal.canAsk) unasked();
   if (left.length) frontend.emit({ type: "outcome", outcome: "waiting", count: countOf(left) });

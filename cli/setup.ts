@@ -3,7 +3,6 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Project } from "../changes/project.ts";
-import { Workspace } from "../changes/workspace.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
 import { findEndpoint, requireUsable } from "../config/keys.ts";
@@ -11,8 +10,9 @@ import type { Settings } from "../config/settings.ts";
 import { Model } from "../model.ts";
 import { connect, findEngine } from "../sandbox/engine.ts";
 import { ensureImage } from "../sandbox/image.ts";
-import { Sandbox } from "../sandbox/sandbox.ts";
 import type { Terminal } from "../ui/terminal.ts";
+import { openView } from "../workspace/open.ts";
+import { Workspace } from "../workspace/workspace.ts";
 
 export async function doctor(project: Project, settings: Settings, terminal: Terminal): Promise<number> {
   let failed = false;
@@ -41,23 +41,14 @@ export async function doctor(project: Project, settings: Settings, terminal: Ter
     await check("overlay", async () => {
       const folder = mkdtempSync(join(tmpdir(), "glovebox-"));
       const grants = { network: false, hosts: [], remember: () => {} };
-      const sandbox = new Sandbox(
-        findEngine(),
-        new Workspace(project, folder),
-        { ...settings, publish: [] },
-        grants,
-        quiet,
-        () => {},
-      );
-      await sandbox
-        .ready()
-        .finally(() => sandbox.close())
+      const view = openView(new Workspace(project, folder), { ...settings, publish: [] }, grants, quiet);
+      await view
+        .prepare()
+        .finally(() => view.close())
         .finally(() => rmSync(folder, { recursive: true }));
-      const { project: direct, rootless } = sandbox.view.mounting ?? {};
-      return [
-        true,
-        `over ${direct ?? "an uploaded snapshot"}${rootless ? "; rootless, so `git mv` of a folder fails" : ""}`,
-      ];
+      const base = view.mounts.live.length ? "the live folder" : "a mirror";
+      const limit = view.sandbox.privilege === "rootless" ? "; rootless, so `git mv` of a folder fails" : "";
+      return [true, `over ${base}${limit}`];
     });
   }
   const endpoint = await check("key", async () => {

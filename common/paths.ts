@@ -5,14 +5,14 @@ export const raw = (path: string): Buffer => Buffer.from(path, "latin1");
 export const fromText = (text: string): string => Buffer.from(text).toString("latin1");
 export const toText = (path: string): string => raw(path).toString();
 
-/** The project's root is "". */
-export const join = (folder: string, name: string): string => (folder ? `${folder}/${name}` : name);
+/** Paths are absolute, and the file system's root is "". */
+export const join = (folder: string, name: string): string => `${folder}/${name}`;
 export const parentOf = (path: string): string => path.slice(0, Math.max(path.lastIndexOf("/"), 0));
 export const nameOf = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
-export const within = (path: string, folder: string): boolean =>
-  !folder || path === folder || path.startsWith(`${folder}/`);
+export const within = (path: string, folder: string): boolean => path === folder || path.startsWith(`${folder}/`);
 
-export const isOutside = (path: string): boolean => within(path, "..");
+/** Puts each folder before what it holds. */
+export const byPath = (a: { path: string }, b: { path: string }): number => (a.path < b.path ? -1 : 1);
 
 /** The folders above a path, outermost first. */
 export function ancestors(path: string): string[] {
@@ -33,7 +33,7 @@ export function unlessAbsent<T>(read: () => T): T | undefined {
 
 export const stat = (path: string): Stats | undefined =>
   unlessAbsent(() => lstatSync(raw(path), { throwIfNoEntry: false }));
-export const list = (folder: string): string[] => unlessAbsent(() => readdirSync(raw(folder), "latin1")) ?? [];
+export const list = (folder: string): string[] => unlessAbsent(() => readdirSync(raw(`${folder}/`), "latin1")) ?? [];
 
 /** A time for `utimes`, which takes a negative number for "now", and a Date only to the millisecond. */
 export const seconds = (ms: number): string => String(ms / 1000);

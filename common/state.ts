@@ -1,13 +1,14 @@
 // Where glovebox keeps things, and how it keeps them whole.
-import { Database } from "bun:sqlite";
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join } from "node:path";
 import { messageOf } from "./errors.ts";
-import { errorCode, unlessAbsent } from "./paths.ts";
+import { unlessAbsent } from "./paths.ts";
 
 /** Of everything stored: conversations, waiting changes, the apply journal and undo. */
-export const FORMAT = 1;
+export const FORMAT = 2;
+/** Format 1 differs only in how changes are written: see changes/waiting.ts. */
+const READABLE: unknown[] = [1, FORMAT];
 
 function xdg(variable: string, otherwise: string): string {
   const folder = process.env[variable];
@@ -36,7 +37,8 @@ export const save = (file: string, value: object): void =>
   writeWhole(file, JSON.stringify({ format: FORMAT, ...value }));
 
 export function checkFormat(file: string, format: unknown): void {
-  if (format !== FORMAT) throw new Error(`${file} is in format ${format}, which needs a newer glovebox: upgrade.`);
+  if (!READABLE.includes(format))
+    throw new Error(`${file} is in format ${format}, which needs a newer glovebox: upgrade.`);
 }
 
 export function load<T>(file: string): T | undefined {
@@ -50,16 +52,4 @@ export function load<T>(file: string): T | undefined {
   }
   checkFormat(file, value.format);
   return value;
-}
-
-/** A lock that the kernel releases when its holder dies. SQLite is Bun's only way to one. */
-export function tryLock(folder: string): Disposable | undefined {
-  const database = new Database(join(privateFolder(folder), "lock"));
-  try {
-    database.run("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");
-    return { [Symbol.dispose]: () => database.close() };
-  } catch (error) {
-    database.close();
-    if (errorCode(error) !== "SQLITE_BUSY") throw error;
-  }
 }

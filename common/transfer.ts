@@ -4,6 +4,30 @@ import type { Readable } from "node:stream";
 
 const CHUNK = 2 ** 18;
 
+/** What both the host and the sandbox can say of a path. */
+export interface Shape {
+  kind: "file" | "link" | "folder";
+  mode: number;
+  size: number;
+  /** Milliseconds. */
+  mtime: number;
+  target?: string;
+}
+
+/** A path of the sandbox that may have changed. Without a shape, it is gone. */
+export interface Report {
+  path: string;
+  shape?: Shape;
+  /** The file has the very contents that this path had at the last report. */
+  origin?: string;
+  /** The command set its time on purpose. */
+  dated?: boolean;
+  /** Another name of the same file. */
+  twin?: string;
+  /** What a new folder holds, or one that is not scanned. */
+  names?: string[];
+}
+
 export interface Source {
   size: number;
   offset?: number;

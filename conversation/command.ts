@@ -1,13 +1,15 @@
 // One command from start to finish: confirm it, run it, review what it changed, and word the result.
-import type { Review } from "../changes/review.ts";
+
 import type { Answer, Frontend } from "../common/events.ts";
-import { type Outcome, type Sandbox, unanswered } from "../sandbox/sandbox.ts";
+import { type Outcome, unanswered } from "../sandbox/sandbox.ts";
 import { type Command, type CommandResult, NOT_RUN, resultText } from "../tools.ts";
+import type { Review } from "../workspace/review.ts";
+import type { View } from "../workspace/view.ts";
 
 export const LONGEST_TIMEOUT = 1800;
 
 export interface ShellParts {
-  sandbox: Sandbox;
+  view: View;
   review: Review;
   frontend: Frontend;
   /** For the model. The result takes all that have gathered. */
@@ -16,12 +18,12 @@ export interface ShellParts {
 }
 
 export async function runCommand(
-  { sandbox, review, frontend: { emit, ask }, notes, redact }: ShellParts,
+  { view, review, frontend: { emit, ask }, notes, redact }: ShellParts,
   settings: { timeout: number; confirm: boolean },
   { id, command, timeout = settings.timeout }: Command,
   signal: AbortSignal,
 ): Promise<CommandResult> {
-  await sandbox.idle(signal);
+  await view.idle(signal);
   if (signal.aborted) return { content: NOT_RUN };
   const seconds = Math.min(timeout, Math.max(settings.timeout, LONGEST_TIMEOUT));
   emit({ type: "command", id, command });
@@ -30,14 +32,14 @@ export async function runCommand(
 
   const outcome: Outcome =
     answer?.choice === "yes"
-      ? await sandbox.run(command, seconds, signal, (text) => emit({ type: "output", id, text: redact(text) }))
+      ? await view.run(command, seconds, signal, (text) => emit({ type: "output", id, text: redact(text) }))
       : unanswered("declined");
   outcome.output = redact(outcome.output);
   const { status, stopped, output, ms } = outcome;
   const whole = async () => outcome.whole?.().then((text) => text && redact(text));
   emit({ type: "exit", id, status, stopped, output, ms, whole });
-  await review.afterCommand(outcome.earlier, signal);
-  await sandbox.afterCommand(signal);
+  if (outcome.stopped !== "declined" && (outcome.status !== null || !signal.aborted)) await review.afterCommand(signal);
+  await view.afterCommand(signal);
   const images = (outcome.requests ?? [])
     .filter((request) => request.type === "image")
     .map(({ name, url }) => ({ name: redact(name), url }));

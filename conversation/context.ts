@@ -1,12 +1,12 @@
 // What the model is told of the project: its shape, instructions and skills.
 import { readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
-import { join, relative } from "node:path";
+import { join } from "node:path";
+import { readSmall } from "../changes/disk.ts";
 import type { Project } from "../changes/project.ts";
-import type { Workspace } from "../changes/workspace.ts";
-import { errorCode, fromText, isOutside, unlessAbsent } from "../common/paths.ts";
+import { errorCode, fromText, toText, unlessAbsent, within } from "../common/paths.ts";
 import { configFolder } from "../common/state.ts";
 import { brief, clip, size, some } from "../common/text.ts";
-import { VIEW } from "../sandbox/guest/protocol.ts";
+import type { Workspace } from "../workspace/workspace.ts";
 import { isText } from "./binary.ts";
 
 const INSTRUCTIONS_LIMIT = 2 ** 15;
@@ -27,16 +27,20 @@ export class Context {
     private readonly notice: (text: string) => void,
   ) {}
 
+  get root(): string {
+    return toText(this.workspace.folders[0]?.path ?? "");
+  }
+
   shape(): string {
     const { project } = this;
     if (project.empty) return "The workspace starts empty.";
     const top = readdirSync(project.root, { withFileTypes: true }).filter(({ name }) => !name.startsWith("."));
     const names = top.map((entry) => brief(entry.name, 28) + (entry.isDirectory() ? "/" : "")).sort();
-    const branch = /refs\/heads\/(.*)/.exec(project.read(".git/HEAD"))?.[1];
+    const branch = /refs\/heads\/(.*)/.exec(readSmall(`${project.path}/.git/HEAD`))?.[1];
     const facts = [
       `Top level: ${some(names, 24) || "empty"}`,
       branch && `Git branch: ${branch}`,
-      project.start && `You start in ${join(VIEW, project.start)}`,
+      project.start && `You start in ${join(project.root, project.start)}`,
     ];
     return facts.filter((fact) => fact).join("\n");
   }
@@ -100,7 +104,7 @@ export class Context {
       return `- ${path.split("/")[2]}: ${brief(String(description ?? ""), 300)}`;
     });
     return lines.length
-      ? [`Skills. When one fits, first read ${VIEW}/.agents/skills/NAME/SKILL.md:\n${lines.join("\n")}`]
+      ? [`Skills. When one fits, first read ${this.project.root}/.agents/skills/NAME/SKILL.md:\n${lines.join("\n")}`]
       : [];
   }
 
@@ -119,9 +123,9 @@ export class Context {
   }
 
   #readReal(real: string, refuse: Refuse): string | undefined {
-    const inside = fromText(relative(this.project.root, real));
+    const inside = fromText(real);
     const stats = statSync(real);
-    if (this.project.empty || isOutside(inside)) refuse("it is outside the project");
+    if (this.project.empty || !within(inside, this.project.path)) refuse("it is outside the project");
     else if (this.workspace.hiding.withholds(inside)) refuse("it is hidden as a secret (see --unhide)");
     else if (stats.isFile()) return textOf(stats.size, () => readFileSync(real), refuse);
   }

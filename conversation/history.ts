@@ -4,9 +4,10 @@ import { join } from "node:path";
 import type { Project } from "../changes/project.ts";
 import { UsageError } from "../common/errors.ts";
 import type { Usage } from "../common/events.ts";
+import { tryLock } from "../common/locks.ts";
 import { type Message, portable } from "../common/message.ts";
 import { unlessAbsent } from "../common/paths.ts";
-import { checkFormat, FORMAT, tryLock, writeWhole } from "../common/state.ts";
+import { checkFormat, FORMAT, writeWhole } from "../common/state.ts";
 import { newId } from "../common/text.ts";
 import type { Model } from "../model.ts";
 

@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { clip, plain, size } from "../common/text.ts";
-import { INPUT } from "../sandbox/furnish.ts";
+import { INPUT } from "../workspace/setup.ts";
 import { type Attachment, attachBinary } from "./attachments.ts";
 import { isText } from "./binary.ts";
 

@@ -1,17 +1,13 @@
 // The files that go with a task: those that it names as @path, and those that an editor sends.
 import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { join, relative, resolve } from "node:path";
-import { isGitConfig } from "../changes/git.ts";
-import { hasSecretName } from "../changes/hiding.ts";
-import { readAll, realPath } from "../changes/project.ts";
-import type { Workspace } from "../changes/workspace.ts";
+import { resolve } from "node:path";
+import { readAll } from "../changes/disk.ts";
 import { messageOf } from "../common/errors.ts";
-import { ancestors, errorCode, fromText, isOutside, within } from "../common/paths.ts";
-import { configFolder, stateFolder } from "../common/state.ts";
+import { errorCode, fromText } from "../common/paths.ts";
 import { brief, clip, size, some } from "../common/text.ts";
 import { firstWord, unquote } from "../common/words.ts";
-import { VIEW } from "../sandbox/guest/protocol.ts";
+import type { Workspace } from "../workspace/workspace.ts";
 import { type Attachment, attachBinary } from "./attachments.ts";
 import { isText } from "./binary.ts";
 import { READ_LIMIT } from "./context.ts";
@@ -79,23 +75,18 @@ export interface FromEditor {
 type Contents = { size: number; read(): Buffer } | { refused: string };
 
 /** All that this file knows of the workspace. `file` is an absolute path on the host. */
-function locate(workspace: Workspace, file: string): { shownAs?: string; secret?: string; waiting?: Contents } {
+function locate(workspace: Workspace, file: string): { isShared?: boolean; secret?: string; waiting?: Contents } {
   const { project, hiding, waiting } = workspace;
-  const path = relative(project.root, file);
-  if (project.empty || isOutside(path)) {
-    const isOwn = [configFolder(), stateFolder()].some((own) =>
-      within(file.toLowerCase(), realPath(own).toLowerCase()),
-    );
-    if (isOwn) return { secret: "it is one of glovebox's own files" };
-    const isSecret = isGitConfig(file) || [...ancestors(file), file].some((part) => hasSecretName(fromText(part)));
-    return isSecret ? { secret: "it may hold a secret" } : {};
-  }
-  const shownAs = join(VIEW, path);
-  const change = waiting.get(fromText(path));
-  if (change && !change.after) return { shownAs, waiting: { refused: "its removal is waiting" } };
-  const secret = hiding.withholds(fromText(path)) ? "it is hidden as a secret (see --unhide)" : undefined;
-  if (change?.after?.kind !== "file") return { shownAs, secret };
-  return { shownAs, secret, waiting: { size: change.after.size, read: () => readAll(project.sourceOf(change)) } };
+  const path = fromText(file);
+  const folder = workspace.folderOf(path);
+  const isShared = !!folder && !folder.empty;
+  const change = waiting.get(path);
+  if (change && !change.after) return { isShared, waiting: { refused: "its removal is waiting" } };
+  if (hiding.isOwn(path)) return { isShared, secret: "it is one of glovebox's own files" };
+  const why = isShared ? "it is hidden as a secret (see --unhide)" : "it may hold a secret";
+  const secret = hiding.withholds(path) ? why : undefined;
+  if (change?.after?.kind !== "file") return { isShared, secret };
+  return { isShared, secret, waiting: { size: change.after.size, read: () => readAll(project.sourceOf(change)) } };
 }
 
 export class Mentions {
@@ -122,7 +113,8 @@ export class Mentions {
 
   /** An editor's open file, selection or picture. Editors send these unasked, so a secret is still left out. */
   async fromEditor({ file, lines, contents }: FromEditor): Promise<Attachment[]> {
-    const { shownAs = file ?? "(not in the project)", secret } = file ? locate(this.workspace, file) : {};
+    const shownAs = file ?? "(not in the project)";
+    const { secret } = file ? locate(this.workspace, file) : {};
     const refuse = (why: string) => this.notice(`${file ?? "What the editor sent"} is not attached: ${why}.`);
     if (secret) {
       refuse(secret);
@@ -145,12 +137,11 @@ export class Mentions {
       refuse(reasons[errorCode(error) ?? ""] ?? brief(messageOf(error), 80));
     }
     if (!bytes) return [];
-    const { shownAs = file } = locate(this.workspace, file);
-    if (!isText(bytes)) return attachBinary(shownAs, bytes, refuse);
+    if (!isText(bytes)) return attachBinary(file, bytes, refuse);
     const text = new TextDecoder().decode(bytes);
-    if (!lines) return [this.#attachment(shownAs, undefined, text)];
+    if (!lines) return [this.#attachment(file, undefined, text)];
     const part = text.split("\n").slice(Math.max(lines[0] - 1, 0), lines[1]);
-    if (part.length) return [this.#attachment(shownAs, lines.join("-"), part.join("\n"))];
+    if (part.length) return [this.#attachment(file, lines.join("-"), part.join("\n"))];
     refuse("the file has no such lines");
     return [];
   }
@@ -164,7 +155,7 @@ export class Mentions {
     const target = locate(this.workspace, real);
     if (target.secret) return { refused: target.secret };
     // A link that came with a project may point anywhere, and the user named only the link.
-    if (named.shownAs && !target.shownAs) return { refused: `it links out of the project, so name ${real} itself` };
+    if (named.isShared && !target.isShared) return { refused: `it links out of the project, so name ${real} itself` };
     if (target.waiting) return target.waiting;
     const stats = statSync(real);
     if (stats.isFile()) return { size: stats.size, read: () => readFileSync(real) };

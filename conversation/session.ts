@@ -3,11 +3,7 @@ import { rmSync } from "node:fs";
 import { runTask } from "../agent.ts";
 import { recover } from "../changes/apply.ts";
 import { countOf, namesOf } from "../changes/describe.ts";
-import { undo, undoneNote } from "../changes/offer.ts";
 import type { Project } from "../changes/project.ts";
-import { Review } from "../changes/review.ts";
-import { Workspace } from "../changes/workspace.ts";
-import { unlessAborted } from "../common/async.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Ending, Frontend, Result } from "../common/events.ts";
 import type { Image, Message } from "../common/message.ts";
@@ -16,9 +12,11 @@ import { knownKeys } from "../config/keys.ts";
 import type { Endpoint } from "../config/providers.ts";
 import { alwaysAllow, type Settings } from "../config/settings.ts";
 import { Model } from "../model.ts";
-import { checkSocket, findEngine } from "../sandbox/engine.ts";
-import { Sandbox } from "../sandbox/sandbox.ts";
 import { type Command, type CommandResult, NOT_RUN, note } from "../tools.ts";
+import { openView } from "../workspace/open.ts";
+import { Review } from "../workspace/review.ts";
+import type { View } from "../workspace/view.ts";
+import { Workspace } from "../workspace/workspace.ts";
 import { type Attachment, userMessage } from "./attachments.ts";
 import { LONGEST_TIMEOUT, runCommand } from "./command.ts";
 import { Context } from "./context.ts";
@@ -47,7 +45,7 @@ export class Session {
   readonly workspace: Workspace;
   readonly conversation: Conversation;
   readonly review: Review;
-  readonly sandbox: Sandbox;
+  readonly view: View;
   readonly context: Context;
   readonly mentions: Mentions;
   readonly #lock: Disposable;
@@ -68,12 +66,9 @@ export class Session {
     id?: string,
   ) {
     const { emit } = frontend;
-    const engine = findEngine();
-    checkSocket(engine);
     const tellModel = (note: string) => void this.#notes.push(note);
     const history = new History(project, id);
     this.history = history;
-    this.#lock = own(history);
     this.workspace = new Workspace(project, history.folder, settings.unhide);
     this.context = new Context(project, this.workspace, this.#notice);
     this.mentions = new Mentions(this.workspace, this.#notice);
@@ -86,14 +81,14 @@ export class Session {
       if (always) alwaysAllow(host);
       else history.add({ host });
     };
-    this.sandbox = new Sandbox(
-      engine,
+    this.view = openView(
       this.workspace,
       settings,
       { network: settings.allowNetwork, hosts, remember },
       frontend,
       tellModel,
     );
+    this.#lock = own(history);
     const summariser = settings.summaryModel
       ? new Model({ ...endpoint, model: settings.summaryModel, effort: undefined }, emit)
       : undefined;
@@ -109,7 +104,7 @@ export class Session {
   /** Gets the sandbox ready in the background. If that fails, so does the task. */
   prepare(): void {
     const broken = this.#broken;
-    this.sandbox.ready().catch((error) => broken.abort(error));
+    this.view.prepare().catch((error) => broken.abort(error));
   }
 
   task(task: Task, signal: AbortSignal): Promise<Result> {
@@ -124,7 +119,7 @@ export class Session {
         conversation.add({
           role: "system",
           content: this.redact(
-            systemPrompt(this.context, { ...this.settings, loopback: this.sandbox.gate.routes.loopback, piped }),
+            systemPrompt(this.context, { ...this.settings, loopback: this.view.sandbox.gate.routes.loopback, piped }),
           ),
         });
       history.add({ message: userMessage(parts, this.redact), task: this.redact(text) });
@@ -158,16 +153,6 @@ export class Session {
     });
   }
 
-  /** Returns whether there was anything to undo. */
-  async undo(): Promise<boolean> {
-    await this.sandbox.caughtUp;
-    const outcome = await undo(this.project, this.frontend, false, this.history.id);
-    if (!outcome?.applied.length) return !!outcome;
-    this.#notes.push(undoneNote(outcome));
-    if (outcome.applied.some(({ after }) => after?.kind === "tree")) this.workspace.needsReset = "hard";
-    return true;
-  }
-
   get waiting(): number {
     return countOf(this.workspace.waiting.all());
   }
@@ -177,18 +162,10 @@ export class Session {
     return this.workspace.waiting.size && !this.settings.scratch ? 4 : 0;
   }
 
-  /** Ends the background jobs, and keeps what they wrote. */
-  async stopJobs(): Promise<void> {
-    if (!this.sandbox.view.busy) return;
-    await this.sandbox.jobs(true);
-    this.review.note(await this.sandbox.collect(true));
-    this.sandbox.view.busy = false;
-  }
-
   async close(): Promise<void> {
     using _lock = this.#lock;
     const { history } = this;
-    await this.stopJobs().finally(() => this.sandbox.close());
+    await this.view.stopJobs().finally(() => this.view.close());
     if (!history.model && !history.messages.length) rmSync(history.folder, { recursive: true });
     else leaveNotes(history.folder, this.#notes.map(this.redact));
   }
@@ -211,10 +188,13 @@ export class Session {
     const notes = new Set([...takeNotes(this.history.folder), ...this.#notes.splice(0)]);
     if (this.#resumed) {
       this.#resumed = false;
-      const waiting = namesOf(this.workspace.waiting.all());
+      const waiting = namesOf(this.project, this.workspace.waiting.all());
       notes.add(
-        `The container is new: installed packages, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in /workspace: ${waiting}.`}`,
+        `The container is new: installed packages, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in it: ${waiting}.`}`,
       );
+      const { root } = this.context;
+      if (!this.history.messages[0]?.content?.includes(`at ${root}.`))
+        notes.add(`The project is now at ${root}, the same path as on the user's machine. Its old path is gone.`);
     }
     return [...notes];
   }
@@ -227,7 +207,8 @@ export class Session {
     interrupt: AbortSignal,
     work: (signal: AbortSignal) => Promise<Ending>,
   ): Promise<Result> {
-    const { sandbox, review, history, frontend } = this;
+    const { view, review, history, frontend } = this;
+    const { sandbox } = view;
     this.#broken = new AbortController();
     const signal = AbortSignal.any([interrupt, this.#broken.signal]);
     if (text !== undefined) frontend.emit({ type: "task", conversation: history.id, text: this.redact(text) });
@@ -236,11 +217,11 @@ export class Session {
     let ending: Ending;
     try {
       await recover(this.project, this.#notice);
-      if (sandbox.view.busy) review.note(await sandbox.collect(false));
-      sandbox.expectEdits();
+      await view.collectFromJobs("small");
+      view.beginTask();
       ending = await work(signal);
       // A sandbox that cannot start is reported even if the model never needed it.
-      await sandbox.idle(signal);
+      await view.idle(signal);
       signal.throwIfAborted();
     } catch (error) {
       ending = interrupt.aborted
@@ -248,15 +229,12 @@ export class Session {
         : { status: "failed", reason: messageOf(signal.reason ?? error) };
       history.closeCalls(NOT_RUN);
     }
-    if (last && ending.status === "done") await seeOffJobs(sandbox, frontend, interrupt);
-    if (last) await this.stopJobs();
-    if (sandbox.view.busy) {
-      review.note(await sandbox.collect(true));
-      await sandbox.ports.offer((await sandbox.jobs()).ports, interrupt);
-    }
+    if (last && ending.status === "done") await seeOffJobs(view, frontend, interrupt);
+    if (last) await view.stopJobs();
+    await view.collectFromJobs("all");
+    if (sandbox.busy) await sandbox.ports.offer((await view.jobs()).ports, interrupt);
     sandbox.gate.during(undefined);
-    if (this.workspace.waiting.size) await unlessAborted(sandbox.caughtUp, interrupt);
-    await review.afterTask(!interrupt.aborted, interrupt);
+    await review.afterTask(interrupt);
     if (interrupt.aborted) ending = { status: "interrupted" };
 
     const { usage } = this.conversation;
@@ -278,8 +256,8 @@ export class Session {
   }
 
   #run(command: Command, signal: AbortSignal, settings: Settings = this.settings): Promise<CommandResult> {
-    const { sandbox, review, frontend, redact } = this;
-    return runCommand({ sandbox, review, frontend, redact, notes: this.#notes }, settings, command, signal);
+    const { view, review, frontend, redact } = this;
+    return runCommand({ view, review, frontend, redact, notes: this.#notes }, settings, command, signal);
   }
 
   readonly redact = (text: string): string => redact(text, this.conversation.model.endpoint.key, ...this.#keys);

@@ -1,17 +1,16 @@
-// One conversation's container and volumes on the engine.
+// One run's container and volumes on the engine.
 import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
+import { toText } from "../common/paths.ts";
 import type { Stream } from "./guest/channel.ts";
-import { BASE, GIT, MASK, PROCESS_LIMIT, SNAPSHOT, UPPER, VIEW } from "./guest/protocol.ts";
+import { layerPath, PROCESS_LIMIT } from "./guest/protocol.ts";
 import { Guest } from "./guest-client.ts";
 import { ownerLabels } from "./leftovers.ts";
-import type { OutsideGit } from "./outside-git.ts";
+import type { Mirror } from "./mirror.ts";
 
 /** What apt-get needs. */
 const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"];
 const NO_CORE = { Name: "core", Soft: 0, Hard: 0 };
-/** The volumes that are prepared from outside the sandbox. */
-const LAYERS = { upper: UPPER, mask: MASK, snapshot: SNAPSHOT, git: GIT };
 // Under a name of its own, the guest outlives a `pkill bun`.
 const ENTRYPOINT = [
   "/opt/glovebox/guest",
@@ -21,11 +20,16 @@ const ENTRYPOINT = [
   "/opt/glovebox/sandbox/guest/guest.ts",
 ];
 
-export interface Mounting {
-  /** The user's folder itself, or an uploaded snapshot. */
-  project?: string;
-  /** A rootless engine may not follow renamed folders or leave data in the lower layer. */
-  rootless: boolean;
+/** A rootless engine may not follow renamed folders or leave data in the lower layer. */
+const FEATURES = { rootful: "redirect_dir=on,metacopy=on", rootless: "userxattr" };
+export type Privilege = keyof typeof FEATURES;
+
+/** One shared folder, shown at its own path. */
+export interface Mount {
+  path: string;
+  readOnly?: boolean;
+  /** "live" is the user's folder itself, under a mask. "own" is a mirror that goes with this container. */
+  base: Mirror | "own" | "live";
 }
 
 export interface Limits {
@@ -37,6 +41,10 @@ const ignoreMissing = (error: { statusCode?: number }): void => {
   if (error.statusCode !== 404) throw error;
 };
 
+const volumeMount = (Source: string, Target: string): Docker.MountSettings =>
+  ({ Type: "volume", Source, Target, VolumeOptions: { NoCopy: true } }) as Docker.MountSettings;
+const readOnly = (mount: Docker.MountSettings): Docker.MountSettings => ({ ...mount, ReadOnly: true });
+
 export class Container {
   readonly name = `glovebox-${crypto.randomUUID().slice(0, 13)}`;
   readonly #labels = ownerLabels();
@@ -44,6 +52,7 @@ export class Container {
   readonly #volumes = new Map<string, Promise<string>>();
   /** The container that prepares the layers. An engine that stops in mid-call can leave it behind. */
   #helper?: string;
+  #created = false;
 
   constructor(
     private readonly docker: Docker,
@@ -51,41 +60,17 @@ export class Container {
     private readonly limits: Limits,
   ) {}
 
-  /** Makes the container, with a view that the engine mounts when it starts. */
-  async create({ project, rootless }: Mounting, git?: OutsideGit): Promise<void> {
-    if (this.#volumes.size) await this.#remove(["view", "base"]);
-    const escaped = (path: string) => path.replace(/[\\,:]/g, "\\$&");
-    const overlay = async (name: string, upper: string, features: string) => {
-      const layers = [
-        this.#volume("mask"),
-        project ?? this.#volume("snapshot"),
-        this.#volume(upper),
-        this.#volume(`${name}-work`),
-      ];
-      const [mask, lower, upperdir, workdir] = (await Promise.all(layers)).map(escaped);
-      const o = `lowerdir=${mask}:${lower},upperdir=${upperdir},workdir=${workdir},xino=off,index=off${rootless ? ",userxattr" : features}`;
-      await this.#volume(name, { type: "overlay", device: "overlay", o });
-    };
-    // Podman chowns every new volume, so even the base needs an upper layer.
-    await Promise.all([
-      overlay("view", "upper", ",redirect_dir=on,metacopy=on"),
-      overlay("base", "base-upper", ""),
-      git && this.#volume("git"),
-    ]);
-    const mounts = [this.#mount("view", VIEW), this.#mount("base", BASE, true), this.#mount("upper", UPPER, true)];
-    if (git) mounts.push(this.#mount("git", git.target, true));
-    // Objects are most of a repository, and hold no settings. Only a snapshot needs a copy of them.
-    if (git && project)
-      mounts.push({ Type: "bind", Source: `${git.folder}/objects`, Target: `${git.target}/objects`, ReadOnly: true });
+  /** Makes the container, or makes it again, with views that the engine mounts when it starts. */
+  async create(mounts: Mount[], privilege: Privilege): Promise<void> {
+    if (this.#created) await this.#remove([...this.#volumes.keys()].filter((name) => !/-(own|mask)-\d+$/.test(name)));
+    this.#created = true;
+    const views = await Promise.all(mounts.map((mount, n) => this.#view(mount, n, privilege)));
     // A rootless engine may have no cgroup to limit processes with. There, this limit counts the container's alone.
-    await this.#container(
-      this.name,
-      mounts,
-      rootless ? { Ulimits: [NO_CORE, { Name: "nproc", Soft: PROCESS_LIMIT, Hard: PROCESS_LIMIT }] } : {},
-    );
+    const nproc = { Name: "nproc", Soft: PROCESS_LIMIT, Hard: PROCESS_LIMIT };
+    await this.#container(this.name, views.flat(), privilege === "rootless" ? { Ulimits: [NO_CORE, nproc] } : {});
   }
 
-  start(proxy: (line: Stream) => Promise<null>): Promise<Guest> {
+  start(proxy: (stream: Stream) => Promise<null>): Promise<Guest> {
     return this.#start(this.name, proxy);
   }
 
@@ -103,33 +88,104 @@ export class Container {
       });
   }
 
-  /** Lends a guest that no command has had a chance to tamper with, and that can write to the layers. */
-  async withLayers(work: (guest: Guest) => Promise<void>): Promise<void> {
-    await this.#removeHelper();
-    const name = `${this.name}-layers`;
-    this.#helper = name;
-    const mounts = Object.entries(LAYERS).flatMap(([layer, target]) =>
-      this.#volumes.has(layer) ? this.#mount(layer, target) : [],
-    );
-    await this.#container(name, mounts, { CapAdd: [...CAPABILITIES, "MKNOD"] });
-    let guest: Guest | undefined;
-    try {
-      guest = await this.#start(name, () => Promise.reject(new Error("no network")));
-      await work(guest);
-    } finally {
-      await this.#removeHelper().finally(() => guest?.close("its work is done"));
-    }
+  /** Lends a guest that can write to the upper layer and mask of the nth view. */
+  async withLayers(n: number, work: (guest: Guest) => Promise<unknown>): Promise<void> {
+    const mount = async (layer: "upper" | "mask") => volumeMount((await this.#own(layer, n)).name, layerPath(layer, n));
+    await this.#withHelper([await mount("upper"), await mount("mask")], work);
+  }
+
+  /** Lends a guest that can write to a mirror. With a `source`, it can read that folder too, if the engine has it. */
+  async withMirror<T>(
+    mount: Mount,
+    n: number,
+    source: string | undefined,
+    work: (guest: Guest) => Promise<T>,
+  ): Promise<T> {
+    const mirror = volumeMount((await this.#mirror(mount, n)).name, layerPath("base", 0));
+    if (!source) return this.#withHelper([mirror], work);
+    const bind = readOnly({ Type: "bind", Source: toText(source), Target: layerPath("source", 0) });
+    let hasStarted = false;
+    return this.#withHelper([mirror, bind], (guest) => {
+      hasStarted = true;
+      return work(guest);
+    }).catch((error) => (hasStarted ? Promise.reject(error) : this.#withHelper([mirror], work)));
   }
 
   remove(): Promise<void> {
     return this.#remove([...this.#volumes.keys()]);
   }
 
+  async #view(mount: Mount, n: number, privilege: Privilege): Promise<Docker.MountSettings[]> {
+    const overlay = async (name: string, lower: string[], upper: string) => {
+      const [upperdir, workdir] = await Promise.all([this.#own(upper, n), this.#own(`${name}-work`, n)]);
+      const escaped = (path: string) => path.replace(/[\\,:]/g, "\\$&");
+      const layers = `lowerdir=${lower.map(escaped).join(":")},upperdir=${escaped(upperdir.path)},workdir=${escaped(workdir.path)}`;
+      const o = `${layers},xino=off,index=off,${FEATURES[privilege]}`;
+      return (await this.#own(name, n, { type: "overlay", device: "overlay", o })).name;
+    };
+    const [mirror] = await Promise.all([
+      mount.base === "live" ? undefined : this.#mirror(mount, n),
+      this.#own("upper", n),
+    ]);
+    const lower = mirror ? [mirror.path] : [(await this.#own("mask", n)).path, toText(mount.path)];
+    // Podman chowns every new volume, so even a live base needs an upper layer.
+    const [view, base] = await Promise.all([
+      overlay("view", lower, "upper"),
+      mirror?.name ?? overlay("base", lower, "spare"),
+    ]);
+    const shown = volumeMount(view, toText(mount.path));
+    return [
+      // glovebox must still push the user's edits into a view that commands can only read.
+      ...(mount.readOnly ? [readOnly(shown), volumeMount(view, layerPath("view", n))] : [shown]),
+      readOnly(volumeMount(base, layerPath("base", n))),
+      readOnly(volumeMount((await this.#own("upper", n)).name, layerPath("upper", n))),
+    ];
+  }
+
+  async #mirror({ base }: Mount, n: number): Promise<{ name: string; path: string }> {
+    if (typeof base === "string") return this.#own("own", n);
+    return { name: base.volume, path: await this.#createVolume(base.volume, base.labels) };
+  }
+
+  /** A volume that goes with this container. */
+  async #own(role: string, n: number, options?: Record<string, string>): Promise<{ name: string; path: string }> {
+    const name = `${this.name}-${role}-${n}`;
+    const path = await this.#volumes.getOrInsertComputed(name, () => this.#createVolume(name, this.#labels, options));
+    return { name, path };
+  }
+
+  async #createVolume(
+    Name: string,
+    Labels: Record<string, string>,
+    DriverOpts?: Record<string, string>,
+  ): Promise<string> {
+    await this.docker.createVolume({ Name, Driver: "local", DriverOpts, Labels }).catch((error) => {
+      // Docker answers with the volume that exists already, and Podman may refuse.
+      if (!/already exists/.test(error.message)) throw error;
+    });
+    return DriverOpts ? "" : (await this.docker.getVolume(Name).inspect()).Mountpoint;
+  }
+
+  /** No command has had a chance to tamper with a helper's guest. */
+  async #withHelper<T>(mounts: Docker.MountSettings[], work: (guest: Guest) => Promise<T>): Promise<T> {
+    await this.#removeHelper();
+    const name = `${this.name}-layers`;
+    this.#helper = name;
+    await this.#container(name, mounts, { CapAdd: [...CAPABILITIES, "MKNOD"], Memory: 0, MemorySwap: 0 });
+    let guest: Guest | undefined;
+    try {
+      guest = await this.#start(name, () => Promise.reject(new Error("no network")));
+      return await work(guest);
+    } finally {
+      await this.#removeHelper().finally(() => guest?.close("its work is done"));
+    }
+  }
+
   async #remove(volumes: string[]): Promise<void> {
     await Promise.allSettled(this.#volumes.values());
     await Promise.all([this.#removeContainer(this.name), this.#removeHelper()]);
     const made = volumes.filter((name) => this.#volumes.delete(name));
-    await Promise.all(made.map((name) => this.docker.getVolume(`${this.name}-${name}`).remove().catch(ignoreMissing)));
+    await Promise.all(made.map((name) => this.docker.getVolume(name).remove().catch(ignoreMissing)));
   }
 
   async #removeHelper(): Promise<void> {
@@ -141,24 +197,6 @@ export class Container {
     const remove = () => this.docker.getContainer(name).remove({ force: true, v: true }).catch(ignoreMissing);
     // Podman fails if the container exits by itself just as it is being killed.
     return remove().catch(() => Bun.sleep(200).then(remove));
-  }
-
-  #volume(name: string, DriverOpts?: Record<string, string>): Promise<string> {
-    return this.#volumes.getOrInsertComputed(name, async () => {
-      const Name = `${this.name}-${name}`;
-      await this.docker.createVolume({ Name, Driver: "local", DriverOpts, Labels: this.#labels });
-      return DriverOpts ? "" : (await this.docker.getVolume(Name).inspect()).Mountpoint;
-    });
-  }
-
-  #mount(name: string, Target: string, ReadOnly = false): Docker.MountSettings {
-    return {
-      Type: "volume",
-      Source: `${this.name}-${name}`,
-      Target,
-      ReadOnly,
-      VolumeOptions: { NoCopy: true },
-    } as Docker.MountSettings;
   }
 
   #container(name: string, Mounts: Docker.MountSettings[], more: Docker.HostConfig): Promise<Docker.Container> {
@@ -193,7 +231,7 @@ export class Container {
     });
   }
 
-  async #start(name: string, proxy: (line: Stream) => Promise<null>): Promise<Guest> {
+  async #start(name: string, proxy: (stream: Stream) => Promise<null>): Promise<Guest> {
     // dockerode's own attach() sends a request body, which Podman passes on to the guest's stdin.
     const request = {
       path: `/containers/${name}/attach?stream=1&stdin=1&stdout=1&stderr=1`,

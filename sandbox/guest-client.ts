@@ -6,18 +6,18 @@ import * as z from "zod/mini";
 import { contents } from "../common/transfer.ts";
 import { Channel, type Stream } from "./guest/channel.ts";
 import { type Calls, LOG_LIMIT } from "./guest/protocol.ts";
-import type { Parcel } from "./parcels.ts";
+import type { Upload } from "./uploads.ts";
 
 /** For a call that only a wedged guest is slow to answer. */
 const PATIENCE_MS = 120_000;
 
 const bytes = z.string().check(z.maxLength(4095), z.regex(/^[^\0\u0100-\uffff]+$/));
-const path = bytes.check(z.refine((path) => !/(^|\/)\.{0,2}(\/|$)/.test(path)));
+const path = bytes.check(z.refine((path) => path.startsWith("/") && !/\/\.{0,2}(\/|$)/.test(path)));
 const natural = z.int().check(z.gte(0));
 const flag = z.optional(z.boolean());
 const shape = z
   .object({
-    kind: z.enum(["file", "link", "folder", "tree"]),
+    kind: z.enum(["file", "link", "folder"]),
     mode: natural,
     size: natural,
     mtime: z.number(),
@@ -27,18 +27,17 @@ const shape = z
 const report = z.object({
   path,
   shape: z.optional(shape),
-  ino: z.optional(z.number()),
-  lower: flag,
+  origin: z.optional(path),
   dated: flag,
-  open: flag,
   twin: z.optional(path),
+  names: z.optional(z.array(bytes)),
 });
 const short = z.string().check(z.maxLength(200));
 const pids = z.array(natural);
 
 type Answer<Name extends keyof Calls> = ReturnType<Calls[Name]>;
 const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
-  open: z.object({ names: z.array(z.string()), ctimes: z.array(z.number()) }),
+  open: z.array(z.object({ seal: z.string(), ctimes: z.array(z.number()) })),
   run: z.object({
     status: natural,
     stopped: z.optional(z.enum(["memory", "disk"])),
@@ -54,9 +53,15 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
     requests: z.array(z.string()),
     changed: z.boolean(),
   }),
-  scan: z.object({ reports: z.array(report), borrows: z.boolean() }),
+  scan: z.object({ reports: z.array(report), writing: z.array(z.string()) }),
+  exclude: z.null(),
   read: z.array(z.string()),
-  put: z.null(),
+  put: z.array(z.string()),
+  hashOriginals: z.array(z.nullable(short)),
+  findCopies: z.array(z.nullable(bytes)),
+  detach: z.null(),
+  openMirror: z.object({ kept: z.boolean(), freeBytes: z.number(), hasSource: z.boolean() }),
+  seal: z.string(),
   jobs: z.object({
     jobs: z.array(z.object({ command: z.string(), pids, log: short })),
     ports: z.array(natural.check(z.lte(65_535))),
@@ -69,6 +74,8 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
 
 export class Guest {
   readonly #channel: Channel;
+  /** The folders that it was last told not to scan. */
+  excluded?: string[];
 
   constructor(
     docker: Docker,
@@ -145,14 +152,15 @@ export class Guest {
     return Buffer.concat(chunks).toString();
   }
 
-  async put(root: string, items: Parcel[]): Promise<void> {
-    const sources = items.flatMap(({ shape, source }) =>
-      shape?.kind === "file" && source ? { ...source, size: shape.size } : [],
+  async put(uploads: Upload[]): Promise<void> {
+    const streamed = uploads.filter(
+      ({ shape, renameFrom, copyFrom }) => shape?.kind === "file" && !renameFrom && !copyFrom,
     );
-    const { line, answer } = this.open("put", {
-      root,
-      items: items.map(({ path, shape, fresh }) => ({ path, shape, fresh })),
-    });
-    await this.watch(line, Promise.all([answer, pipeline(contents(sources), line)]));
+    const sources = streamed.map(({ shape, source }) => ({ open: () => undefined, ...source, size: shape?.size ?? 0 }));
+    const { line, answer } = this.open("put", { items: uploads.map(({ source: _, ...item }) => item) });
+    const [missed] = await this.watch(line, Promise.all([answer, pipeline(contents(sources), line)]));
+    const missing = new Set(missed);
+    const again = uploads.filter(({ path, renameFrom, copyFrom }) => (renameFrom || copyFrom) && missing.has(path));
+    if (again.length) await this.put(again.map(({ path, shape, source }) => ({ path, shape, source })));
   }
 }

@@ -1,30 +1,32 @@
-// Runs commands in the view, and brings back their output and what they changed.
-
-import { record } from "../changes/record.ts";
-import type { Earlier } from "../changes/waiting.ts";
-import type { Workspace } from "../changes/workspace.ts";
-import { Queue, unlessAborted } from "../common/async.ts";
+// A container that runs commands, with its gate to the network. It knows nothing of changes or their approval.
+import type Docker from "dockerode";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend, Stop, Whole } from "../common/events.ts";
 import { clip, plain, size } from "../common/text.ts";
 import { Clock } from "./clock.ts";
-import type { Engine } from "./engine.ts";
-import { firstState } from "./furnish.ts";
-import { type Job, LOG_LIMIT } from "./guest/protocol.ts";
+import { Container, type Limits, type Mount, type Privilege } from "./container.ts";
+import { connect, type Engine } from "./engine.ts";
+import { type Calls, type Job, LOG_LIMIT, type View } from "./guest/protocol.ts";
 import type { Request } from "./guest/requests.ts";
 import type { Guest } from "./guest-client.ts";
+import { ensureImage, type ImageSettings } from "./image.ts";
+import { removeLeftovers } from "./leftovers.ts";
+import { Mirror, removeOldMirrors } from "./mirror.ts";
 import { Gate, type Grants } from "./network/gate.ts";
 import { Ports } from "./network/ports.ts";
 import { checkRequests } from "./requests.ts";
-import { View, type ViewSettings } from "./view.ts";
 
 /** How long a guest has to stop a command, before its container is given up. */
 const GRACE_MS = 10_000;
+/** Docker's names for Bun's. */
+const ARCHITECTURES: Record<string, string> = { x64: "amd64", arm64: "arm64" };
 
-export interface SandboxSettings extends ViewSettings {
+export interface SandboxSettings extends ImageSettings, Limits {
+  disk: number;
   maxOutput: number;
-  variables: Record<string, string>;
   publish: number[];
+  /** Shell code for the first command's variables and folder. */
+  firstState: string;
 }
 
 export interface Outcome {
@@ -35,85 +37,122 @@ export interface Outcome {
   whole?: Whole;
   job?: Omit<Job, "command">;
   requests?: Request[];
-  /** What waited before, at each path that the command changed. */
-  earlier: Earlier;
+  /** Something may have been written in a shared folder. */
+  changed?: boolean;
 }
 
 /** For a command that was not run, or never answered. */
-export const unanswered = (stopped: Stop, ms = 0): Outcome => ({
-  status: null,
-  stopped,
-  output: "",
-  ms,
-  earlier: new Map(),
-});
+export const unanswered = (stopped: Stop, ms = 0): Outcome => ({ status: null, stopped, output: "", ms });
+
+export type Opened = ReturnType<Calls["open"]>;
 
 export class Sandbox {
   readonly gate: Gate;
   readonly ports: Ports;
-  readonly view: View;
+  /** Stops an image build. Anything else is left to finish, so that all that it made can be removed. */
+  readonly closing = new AbortController();
+  guest?: Guest;
+  privilege?: Privilege;
+  /** A command has left something running, which may be writing, and which a restart would stop. */
+  busy = false;
+  /** The container cannot be used again. */
+  ruined = false;
+  /** Whether programs that were built for the host can run in the container. */
+  runsHostPrograms = false;
+  #docker?: Docker;
+  #container?: Container;
+  #image = "";
   #state: string;
   #clock?: Clock;
-  #newTask = true;
-  readonly #queue = new Queue();
+  #tidying?: Promise<unknown>;
 
   constructor(
-    engine: Engine,
-    private readonly workspace: Workspace,
+    readonly engine: Engine,
     private readonly settings: SandboxSettings,
     grants: Grants,
-    frontend: Frontend,
-    tellModel: (note: string) => void,
+    private readonly frontend: Frontend,
+    readonly tellModel: (note: string) => void,
   ) {
-    const tell = (text: string, both?: boolean) => {
-      tellModel(text);
-      if (both) frontend.emit({ type: "notice", text });
-    };
+    const tell = (text: string, both?: boolean) => (both ? this.tellUserAndModel(text) : tellModel(text));
     const ask: Frontend["ask"] = async (question, signal) => {
       using _paused = this.#clock?.pause();
       return await frontend.ask(question, signal);
     };
     this.gate = new Gate(grants, ask, tell, settings.publish);
-    this.view = new View(engine, workspace, settings, {
-      proxy: (line) => this.gate.serve(line),
-      progress: (text) => frontend.emit({ type: "progress", text }),
-      warn: (text) => frontend.emit({ type: "notice", text }),
-      tell,
+    this.ports = new Ports(() => this.guest, settings.publish, frontend.ask, tell);
+    this.#state = settings.firstState;
+  }
+
+  get container(): Container {
+    return this.#container as Container;
+  }
+
+  tellUserAndModel(text: string): void {
+    this.tellModel(text);
+    this.frontend.emit({ type: "notice", text });
+  }
+
+  readonly progress = (text: string): void => this.frontend.emit({ type: "progress", text });
+
+  async connect(): Promise<void> {
+    this.#docker ??= await connect(this.engine);
+    const isLinux = process.platform === "linux";
+    const isAlike = async () => (await this.#docker?.version())?.Arch === ARCHITECTURES[process.arch];
+    this.runsHostPrograms = isLinux && (!!this.engine.socket || (await isAlike()));
+  }
+
+  async isEngineUp(): Promise<boolean> {
+    return !!(await this.#docker?.ping().catch(() => false));
+  }
+
+  mirrorOf(path: string): Mirror {
+    return new Mirror(this.#docker as Docker, this.engine.address, path);
+  }
+
+  /** Removes the container, if there is one. `start` then makes a new one. */
+  async replaceContainer(): Promise<void> {
+    const docker = this.#docker as Docker;
+    this.#image ||= await ensureImage(docker, this.settings, this.progress, this.closing.signal);
+    await this.#container?.remove();
+    this.#container = new Container(docker, this.#image, this.settings);
+  }
+
+  /** Makes the container with these mounts, and starts it. */
+  async start(mounts: Mount[], views: View[]): Promise<Opened> {
+    const failures = new Set<string>();
+    for (const privilege of this.privilege ? [this.privilege] : (["rootful", "rootless"] as const)) {
+      try {
+        await this.container.create(mounts, privilege);
+        const opened = await this.restart(views, []);
+        if (!this.privilege) this.#tidying = this.#afterFirstStart().catch(() => {});
+        this.privilege = privilege;
+        return opened;
+      } catch (error) {
+        failures.add(messageOf(error));
+      }
+    }
+    throw new Error([...failures].join("; "));
+  }
+
+  /** Starts the stopped container again. `excluded`: folders that its scans do not enter. */
+  async restart(views: View[], excluded: string[]): Promise<Opened> {
+    const guest = await this.container.start((stream) => this.gate.serve(stream));
+    const opened = await guest.call("open", { views, excluded, diskLimit: this.settings.disk }).catch((error) => {
+      guest.close("it was not usable");
+      throw error;
     });
-    this.ports = new Ports(() => this.view.guest, settings.publish, frontend.ask, tell);
-    this.#state = firstState(workspace.project, settings.variables);
+    Object.assign(this, { guest, busy: false, ruined: false });
+    return opened;
   }
 
-  /** Brings the view up to date. Called while the model thinks, so that the next command need not wait. */
-  ready(beforeCommand = false): Promise<Guest> {
-    return this.#queue.run(async () => {
-      this.view.closing.signal.throwIfAborted();
-      const { guest } = this.view;
-      const newTask = this.#newTask;
-      this.#newTask = false;
-      if (guest && (newTask || (beforeCommand && this.view.isSurveyDue()))) await this.view.survey(!newTask);
-      await this.ports.openGranted();
-      return this.gate.routes.attach(await this.view.settle());
-    });
-  }
-
-  /** What the view should show must not be changed while the view is catching up with it. */
-  get caughtUp(): Promise<unknown> {
-    return this.#queue.idle;
-  }
-
-  /** The user may have edited the project since the last task. */
-  expectEdits(): void {
-    this.#newTask = true;
-  }
-
-  async idle(signal: AbortSignal): Promise<void> {
-    await unlessAborted(this.view.guest ? this.caughtUp : this.ready(), signal);
+  async stop(): Promise<void> {
+    this.guest?.close("it is restarting");
+    this.busy = false;
+    await this.container.stop();
   }
 
   async run(command: string, seconds: number, signal: AbortSignal, onOutput: (text: string) => void): Promise<Outcome> {
-    const guest = await unlessAborted(this.ready(true), signal);
-    if (!guest) return unanswered("interrupted");
+    const guest = this.guest as Guest;
     const { maxOutput, disk } = this.settings;
     const start = performance.now();
     const { line, answer } = guest.open("run", { command, state: this.#state, cap: maxOutput });
@@ -129,7 +168,7 @@ export class Sandbox {
     const interrupt = () => stop("interrupted");
     signal.addEventListener("abort", interrupt);
     this.#clock = new Clock(seconds * 1000, () => stop("timeout"));
-    const ran = await answer.catch((error) => this.#ruin(guest, error));
+    const ran = await answer.catch((error) => this.ruin(messageOf(error)));
     const ms = Math.round(performance.now() - start);
     signal.removeEventListener("abort", interrupt);
     clearTimeout(grace);
@@ -139,75 +178,59 @@ export class Sandbox {
     if (!ran) return unanswered(stopped ?? "lost", ms);
 
     this.#state = ran.state;
-    this.view.busy = ran.busy;
+    this.busy = ran.busy;
     const kept = ran.skipped + ran.head.length > LOG_LIMIT ? `first ${size(LOG_LIMIT)}` : "all";
     const output = clip(
       { head: plain(ran.head), tail: plain(ran.tail), skipped: ran.skipped },
       maxOutput,
       `; ${kept} in ${ran.log}`,
     );
-    const outcome: Outcome = { status: ran.status, stopped: stopped ?? ran.stopped, output, ms, earlier: new Map() };
+    const outcome: Outcome = { status: ran.status, stopped: stopped ?? ran.stopped, output, ms, changed: ran.changed };
     outcome.whole = () => guest.log(ran.log).then(plain, () => undefined);
     outcome.requests = checkRequests(ran.requests, this.gate.tell);
     if (ran.pids.length) outcome.job = { pids: ran.pids, log: ran.log };
     if (ran.jobsHit)
-      this.gate.tell(`Earlier background jobs had used up the ${ran.jobsHit} limit, and were stopped.`, true);
-    if (ran.broken) this.#ruin(guest, "a command removed its system files, so that command's changes were dropped");
+      this.tellUserAndModel(`Earlier background jobs had used up the ${ran.jobsHit} limit, and were stopped.`);
+    if (ran.broken) this.ruin("a command removed its system files, so that command's changes were dropped");
     else if (ran.stopped === "disk")
-      this.#ruin(
-        guest,
-        `a command wrote more than ${size(disk)} or filled the disk, so that command's changes were dropped`,
-      );
-    else if (ran.changed) outcome.earlier = await this.collect(false);
+      this.ruin(`a command wrote more than ${size(disk)} or filled the disk, so that command's changes were dropped`);
     return outcome;
   }
 
-  /** The model should hear of a lost container, of jobs that a reset stops, and of new ports with this very result. */
-  async afterCommand(signal: AbortSignal): Promise<void> {
-    const { view } = this;
-    if (view.guest?.closed || (view.busy && this.workspace.needsReset === "hard"))
-      await unlessAborted(this.ready(), signal);
-    if (view.busy) await this.ports.offer((await this.jobs()).ports, signal);
-  }
-
-  /** Records what has changed in the view. `all` includes large files that jobs are still writing. */
-  async collect(all: boolean): Promise<Earlier> {
-    await this.caughtUp;
-    const { guest, mounting } = this.view;
-    // A view that is due to be mounted again may already be showing nonsense.
-    if (!guest || guest.closed || this.workspace.needsReset === "hard") return new Map();
-    try {
-      const { reports, borrows } = await guest.call("scan", { all });
-      this.workspace.borrows = borrows && !!mounting?.project;
-      const stale = this.workspace.stale;
-      return await record(
-        this.workspace,
-        stale.size ? reports.filter(({ path }) => !stale.has(path)) : reports,
-        guest,
-        this.settings.disk,
-      );
-    } catch (error) {
-      guest.close(`the last command's changes could not be kept, and were dropped: ${messageOf(error)}`);
-      return new Map();
-    }
-  }
-
   /** What runs in the background, and which ports it listens on. */
-  async jobs(stop = false): Promise<{ jobs: Job[]; ports: number[] }> {
-    await this.caughtUp;
-    const found = this.view.busy ? await this.view.guest?.call("jobs", { stop }).catch(() => undefined) : undefined;
+  async jobs(): Promise<{ jobs: Job[]; ports: number[] }> {
+    const found = this.busy ? await this.guest?.call("jobs", { stop: false }).catch(() => undefined) : undefined;
     return found ?? { jobs: [], ports: [] };
   }
 
-  async close(): Promise<void> {
-    this.view.closing.abort();
-    await this.caughtUp;
-    this.ports.close();
-    await this.view.close();
+  async stopJobs(): Promise<void> {
+    await this.guest?.call("jobs", { stop: true }).catch(() => {});
+    this.busy = false;
   }
 
-  #ruin(guest: Guest, cause: unknown): undefined {
-    this.view.ruined = !guest.closed;
-    guest.close(messageOf(cause));
+  /** Gives up on the guest. The container can be started again. */
+  lose(cause: string): undefined {
+    this.guest?.close(cause);
+  }
+
+  /** Gives up on the container, unless its guest had gone already. */
+  ruin(cause: string): undefined {
+    this.ruined ||= !this.guest?.closed;
+    this.lose(cause);
+  }
+
+  async close(): Promise<void> {
+    this.ports.close();
+    await Promise.all([this.#container?.remove(), this.#tidying]).finally(() => this.lose("the run is over"));
+  }
+
+  async #afterFirstStart(): Promise<void> {
+    const docker = this.#docker as Docker;
+    if (!(await this.container.limitsMemory())) {
+      const text = "This engine cannot limit the sandbox's memory or CPUs. Rootless, that needs cgroup v2.";
+      this.frontend.emit({ type: "notice", text });
+    }
+    await removeLeftovers(docker);
+    await removeOldMirrors(docker, this.closing.signal);
   }
 }

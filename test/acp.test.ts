@@ -41,7 +41,7 @@ test("an editor gets text, commands, diffs and questions, and can load the conve
   ];
   expect(await first.agent.request("session/prompt", { sessionId, prompt })).toEqual({ stopReason: "end_turn" });
   expect(endpoint.requests[0].messages[1].content).toMatch(
-    /^(?!.*hunter2).*linked.*path="\/workspace\/a" lines="1:1">\nselected.*bytes omitted/s,
+    /^(?!.*hunter2).*linked.*path="\S+\/project\/a" lines="1:1">\nselected.*bytes omitted/s,
   );
   expect(first.said("agent_message_chunk")).toMatch(/only its start and end.*All done\./s);
   expect(first.questions.map(({ title }) => title)).toEqual(["Apply?", `Allow ${host}?`, "Apply?", "Continue?"]);
@@ -108,7 +108,7 @@ test("files that the user names keep their places, in a task and in a command, t
     resource: { uri: `file://${w.home}/link/${encodeURI(name)}`, text: "old" },
   });
   await agent.request("session/prompt", { sessionId, prompt: [text("Copy "), file("a b"), text(" over "), file("c")] });
-  expect(endpoint.requests[0].messages[1].content).toStartWith('Copy "a b" over "c"\n\n<file path="/workspace/a b">');
+  expect(endpoint.requests[0].messages[1].content).toStartWith(`Copy "a b" over "c"\n\n<file path="${w.root}/a b">`);
   await agent.request("session/prompt", { sessionId, prompt: [text("/apply "), file("a b")] });
   expect([w.read("a b"), w.read("c")]).toEqual(["new\n", "old"]);
   await agent.request("session/close", { sessionId });

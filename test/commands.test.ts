@@ -8,7 +8,7 @@ test("a task's commands run in order, each with its own result, and the answer a
   const ran = await w.run([{ run: ["pwd", "echo out; echo err >/dev/stderr; echo out2; exit 7"] }, "All good."], [], {
     cwd: w.at("sub"),
   });
-  expect(ran.results).toEqual([`/workspace/sub\n${OK}`, "out\nerr\nout2\n[exit status 7]"]);
+  expect(ran.results).toEqual([`${w.root}/sub\n${OK}`, "out\nerr\nout2\n[exit status 7]"]);
   expect([ran.code, ran.stdout]).toEqual([0, "All good.\n"]);
   expect(await leftovers(ran.pid)).toEqual([]);
 });
@@ -40,8 +40,9 @@ test("the folder and exported variables carry over, whatever ends the shell", as
 });
 
 test("a command that removes its own folder costs the next one a line, and no more", async () => {
-  const { results } = await world().run([{ run: ["mkdir /tmp/d; cd /tmp/d; rmdir /tmp/d", "pwd", "pwd"] }]);
-  expect(results.slice(1)).toEqual([expect.stringMatching(/No such file.*\n\/workspace\n/), `/workspace\n${OK}`]);
+  const w = world();
+  const { results } = await w.run([{ run: ["mkdir /tmp/d; cd /tmp/d; rmdir /tmp/d", "pwd", "pwd"] }]);
+  expect(results.slice(1)).toEqual([expect.stringMatching(/No such file.*\n\S+\/project\n/), `${w.root}\n${OK}`]);
 });
 
 test("nothing waits for a pager, an editor or input", async () => {

@@ -53,7 +53,7 @@ test("instructions, skills, mentions and piped input reach the model, but never 
   expect(system).toMatch(/user rule.*AGENTS.md:\nroot rule\n.*a rule.*- ship: Use when: releasing/s);
   expect(system + task).not.toMatch(/shadowed|elsewhere|private|The body/);
   expect(task).toMatch(
-    /<file path="\/workspace\/a\/b\/f" lines="2-3">\n2\n3\n<\/file>.*spaced.*line 0\n.*bytes omitted.*line 49999/s,
+    /<file path="\S+\/project\/a\/b\/f" lines="2-3">\n2\n3\n<\/file>.*spaced.*line 0\n.*bytes omitted.*line 49999/s,
   );
   expect(results[0]).toStartWith("50000\n");
 });
@@ -126,7 +126,7 @@ test("a conversation goes on after SIGKILL and a torn line, with its waiting cha
   await w.run([]);
   const ran = await w.run(["$ cat e/a b; ls"], ["--yes", "--resume", id]);
   expect([ran.code, isValid(ran.requests[0]), ran.results.at(-1)]).toEqual([0, true, "12\nb\ne\n[exit status 0]"]);
-  expect(ran.requests[0].messages.at(-1).content).toMatch(/container is new.*back in \/workspace: b, e\/a/);
+  expect(ran.requests[0].messages.at(-1).content).toMatch(/container is new.*back in it: b, e\/a/);
   expect(w.tree()).toEqual({ b: "644 2\n", e: "folder 755", "e/a": "644 1" });
   expect((await w.run([], ["--continue"])).requests[0].messages[1].content).toBe("remember me");
   expect(w.sh(`find ${w.state} ! -name lock -perm /077`)).toBe("");
@@ -135,7 +135,7 @@ test("a conversation goes on after SIGKILL and a torn line, with its waiting cha
 test("state from a later format is refused by name, not misread", async () => {
   const w = world();
   await w.run(["$ touch a"]);
-  w.sh(`find ${w.state} -name '*.json*' | xargs sed -i 's/"format":1/"format":2/'`);
+  w.sh(`find ${w.state} -name '*.json*' | xargs sed -i 's/"format":2/"format":3/'`);
   for (const ran of [await w.cli("diff"), await w.run([], ["--continue"])])
     expect([ran.code, ran.stderr]).toEqual([1, expect.stringContaining("needs a newer glovebox")]);
 });
@@ -149,6 +149,7 @@ test("a conversation, waiting changes and undo that were stored in format 1 stil
   expect(requests[0].messages.map(({ content }) => content)).toEqual(
     expect.arrayContaining(["first", "Applied.", "Waiting."]),
   );
+  expect(requests[0].messages.at(-1).content).toContain(`The project is now at ${w.root},`);
   expect(w.tree()).toEqual({ a: "644 old\n", c: "644 waiting\n", d: "644 moved\n" });
 });
 

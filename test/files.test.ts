@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { BIN, ENGINE, isRoot, later, leftovers, model, until, world } from "./world.ts";
+import { BIN, ENGINE, isRoot, LIVE, later, leftovers, model, until, world } from "./world.ts";
 
 const OK = "[exit status 0]";
 const stat = (w, path) => fs.lstatSync(w.at(path));
@@ -233,42 +233,38 @@ test("what would make the host run a program waits under --yes", async () => {
   expect([await screen.exit(), w.has(".envrc"), w.has("out")]).toEqual([0, true, false]);
 });
 
-// A snapshot has neither the host's dependency folders nor room for 5 GB.
-test.skipIf(ENGINE === "snapshot")(
-  "caches and dependencies stay in the sandbox; ignored paths and removed trees are offered at the end",
-  async () => {
-    const w = world({ ".gitignore": "dist\nnode_modules\n", "m.py": "" }, { git: true });
-    for (const path of ["node_modules/old/i.js", "web/node_modules/x", "web/keep"]) w.write(path, "");
-    const commands = [
-      "$ python3 -c 'import m'; mkdir t; touch t/CACHEDIR.TAG; rm -r node_modules",
-      "$ mkdir -p node_modules/new dist; touch dist/o; rm -r web/node_modules",
-      "$ mv web www",
-      "$ ls node_modules dist",
-    ];
-    const screen = w.tty(commands, ["go"]);
-    await screen.see("R web/keep → www/keep");
-    await screen.see("Apply?", "n");
-    await screen.see("A dist/o");
-    await screen.see("D web/node_modules/");
-    await screen.see("Apply?", "y");
-    await screen.see("stays in the sandbox");
-    expect(await screen.exit()).toBe(0);
-    expect(screen.endpoint.results[3]).toBe(`dist:\no\n\nnode_modules:\nnew\n${OK}`);
-    expect(Object.keys(w.tree()).sort()).toEqual([
-      ".gitignore",
-      "dist",
-      "dist/o",
-      "m.py",
-      "node_modules",
-      "node_modules/old",
-      "node_modules/old/i.js",
-      "web",
-      "web/keep",
-    ]);
-    await w.cli("undo", "--yes");
-    expect(w.has("web/node_modules/x")).toBe(true);
-  },
-);
+test("caches and dependencies stay in the sandbox; ignored paths and removed trees are offered at the end", async () => {
+  const w = world({ ".gitignore": "dist\nnode_modules\n", "m.py": "" }, { git: true });
+  for (const path of ["node_modules/old/i.js", "web/node_modules/x", "web/keep"]) w.write(path, "");
+  const commands = [
+    "$ python3 -c 'import m'; mkdir t; touch t/CACHEDIR.TAG; rm -r node_modules",
+    "$ mkdir -p node_modules/new dist; touch dist/o; rm -r web/node_modules",
+    "$ mv web www",
+    "$ ls node_modules dist",
+  ];
+  const screen = w.tty(commands, ["go"]);
+  await screen.see("R web/keep → www/keep");
+  await screen.see("Apply?", "n");
+  await screen.see("A dist/o");
+  await screen.see("D web/node_modules/");
+  await screen.see("Apply?", "y");
+  await screen.see("stays in the sandbox");
+  expect(await screen.exit()).toBe(0);
+  expect(screen.endpoint.results[3]).toBe(`dist:\no\n\nnode_modules:\nnew\n${OK}`);
+  expect(Object.keys(w.tree()).sort()).toEqual([
+    ".gitignore",
+    "dist",
+    "dist/o",
+    "m.py",
+    "node_modules",
+    "node_modules/old",
+    "node_modules/old/i.js",
+    "web",
+    "web/keep",
+  ]);
+  await w.cli("undo", "--yes");
+  expect(w.has("web/node_modules/x")).toBe(true);
+});
 
 test("the user's edits win, even under --yes", async () => {
   const w = world({ edited: "1", same: "1", removed: "1", "d/f": "1" });
@@ -322,8 +318,7 @@ test("edits between tasks are seen, and a background job outlives them and ordin
   await screen.task("two");
   await screen.task("/exit");
   await screen.exit();
-  // Over FUSE, a folder that was replaced under the view takes a restart.
-  const job = ENGINE === "fuse" ? `0\n${OK}\n[glovebox: Background jobs were stopped` : `1\n${OK}`;
+  const job = LIVE ? `0\n${OK}\n[glovebox: Background jobs were stopped` : `1\n${OK}`;
   expect(screen.endpoint.results[1]).toStartWith(`3\n3\n3\n3\na\nb\ne\njob.log\nnew\n${job}`);
   expect(w.read("a")).toBe("4\n");
 });
@@ -390,7 +385,7 @@ test("undo restores a mode that the task changed before it replaced the file", a
   expect(w.tree()).toEqual({ a: "644 0" });
 });
 
-test.skipIf(ENGINE === "snapshot")("--yes does not cover a change too large to undo", async () => {
+test.skipIf(ENGINE === "mirror")("--yes does not cover a change too large to undo", async () => {
   const w = world({ a: "" });
   w.sh("truncate -s 5G big");
   const { code, stderr } = await w.run(["$ rm big"], ["--yes"]);
@@ -448,15 +443,22 @@ test("20 tasks at once finish with their own patches, and leave nothing behind",
   }
 });
 
-test("a submodule works, and a mount point is said not to be visible", async () => {
-  const w = world({ "mounted/under": "", "../lib/l": "1\n" }, { git: true });
-  w.sh(`git -C ../lib init -q; git -C ../lib add .; git -C ../lib commit -qm l
+test.skipIf(ENGINE === "mirror")(
+  "a submodule works, and a live base says that a mount point is not visible",
+  async () => {
+    const w = world({ "mounted/under": "", "../lib/l": "1\n" }, { git: true });
+    w.sh(`git -C ../lib init -q; git -C ../lib add .; git -C ../lib commit -qm l
     git -c protocol.file.allow=always submodule add -q ../lib; git commit -qm sub`);
-  const bin = ["unshare", isRoot ? "-m" : "-rm", "sh", "-c", 'mount -t tmpfs none mounted && exec "$0" "$@"', BIN];
-  const ran = await w.run(["$ ls; cd lib; git status -s; echo 2 >l; git commit -qam two"], ["--yes"], { bin });
-  expect(ran.results[0]).toMatch(/^lib\n\[exit status 0\].*mount points: mounted/s);
-  expect([ran.code, w.sh("git -C lib log -1 --format=%s")]).toEqual([0, "two\n"]);
-});
+    const bin = ["unshare", isRoot ? "-m" : "-rm", "sh", "-c", 'mount -t tmpfs none mounted && exec "$0" "$@"', BIN];
+    const ran = await w.run(
+      ["$ ls; cd lib; git status -s; echo 2 >l; git commit -qam two"],
+      ["--yes", "--mount", "live"],
+      { bin },
+    );
+    expect(ran.results[0]).toMatch(/^lib\n\[exit status 0\].*mount points: mounted/s);
+    expect([ran.code, w.sh("git -C lib log -1 --format=%s")]).toEqual([0, "two\n"]);
+  },
+);
 
 test("an edit that a waiting change was covering shows once a command takes that change back", async () => {
   const w = world({ a: "0\n", "d/x": "" });
@@ -533,18 +535,18 @@ test("a folder's waiting mode is not asked about again when something happens in
   expect(await screen.exit()).toBe(0);
 });
 
-test("what is moved into a dependency folder stays in the sandbox once its removal is applied", async () => {
+test("what is moved into a dependency folder is there in the sandbox, and stays on the host too", async () => {
   const w = world({ file: "1\n", "lib/deep/in": "2\n", "d/x": "", "env/in": "3\n", "node_modules/a/b/lib/old": "" });
   const script = [
     "$ rm -rf node_modules/a/b/lib; mkdir -p node_modules/a/b",
     "$ sleep .1; mv file lib node_modules/a/b",
     "$ mv env .venv",
     "$ mv d e",
-    "$ cd node_modules/a/b; ls; cat file lib/deep/in /workspace/.venv/in",
+    "$ cd node_modules/a/b; ls; cat file lib/deep/in ../../../.venv/in",
   ];
   const { results } = await w.run(script, ["--yes"]);
   expect(results[4]).toStartWith("file\nlib\n1\n2\n3\n[exit status 0]");
-  expect(["file", "lib", "e/x", "node_modules/a/b/lib/old"].map(w.has)).toEqual([false, false, true, true]);
+  expect(["file", "lib", "e/x", "node_modules/a/b/lib/old"].map(w.has)).toEqual([true, true, true, true]);
 });
 
 test("a time before 1970 is applied, shown after a reset, and undone", async () => {
@@ -568,7 +570,7 @@ test("files beside a virtual environment's own are the user's, and no write repl
   expect(["tool/src/m.py", "app/main.py", "app/notes", "target/out"].filter((path) => !w.has(path))).toEqual([]);
 });
 
-test.skipIf(ENGINE === "snapshot")("secrets in a dependency folder stay hidden when it moves", async () => {
+test("secrets in a dependency folder stay hidden when it moves", async () => {
   const w = world({ "app/a": "a", "app/.venv/.env": "hunter2", "app/.terraform/terraform.tfstate": "hunter2" });
   const { results } = await w.run(["$ grep -r hunter .", "$ mv app web", "$ grep -r hunter .; ls"], ["--yes"]);
   expect([results[0], results[2]]).toEqual([
@@ -577,7 +579,7 @@ test.skipIf(ENGINE === "snapshot")("secrets in a dependency folder stay hidden w
   ]);
 });
 
-test.skipIf(ENGINE === "snapshot")("files that come and go during the start do not cost the overlay", async () => {
+test("files that come and go during the start do not cost the overlay", async () => {
   const w = world({ a: "", "node_modules/x": "" });
   let n = 0;
   const churn = setInterval(() => fs.rmSync(w.at(`t${n}`), { force: true }) ?? w.write(`t${++n}`, ""), 30);
@@ -598,7 +600,7 @@ test.skipIf(!!ENGINE)(
       if (($(stat -c %i p$v) < $(stat -c %i $base/p$b))); then ((v++)); else ((b++)); fi
     done
     stat -c %i a $base/b | uniq | wc -l; mv b t; mv a b; mv t a`;
-    const { results } = await w.run([`$ ${swap}`], ["--yes", "-C", root]);
+    const { results } = await w.run([`$ ${swap}`], ["--yes", "-C", root, "--mount", "live"]);
     expect([results[0][0], w.sh(`readlink ${root}/{a,b}/in/l`)]).toEqual(["1", "B\nA\n"]);
   },
 );

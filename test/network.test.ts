@@ -97,7 +97,7 @@ test("curl, git over HTTPS, apt, pip and npm work through the gate", async () =>
     ({ port }) => `host.docker.internal:${port}`,
   );
   const run = [
-    `export C=/workspace/cert U=https://${hosts[0]}; cd /tmp; curl -sS --cacert $C $U/deb/usr/share/tiny`,
+    `export C=$PWD/cert U=https://${hosts[0]}; cd /tmp; curl -sS --cacert $C $U/deb/usr/share/tiny`,
     "GIT_SSL_CAINFO=$C git clone -q $U/repo && git -C repo log --format=%s",
     `rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] http://${hosts[1]} ./' >/etc/apt/sources.list; (apt-get update && apt-get install tiny) >log 2>&1 && cat /usr/share/tiny || cat log`,
     "pip install -q --cert $C --no-index $U/tiny-1.0-py3-none-any.whl && python3 -m tiny",

@@ -3,9 +3,6 @@
 import { Database } from "bun:sqlite";
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { Project } from "../changes/project.ts";
-import { Workspace } from "../changes/workspace.ts";
-import { writeThrough } from "../sandbox/write-through.ts";
 import { ENGINE, world } from "./world.ts";
 
 const lastTask = ({ requests }) => requests[0].messages.at(-1).content;
@@ -31,15 +28,14 @@ test("/discard also drops a file that a job has open", async () => {
   expect(await screen.exit()).toBe(0);
 });
 
-// A snapshot needs no restart for a move.
-test.skipIf(ENGINE === "snapshot" || ENGINE === "rootless")(
-  "a job's file is applied once a restart has stopped the job",
-  async () => {
-    const w = world({ "d/a": "" });
-    const { code } = await w.run(["$ echo 1 >log; sleep 999 >>log &", "$ mv d e", "$ true"], ["--yes"]);
-    expect([code, w.read("log")]).toEqual([0, "1\n"]);
-  },
-);
+test.skipIf(ENGINE === "mirror")("a job's file is applied once a restart has stopped the job", async () => {
+  const w = world({ "d/a": "" });
+  const { code } = await w.run(
+    ["$ echo 1 >log; sleep 999 >>log &", "$ mv d e", "$ true"],
+    ["--yes", "--mount", "live"],
+  );
+  expect([code, w.read("log")]).toEqual([0, "1\n"]);
+});
 
 test("the model hears, once, of what was declined, discarded or undone since it last ran", async () => {
   const w = world();
@@ -97,7 +93,7 @@ test("when the undo record cannot be kept, the changes count as applied and the 
   expect(fs.readFileSync(`${/it is in (\S+)\./.exec(stderr)[1]}/0.old`, "utf8")).toBe("old");
 });
 
-test.skipIf(ENGINE === "snapshot")("undo's limit counts a whole task, and drops whole tasks", async () => {
+test.skipIf(ENGINE === "mirror")("undo's limit counts a whole task, and drops whole tasks", async () => {
   const w = world({ a: "" });
   w.sh("truncate -s 3G b; truncate -s 2G c d; truncate -s 1M e");
   const { code, stderr } = await w.run(["$ rm b", "$ rm e", "$ rm c"], ["--yes"]);
@@ -110,15 +106,7 @@ test.skipIf(ENGINE === "snapshot")("undo's limit counts a whole task, and drops 
   ]);
 });
 
-test("a path that goes stale again while it is written into the view stays stale", async () => {
-  const w = world();
-  const workspace = new Workspace(new Project(w.root), w.home);
-  workspace.stale.set("a", false);
-  await writeThrough({ put: async () => workspace.stale.set("a", true) }, workspace, workspace.stale);
-  expect([...workspace.stale]).toEqual([["a", true]]);
-});
-
-test.skipIf(ENGINE === "snapshot")("undo stops at a task that was too large to keep", async () => {
+test.skipIf(ENGINE === "mirror")("undo stops at a task that was too large to keep", async () => {
   const w = world({ a: "0\n" });
   w.sh("truncate -s 5G big");
   await w.run(["$ echo 1 >a"], ["--yes"]);
@@ -137,7 +125,7 @@ test("a waiting move shows what the user has since made of its source", async ()
   w.sh("echo more >>src/a; rm src/b");
   const { results } = await w.run(["$ cat lib/*"], ["--continue", "--yes"]);
   // Where the move was a copy, it has contents of its own.
-  const shown = ENGINE === "snapshot" || ENGINE === "rootless" ? "one\ntwo\n" : "one\nmore\n";
+  const shown = ENGINE === "rootless" ? "one\ntwo\n" : "one\nmore\n";
   expect([results.at(-1), w.read("src/a")]).toEqual([`${shown}[exit status 0]`, "one\nmore\n"]);
 });
 

@@ -89,30 +89,33 @@ test("a guest that lies reaches nothing outside the project, through no link, an
   w.sh("ln -s ../outside link");
   const file = { kind: "file", mode: 0o4755, size: 0, mtime: 0 };
   const real = (path) => {
-    const { size, mtimeMs, ino } = fs.statSync(w.at(path));
-    return { shape: { ...file, size, mtime: mtimeMs }, ino, lower: true };
+    const { size, mtimeMs } = fs.statSync(w.at(path));
+    return { shape: { ...file, size, mtime: mtimeMs }, origin: w.at(path) };
   };
+  const at = (path) => `${w.root}/${path}`;
   const lies = [
+    [{ path: at("../outside/new"), shape: file }],
     [{ path: "../outside/new", shape: file }],
-    [{ path: `${w.home}/outside/new`, shape: file }],
-    [{ path: "a/../../outside/f" }],
-    [{ path: "\u012e\u012e/outside/new", shape: file }],
-    [{ path: "link/new", shape: file }, { path: "link/f" }, { path: ".env" }],
+    [{ path: at("a/../../outside/f") }],
+    [{ path: at("\u012e\u012e/outside/new"), shape: file }],
+    [{ path: `${w.home}/outside/new`, shape: file }, { path: `${w.home}/outside/f` }, { path: w.root }],
+    [{ path: at("link/new"), shape: file }, { path: at("link/f") }, { path: at(".env") }],
     [
-      { path: "l", shape: { ...file, kind: "link", target: "link" } },
-      { path: "l/new", shape: file },
+      { path: at("l"), shape: { ...file, kind: "link", target: "link" } },
+      { path: at("l/new"), shape: file },
     ],
     [
-      { path: "stolen", ...real(".env") },
-      { path: "stolen2", ...real("link/f") },
+      { path: at("stolen"), ...real(".env") },
+      { path: at("stolen2"), ...real("link/f") },
+      { path: at("stolen3"), ...real("../outside/f") },
     ],
     [
-      { path: "twin", shape: file, twin: "link/f" },
-      { path: ".glovebox-apply-x", shape: file },
+      { path: at("twin"), shape: file, twin: at("link/f") },
+      { path: at(".glovebox-apply-x"), shape: file },
     ],
   ];
-  const patch = `const lie = await Bun.file("/tmp/lie").json().catch(() => {}); if (lie) return { reports: lie, borrows: false };`;
-  const tamper = `sed -i -e '/async report(/a ${patch}' -e '/hasMovedOn(/a return false;' /opt/glovebox/sandbox/guest/scan.ts; kill $PPID`;
+  const patch = `const lie = await Bun.file("/tmp/lie").json().catch(() => {}); if (lie) return { reports: lie, writing: [] };`;
+  const tamper = `sed -i -e '/function scan(/a ${patch}' -e '/await pipeline(contents/a return [];' /opt/glovebox/sandbox/guest/views.ts; kill $PPID`;
   const run = [
     tamper,
     ...lies.map((lie) => `echo '${JSON.stringify(lie)}' >/tmp/lie; touch a`),

@@ -67,8 +67,8 @@ export function player() {
   later(() => session?.close());
 
   async function box(command) {
-    const { output, earlier } = await session.sandbox.run(command, 60, never, () => {});
-    expect([...earlier.keys()]).toEqual([]);
+    const { output } = await session.view.run(command, 60, never, () => {});
+    expect([...session.workspace.trees.takeTouched().keys()]).toEqual([]);
     return output;
   }
   const project = () => w.sh(LIST);
@@ -141,21 +141,21 @@ export function player() {
     if (rivalText) {
       expect(w.read(rival)).toBe(rivalText);
       counts.conflicts += Number(result.waiting > 0);
-      if (result.waiting) await session.review.discard(session.workspace.waiting.all(), true);
+      if (result.waiting) await session.review.discard(() => session.workspace.waiting.all(), { yes: true });
     } else {
       expect(result.waiting).toBe(0);
       if (last === "yes") expect(project()).toBe(view);
       if (undo && session.review.applied.length) {
         counts.undos++;
-        await session.undo();
+        await session.review.undo();
         expect(project()).toBe(original);
       }
     }
-    session.sandbox.expectEdits();
-    await session.sandbox.ready();
+    session.view.beginTask();
+    await session.view.prepare();
     dropCaches(drop);
     // With a job running, the next sequence's edits and refusals are written through the view, not reset.
-    if (!job) await session.stopJobs();
+    if (!job) await session.view.stopJobs();
     expect(await box(`${job ? "sleep 999 &>/dev/null &" : ""} ${LIST}`)).toBe(project());
     expect(notices.filter((text) => /Nothing was applied|sandbox was lost/.test(text))).toEqual([]);
     session.history.add({ messages: [] });

@@ -7,8 +7,10 @@ import { serveScript } from "../scripts/endpoint.ts";
 
 export const ROOT = join(import.meta.dir, "..");
 export const BIN = join(ROOT, "dist/glovebox");
-/** Set by scripts/engine-matrix: "snapshot", "fuse" or "rootless". */
+/** Set by scripts/engine-matrix: "rootless", or "mirror" where no folder can be mounted live. */
 export const { ENGINE } = process.env;
+/** Whether the tests' projects are mounted live, however small they are. */
+export const LIVE = process.env.GLOVEBOX_MOUNT === "live";
 export const isRoot = process.getuid() === 0;
 
 const top = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "glovebox-test-")));
@@ -85,8 +87,10 @@ export function world(files = {}, { git = false, name = "project" } = {}) {
   fs.chmodSync(home, 0o755);
   const root = join(home, name);
   fs.mkdirSync(root);
+  // A mirror whose folder on the host has gone is removed by a later run.
+  later(() => fs.rmSync(join(self.state, "mirrors"), { recursive: true, force: true }));
   const passed = Object.entries(process.env).filter(([name]) =>
-    /^(PATH|DOCKER_.*|GLOVEBOX_(BASE|BUN|BUILD)_.*)$/.test(name),
+    /^(PATH|DOCKER_.*|GLOVEBOX_(BASE|BUN|BUILD)_.*|GLOVEBOX_MOUNT)$/.test(name),
   );
   const env = {
     DOCKER_HOST: findEngine().address,

@@ -1,5 +1,5 @@
 // An editor's chat panel: events become session updates, and questions become permission requests.
-import { join } from "node:path";
+import { resolve } from "node:path";
 import type * as acp from "@agentclientprotocol/sdk";
 import { unlessAborted } from "../common/async.ts";
 import type { Answer, Ask, Emit, FileChange, Frontend } from "../common/events.ts";
@@ -180,7 +180,7 @@ export class Panel implements Frontend {
         ? [
             {
               type: "diff",
-              path: join(this.root, file.path),
+              path: resolve(this.root, file.path),
               oldText: file.status === "added" ? null : texts.before,
               newText: texts.after,
             },

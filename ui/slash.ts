@@ -1,10 +1,10 @@
 // The slash commands that work in every front end.
 import type { Change } from "../changes/change.ts";
-import { choose } from "../changes/choose.ts";
 import { brief } from "../common/text.ts";
 import { splitWords } from "../common/words.ts";
 import type { Session } from "../conversation/session.ts";
 import { Model } from "../model.ts";
+import { choose } from "../workspace/choose.ts";
 import { usageText } from "./format.ts";
 import { SLASH_LINE } from "./typeahead.ts";
 
@@ -18,31 +18,31 @@ export interface Slash {
 /** A command on the waiting changes at some paths, or on all. */
 export const onWaiting = (
   description: string,
-  work: (session: Session, changes: Change[]) => Promise<unknown>,
+  work: (session: Session, chosen: () => Change[]) => Promise<unknown>,
 ): Slash => ({
   hint: "[PATH…]",
   description,
   async run(session, paths) {
     if (!session.workspace.waiting.size) return "No changes are waiting.";
-    await session.sandbox.caughtUp;
-    await work(session, choose(session.workspace, paths));
+    await work(session, () => choose(session.workspace, paths));
   },
 });
 
 export const SLASH: Record<string, Slash> = {
-  apply: onWaiting("apply the changes that wait", ({ review }, changes) => review.apply(changes, false)),
-  discard: onWaiting("drop the changes that wait", ({ review }, changes) => review.discard(changes, false)),
+  apply: onWaiting("apply the changes that wait", ({ review }, chosen) => review.apply(chosen, { yes: false })),
+  discard: onWaiting("drop the changes that wait", ({ review }, chosen) => review.discard(chosen, { yes: false })),
   undo: {
     description: "take back the last task's applied changes",
-    run: async (session) => (await session.undo()) || "There is nothing to undo.",
+    run: async (session) => (await session.review.undo()) || "There is nothing to undo.",
   },
   jobs: {
     hint: "[stop]",
     description: "background jobs and their ports",
     async run(session, [word], signal) {
-      const { sandbox } = session;
-      if (word === "stop") await session.stopJobs();
-      const { jobs, ports } = await sandbox.jobs();
+      const { view } = session;
+      const { sandbox } = view;
+      if (word === "stop") await view.stopJobs();
+      const { jobs, ports } = await view.jobs();
       await sandbox.ports.offer(ports, signal, true);
       const lines = [
         ...jobs.map(({ pids, command, log }) => `pid ${pids[0]}  ${brief(command, 40)}  (log: ${log})`),

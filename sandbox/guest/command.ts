@@ -6,7 +6,7 @@ import { unlessAbsent } from "../../common/paths.ts";
 import type { Stream } from "./channel.ts";
 import { Output } from "./output.ts";
 import { isAlive, kill, markFor, memoryKills, nearProcessLimit, overlook, processes } from "./processes.ts";
-import { type Job, type Ran, VIEW } from "./protocol.ts";
+import type { Job, Ran } from "./protocol.ts";
 import { takeRequests } from "./requests.ts";
 
 const O_CLOEXEC = 0o2000000;
@@ -33,6 +33,9 @@ interface Shell {
 /** Starting bash takes longer than most commands do, so the next one starts while this one runs. */
 let spare: Shell | undefined;
 
+/** Where a shell starts, and stays if the last command's folder has gone. */
+let firstFolder = "/";
+
 function spawn(): Shell {
   const ends = new Int32Array(2);
   if (libc.pipe2(ends, O_CLOEXEC)) throw new Error("no pipe could be made");
@@ -40,7 +43,7 @@ function spawn(): Shell {
   const id = count + 1;
   try {
     // A session of its own keeps `kill 0` away from the guest.
-    const options = { cwd: VIEW, detached: true, stdin: "pipe", stdout: end, stderr: end } as const;
+    const options = { cwd: firstFolder, detached: true, stdin: "pipe", stdout: end, stderr: end } as const;
     return {
       id,
       pipe,
@@ -54,7 +57,12 @@ function spawn(): Shell {
   }
 }
 
-export function startSpare(): void {
+export function startShells(folder: string): void {
+  firstFolder = folder;
+  startSpare();
+}
+
+function startSpare(): void {
   try {
     spare ??= spawn();
     overlook(spare?.process.pid);

@@ -1,29 +1,30 @@
 // Engines cannot put a quota on a volume, so the guest watches the disk itself.
 import { lstatSync, statfsSync } from "node:fs";
 import { list, raw } from "../../common/paths.ts";
-import { UPPER } from "./protocol.ts";
+import { layerPath, type View } from "./protocol.ts";
 
 const RESERVE = 2 ** 29;
 const SLACK = 2 ** 26;
-const ELSEWHERE = /^(proc|sys|dev|workspace|\.glovebox|root|tmp)$/;
+const ELSEWHERE = /^(proc|sys|dev|\.glovebox|root|tmp)$/;
 
 function free(): number {
-  const { bavail, bsize } = statfsSync(UPPER);
+  const { bavail, bsize } = statfsSync(layerPath("upper", 0));
   return bavail * bsize;
 }
 
 /** Stops counting at `enough`, since the disk goes on filling meanwhile. */
-function writtenSince(time: number, enough: number): number {
+function writtenSince(time: number, enough: number, views: View[]): number {
   const likeliestLast = [
     ...list("/")
       .filter((name) => !ELSEWHERE.test(name))
       .map((name) => `/${name}`),
     "/root",
     "/tmp",
-    UPPER,
+    ...views.map((_, n) => layerPath("upper", n)),
   ];
   let written = 0;
   for (let path = likeliestLast.pop(); path && written <= enough; path = likeliestLast.pop()) {
+    if (views.some((view) => view.path === path)) continue;
     try {
       const stats = lstatSync(raw(path));
       if (stats.isDirectory()) for (const name of list(path)) likeliestLast.push(`${path}/${name}`);
@@ -36,14 +37,14 @@ function writtenSince(time: number, enough: number): number {
 }
 
 /** Calls `stop` when the sandbox has written more than `limit` bytes, or is about to fill the engine's disk. */
-export function watchDisk(limit: number, stop: () => Promise<void>): void {
+export function watchDisk(limit: number, views: View[], stop: () => Promise<void>): void {
   const since = Date.now();
   let measureBelow = Math.min(free() - SLACK, Math.max(free() - limit, RESERVE));
   let measured = 0;
   setInterval(async () => {
     if (free() >= measureBelow) return;
     // Others share the disk: free space only says when to count.
-    const written = writtenSince(since, Math.max(free() < RESERVE ? 0 : limit, measured + SLACK));
+    const written = writtenSince(since, Math.max(free() < RESERVE ? 0 : limit, measured + SLACK), views);
     if (written > measured + SLACK / 2 && (written > limit || free() < RESERVE)) await stop();
     measured = written;
     measureBelow = free() - Math.max(SLACK, Math.min(limit - written, free() - RESERVE));

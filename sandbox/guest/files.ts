@@ -1,82 +1,104 @@
-// Writes what glovebox sends: into the view, or into the layers while no view is mounted.
+// Writes what glovebox sends: into a view, into a mirror, or anywhere else in the container.
 import * as fs from "node:fs";
 import type { Readable } from "node:stream";
-import { ancestors, list, parentOf, raw, seconds, stat } from "../../common/paths.ts";
-import { splitter } from "../../common/transfer.ts";
-import { type Item, MASK, UPPER } from "./protocol.ts";
+import { list, parentOf, raw, seconds, stat, toText, unlessAbsent } from "../../common/paths.ts";
+import { type Shape, splitter } from "../../common/transfer.ts";
+import type { Item } from "./protocol.ts";
 
-function remove(path: string): void {
+export function remove(path: string): void {
   const stats = stat(path);
   if (!stats) return;
   if (!stats.isDirectory()) return fs.unlinkSync(raw(path));
-  empty(path);
+  for (const name of list(path)) remove(`${path}/${name}`);
   fs.rmdirSync(raw(path));
 }
 
-function empty(folder: string, but?: string): void {
-  for (const name of list(folder)) if (name !== but) remove(`${folder}/${name}`);
+function move(from: string, to: string): void {
+  // A rootless engine cannot rename a folder of the base, and `mv` then copies it.
+  if (stat(from)?.isDirectory()) Bun.spawnSync(["mv", "-T", toText(from), toText(to)]);
+  else fs.renameSync(raw(from), raw(to));
 }
 
-/** Items come with each folder before what it holds. */
-export async function put(root: string, items: Item[], bytes: Readable): Promise<void> {
+/** Files may swap places, and their folders may go, so all that is to be renamed is first moved aside. */
+function moveAside(items: Item[]): Map<string, string> {
+  const aside = new Map<string, string>();
+  for (const { renameFrom } of items) {
+    if (!renameFrom || !stat(renameFrom)) continue;
+    const place = `${mountOf(renameFrom)}/.glovebox-${crypto.randomUUID()}`;
+    move(renameFrom, place);
+    aside.set(renameFrom, place);
+  }
+  return aside;
+}
+
+/** The top of the file system that a path is on. In an overlay, only folders are sure to show its device. */
+function mountOf(path: string): string {
+  const [folder, above] = [parentOf(path), parentOf(parentOf(path))];
+  return folder && stat(folder)?.dev === stat(`${above}/`)?.dev ? mountOf(folder) : folder;
+}
+
+/** Succeeds only if the source is, from start to end, the very file that the host described. */
+function copy({ path, ctime }: NonNullable<Item["copyFrom"]>, to: string, { size }: Shape): boolean {
+  const isOriginal = (stats?: fs.Stats) => stats?.isFile() && stats.ctimeMs === ctime && stats.size === size;
+  try {
+    if (!isOriginal(stat(path))) return false;
+    fs.copyFileSync(raw(path), raw(to));
+    if (isOriginal(stat(path))) return true;
+  } catch {
+    // The container may not read it, or the user has just removed it.
+  }
+  remove(to);
+  return false;
+}
+
+/** Items come with each folder before what it holds. Returns the paths whose contents were not to be had here. */
+export async function put(items: Item[], bytes: Readable): Promise<string[]> {
   const take = splitter(bytes);
   const now = Date.now() / 1000;
+  const aside = moveAside(items);
+  const missed: string[] = [];
   const made = new Set<string>();
-  for (const { path, shape, fresh } of items) {
-    const full = `${root}/${path}`;
-    const stays = shape?.kind === "folder" && !fresh && stat(full)?.isDirectory();
-    if (!stays && !made.has(parentOf(path))) remove(full);
-    if (shape?.kind === "link") fs.symlinkSync(raw(shape.target ?? ""), raw(full));
-    if (shape?.kind === "folder" && !stays) {
-      fs.mkdirSync(raw(full), { recursive: true });
+  const folders: [string, Shape][] = [];
+  // In a dependency folder, a command may have removed the folder above, or made it a link.
+  const real = new Map<string, boolean>();
+  const isReal = (folder: string) =>
+    unlessAbsent(() => fs.realpathSync(raw(`${folder}/`), "latin1")) === (folder || "/");
+
+  for (const { path, shape, ifAbsent, renameFrom, copyFrom } of items) {
+    if (ifAbsent && stat(path)) continue;
+    const isStreamed = shape?.kind === "file" && !renameFrom && !copyFrom;
+    const parent = parentOf(path);
+    if (!made.has(parent) && !real.getOrInsertComputed(parent, isReal)) {
+      if (isStreamed) await take(shape.size, () => {});
+      continue;
+    }
+    const source = aside.get(renameFrom ?? "");
+    const stays = shape?.kind === "folder" && !source && stat(path)?.isDirectory();
+    if (!stays && !made.has(parent)) remove(path);
+    if (!shape) continue;
+
+    if (source && mountOf(source) === mountOf(path)) move(source, path);
+    else if (shape.kind === "link") fs.symlinkSync(raw(shape.target ?? ""), raw(path));
+    else if (shape.kind === "folder" && !stays) {
+      fs.mkdirSync(raw(path));
       made.add(path);
+    } else if (isStreamed) {
+      const fd = fs.openSync(raw(path), "wx");
+      await take(shape.size, (part) => fs.writeFileSync(fd, part)).finally(() => fs.closeSync(fd));
+    } else if (shape.kind === "file" && !(copyFrom && copy(copyFrom, path, shape))) {
+      missed.push(path);
+      continue;
     }
-    if (shape?.kind !== "file") continue;
-    const fd = fs.openSync(raw(full), "wx");
-    try {
-      await take(shape.size, (part) => fs.writeFileSync(fd, part));
-      fs.fchmodSync(fd, shape.mode);
-      fs.futimesSync(fd, now, seconds(shape.mtime));
-    } finally {
-      fs.closeSync(fd);
-    }
+    if (shape.kind === "folder") folders.push([path, shape]);
+    else stamp(path, shape, now);
   }
+  for (const place of aside.values()) remove(place);
   // Filling a folder moves its time, so folders come last.
-  for (const { path, shape } of items) {
-    if (!shape || shape.kind === "file") continue;
-    if (shape.kind !== "link") fs.chmodSync(raw(`${root}/${path}`), shape.mode);
-    fs.lutimesSync(raw(`${root}/${path}`), now, seconds(shape.mtime));
-  }
+  for (const [path, shape] of folders) stamp(path, shape, now);
+  return missed;
 }
 
-export function prepareLayers(keep: string[], hide: string[], modes: Map<string, number>): void {
-  const makeParents = (layer: string, path: string) => {
-    for (const folder of ancestors(path)) {
-      fs.mkdirSync(raw(`${layer}/${folder}`), { recursive: true });
-      fs.chmodSync(raw(`${layer}/${folder}`), modes.get(folder) ?? 0o755);
-    }
-  };
-  // Kept folders get new parents: the old ones may be marked as moved or as hiding what is below.
-  const aside = fs.mkdtempSync(`${UPPER}/.`);
-  const isFolder = (path: string) => stat(`${UPPER}/${path}`)?.isDirectory();
-  const kept = keep.filter((path) => [...ancestors(path), path].every(isFolder));
-  for (const [n, path] of kept.entries()) fs.renameSync(raw(`${UPPER}/${path}`), `${aside}/${n}`);
-  empty(UPPER, aside.slice(parentOf(aside).length + 1));
-  for (const [n, path] of kept.entries()) {
-    makeParents(UPPER, path);
-    fs.renameSync(`${aside}/${n}`, raw(`${UPPER}/${path}`));
-  }
-  fs.rmdirSync(aside);
-
-  empty(MASK);
-  if (!hide.length) return;
-  // To the overlay, a character device numbered 0:0 is a whiteout: it hides its name in every layer below.
-  const whiteout = `${MASK}/.${crypto.randomUUID()}`;
-  const made = Bun.spawnSync(["mknod", whiteout, "c", "0", "0"]);
-  if (!made.success) throw new Error(`secrets cannot be hidden: ${made.stderr}`);
-  for (const path of hide) {
-    makeParents(MASK, path);
-    fs.linkSync(whiteout, raw(`${MASK}/${path}`));
-  }
-  fs.unlinkSync(whiteout);
+function stamp(path: string, { kind, mode, mtime }: Shape, now: number): void {
+  if (kind !== "link") fs.chmodSync(raw(path), mode);
+  fs.lutimesSync(raw(path), now, seconds(mtime));
 }

@@ -2,7 +2,7 @@
 // Unlike a group id or a variable, that survives setsid, su and env -i.
 import { readFileSync, readlinkSync } from "node:fs";
 import { list } from "../../common/paths.ts";
-import { PROCESS_LIMIT, VIEW } from "./protocol.ts";
+import { PROCESS_LIMIT } from "./protocol.ts";
 
 const FIRST_MARK = 1_000_000;
 export const markFor = (command: number): number => FIRST_MARK + command;
@@ -56,14 +56,14 @@ export async function kill(command?: number): Promise<void> {
   }
 }
 
-/** Paths in the view that some process has open for writing. */
+/** Paths that some process has open for writing. */
 export function openForWriting(): Set<string> {
   const paths = new Set<string>();
   for (const pid of everyProcess()) {
     for (const fd of list(`/proc/${pid}/fd`)) {
       const path = attempt(() => readlinkSync(`/proc/${pid}/fd/${fd}`, "latin1"));
-      if (!path?.startsWith(`${VIEW}/`)) continue;
-      if (/^flags:\t\d*[12]$/m.test(text(`/proc/${pid}/fdinfo/${fd}`))) paths.add(path.slice(VIEW.length + 1));
+      if (!path?.startsWith("/")) continue;
+      if (/^flags:\t\d*[12]$/m.test(text(`/proc/${pid}/fdinfo/${fd}`))) paths.add(path);
     }
   }
   return paths;

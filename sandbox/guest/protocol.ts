@@ -1,51 +1,49 @@
 // What glovebox may ask of the guest. The guest can ask one thing in return: "proxy", to carry a connection.
 
-export const VIEW = "/workspace";
-/** The overlay's upper layer, read-only: it says where to look. */
-export const UPPER = "/.glovebox/upper";
-/** The view without its upper layer, read-only. */
-export const BASE = "/.glovebox/base";
-/** The lower layers, mounted only in the short-lived container that prepares them. */
-export const MASK = "/.glovebox/mask";
-export const SNAPSHOT = "/.glovebox/snapshot";
-export const GIT = "/.glovebox/git";
+import type { Report, Shape } from "../../common/transfer.ts";
+
+/**
+ * Where the parts of the nth shared folder's view are mounted. The sandbox has its base and upper layer, read-only.
+ * The mask and the user's folder as a source are mounted only in the short-lived helper that prepares the layers.
+ */
+export const layerPath = (layer: "view" | "base" | "upper" | "mask" | "source", n: number): string =>
+  `/.glovebox/${layer}${n || ""}`;
+
 export const SCRATCH = "/tmp/glovebox";
 export const PROXY_PORT = 61_280;
 export const CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt";
 export const PROCESS_LIMIT = 2048;
 export const LOG_LIMIT = 64 * 2 ** 20;
 
-export interface Shape {
-  /** A tree is a cache or dependency folder: it comes and goes whole, and writes in it stay in the sandbox. */
-  kind: "file" | "link" | "folder" | "tree";
-  mode: number;
-  size: number;
-  /** Milliseconds. */
-  mtime: number;
-  target?: string;
-}
-
-/** A path of the view that may have changed. Without a shape, it is gone. */
-export interface Report {
+export interface View {
   path: string;
-  shape?: Shape;
-  ino?: number;
-  /** Its contents are still those of a lower file or folder, perhaps under another name. */
-  lower?: boolean;
-  /** The command set its time on purpose. */
-  dated?: boolean;
-  /** A background job has it open for writing. */
-  open?: boolean;
-  /** Another name of the same file. */
-  twin?: string;
+  readOnly?: boolean;
+  /** For a live base: files by which to know that it is the user's folder. The first is also tried for a write. */
+  witnesses?: string[];
 }
 
-/** What to put at a path. Without a shape, nothing. Contents follow on the line, in order. */
+/** What to put at a path. Without a shape, nothing. A file's contents follow on the stream, unless they are here. */
 export interface Item {
   path: string;
   shape?: Shape;
-  /** Empty a folder that is already there. */
-  fresh?: boolean;
+  /** Leave what is there already. */
+  ifAbsent?: boolean;
+  renameFrom?: string;
+  copyFrom?: { path: string; ctime: number };
+}
+
+export interface FileId {
+  path: string;
+  size: number;
+  mtime: number;
+}
+
+export interface Layers {
+  index: number;
+  keep: string[];
+  hide: string[];
+  /** Of the folders above both. */
+  modes: [string, number][];
 }
 
 export interface Job {
@@ -78,21 +76,32 @@ export interface Ran {
 }
 
 export interface Calls {
-  /** Proves that the view takes writes, and says what it shows. */
-  open(args: { witnesses: string[]; ordinary: string[]; diskLimit: number }): { names: string[]; ctimes: number[] };
-  /** Samples of the output go down the line, for showing live. Ending the line stops the command. */
+  /** Proves that each view takes writes. Gives a mirror's seal, or the ctimes of a live base's witnesses. */
+  open(args: { views: View[]; excluded: string[]; diskLimit: number }): { seal: string; ctimes: number[] }[];
+  /** Samples of the output go down the stream, for showing live. Ending the stream stops the command. */
   run(args: { command: string; state: string; cap: number }): Ran;
-  /** `borrows`: the view leans on lower paths that applying its changes would take away. */
-  scan(args: { all: boolean }): { reports: Report[]; borrows: boolean };
+  /** Names the folders that scans do not enter. */
+  exclude(args: { paths: string[] }): null;
+  /** `openFiles`: which to report of the files that jobs are `writing`. */
+  scan(args: { openFiles: "small" | "all" }): { reports: Report[]; writing: string[] };
   /** Sends exactly the sizes reported. Returns the files that have changed since. */
   read(args: { paths: string[] }): string[];
-  put(args: { root: string; items: Item[] }): null;
   /** Sends a command's log down the line. */
   log(args: { path: string }): null;
+  /** Returns the files that could not be renamed or copied, and so are missing. */
+  put(args: { items: Item[] }): string[];
+  /** The hash of each file as the base has it, if that is the version described. */
+  hashOriginals(args: { files: FileId[] }): (string | null)[];
+  /** For each file, where a copy of it lies out of the scans' sight: in an excluded folder, or under one of `places`. */
+  findCopies(args: { files: { size: number; hash?: string }[]; places: string[] }): (string | null)[];
+  /** Makes these folders independent of the base, before it is mounted afresh. */
+  detach(args: { folders: string[] }): null;
   jobs(args: { stop: boolean }): { jobs: Job[]; ports: number[] };
   connect(args: { port: number }): null;
   /** Starts the name server, and has the user's `loopback` ports answer on localhost. */
   network(args: { grants: string[]; loopback: { host: string; port: number }[]; certificates: string[] }): null;
-  /** Empties the upper layer but for `keep`, and masks `hide`. `modes` has the folders above both. */
-  layers(args: { keep: string[]; hide: string[]; modes: [string, number][] }): null;
+  layers(args: Layers): null;
+  /** Empties the mirror that a helper has mounted, unless it has this seal. `hasSource`: the user's folder is there too. */
+  openMirror(args: { seal?: string }): { kept: boolean; freeBytes: number; hasSource: boolean };
+  seal(args: null): string;
 }

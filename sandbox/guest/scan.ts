@@ -1,144 +1,178 @@
-// Finds what changed in the view. The upper layer says where to look, so the cost follows the change.
+// Finds what has changed in one shared folder. The upper layer says where to look, so the cost follows the change.
+// The base never changes, so each scan compares it with the view afresh, and reports what differs from the last scan.
 import { readlinkSync, type Stats, statSync, utimesSync } from "node:fs";
-import { errorCode, join, list, nameOf, parentOf, raw, stat } from "../../common/paths.ts";
-import { hasTreeMarker, hasTreeName } from "../../common/trees.ts";
-import { copyUp, copyUpArrivals, copyUpFolder, mayBeHollow } from "./copy-up.ts";
-import { openForWriting, processes } from "./processes.ts";
-import { BASE, type Report, type Shape, UPPER, VIEW } from "./protocol.ts";
+import { ancestors, byPath, join, list, parentOf, raw, stat } from "../../common/paths.ts";
+import type { Report, Shape } from "../../common/transfer.ts";
+import { layerPath } from "./protocol.ts";
 
-/** Files up to this size are cheap enough to copy up, and to hand over while a job still writes them. */
+/** A larger file is not reported while a job still writes it. */
 const SMALL = 2 ** 20;
 /** File times may lag the clock by this much. */
 const TICK_MS = 20;
 
-/** How a path differs from the lower layer. Paths without a mark are as they are there. */
-interface Mark {
-  stamp: string;
-  kind: "gone" | "leaf" | "folder" | "tree";
-  ino?: number;
-  mtime?: number;
-  /** It shows lower contents that live under another path, or whose data was never copied up. */
-  borrows?: boolean;
-  /** For a folder: its names in the upper layer, and the marks that follow from its listing alone. */
-  uppers?: string[];
-  implied?: Map<string, Mark>;
-}
+/** Where the view may differ from the base. `null` where it lacks a path that the base has. */
+type Differences = Map<string, Stats | null>;
 
-const view = (path: string) => stat(`${VIEW}/${path}`);
-const base = (path: string) => readBase(stat, path);
-const stampOf = (stats: Stats): string => `${stats.ino} ${stats.ctimeMs} ${stats.mtimeMs} ${stats.size} ${stats.mode}`;
-
-/** Over FUSE, what an apply has removed from under the base is "stale" rather than absent. */
-function readBase<T>(read: (path: string) => T, path: string): T | undefined {
-  try {
-    return read(`${BASE}/${path}`);
-  } catch (error) {
-    if (errorCode(error) !== "ESTALE") throw error;
-  }
-}
+const stampOf = (stats: Stats | null | undefined): string =>
+  stats
+    ? `${stats.ctimeMs} ${stats.mtimeMs} ${stats.size} ${stats.mode} ${stats.isDirectory() || stats.ino}`
+    : `${stats}`;
 
 export class Scanner {
-  #marks = new Map<string, Mark>();
-  /** Paths to report, each with the mark that it had when last reported. */
-  readonly #dirty = new Map<string, Mark | undefined>();
-  #open = new Set<string>();
-  #reported = new Map<string, Stats>();
+  /** Folders that are reported, but not entered. */
+  excluded: Set<string>;
+  #reported: Differences;
+  /** Files that changed while they were being read. */
+  readonly #unsettled = new Set<string>();
+  /** Of the upper layer, when all in it had been reported. */
+  #fingerprint?: string;
   #newest = 0;
-  #reportedAt = Date.now();
 
-  /** `ordinary`: folders that look like trees, but hold files that git tracks. */
   constructor(
-    private readonly ordinary: Set<string>,
-    private readonly oneFileSystem: boolean,
-  ) {}
-
-  /** Whether there is anything to report. */
-  look(): boolean {
-    const marks = new Map<string, Mark>();
-    this.#folder("", stat(UPPER) as Stats, { inBase: true, renamed: false }, marks);
-    const before = this.#marks;
-    this.#marks = marks;
-    for (const [path, mark] of marks) {
-      const old = before.get(path);
-      if (path && old?.stamp !== mark.stamp) this.#soil(path, old, !!old && old.kind !== "folder");
-    }
-    // Removing what was applied earlier leaves no whiteout, and neither does moving a folder back.
-    for (const [path, old] of before) {
-      if (!marks.has(path) && marks.get(parentOf(path))?.kind === "folder") this.#soil(path, old, true);
-    }
-    if (this.#dirty.size || this.#open.size) {
-      const open = openForWriting();
-      for (const path of this.#open) if (!open.has(path)) this.#soil(path, marks.get(path), false);
-      this.#open = open;
-    }
-    return this.#dirty.size > 0;
+    readonly root: string,
+    private readonly index: number,
+    excluded: string[],
+  ) {
+    this.excluded = new Set(excluded);
+    this.#fingerprint = this.#fingerprintOf(root);
+    this.#reported = this.differences();
   }
 
-  async report(all: boolean): Promise<{ reports: Report[]; borrows: boolean }> {
-    this.look();
-    this.#secureTrees();
+  inBase(path: string): string {
+    return layerPath("base", this.index) + path.slice(this.root.length);
+  }
+
+  #inUpper(path: string): string {
+    return layerPath("upper", this.index) + path.slice(this.root.length);
+  }
+
+  /** Much quicker than a scan, and never wrong when it says no. */
+  mayHaveChanged(): boolean {
+    return this.#fingerprintOf(this.root) !== this.#fingerprint;
+  }
+
+  /** `writing`: files that jobs have open. The large ones among them are left for a later scan. */
+  async report(writing: Set<string>): Promise<Report[]> {
+    this.#fingerprint = this.#fingerprintOf(this.root);
     await this.#passTick();
-    const reports: Report[] = [];
-    this.#reported = new Map();
-    for (const [path, old] of this.#dirty) {
-      const stats = view(path);
-      const open = this.#open.has(path);
-      if (open && !all && stats && stats.size > SMALL) continue;
-      this.#dirty.delete(path);
-      if (stats) this.#reported.set(path, stats);
-      reports.push(stats ? { ...this.#describe(path, stats, old), open } : { path });
+    const [last, now] = [this.#reported, this.differences()];
+    const changed = new Map<string, { was?: Stats; is?: Stats }>();
+    for (const path of new Set([...last.keys(), ...now.keys()])) {
+      if (stampOf(last.get(path)) === stampOf(now.get(path)) && !this.#unsettled.has(path)) continue;
+      if (this.#isExcluded(path)) continue;
+      if (writing.has(path) && (now.get(path)?.size ?? 0) > SMALL) {
+        copyEntry(last, now, path);
+        this.#fingerprint = undefined;
+      } else changed.set(path, { was: this.#lookUp(last, path), is: this.#lookUp(now, path) });
     }
-    const linked = reports.filter(({ path, shape }) => shape?.kind === "file" && this.#reported.get(path)?.nlink !== 1);
-    linked.sort((a, b) => (a.path < b.path ? -1 : 1));
-    for (const [first, ...others] of Map.groupBy(linked, ({ path }) => this.#marks.get(path)?.stamp ?? path).values()) {
-      for (const other of others) other.twin = first?.path;
-      if (first) first.twin = (others.find(({ path }) => base(path)) ?? others[0])?.path;
-    }
-    return { reports, borrows: this.#marks.values().some((mark) => mark.borrows) };
+    for (const path of changed.keys()) this.#unsettled.delete(path);
+    this.#reported = now;
+
+    const origins = new Map<number, string>();
+    for (const [path, { was }] of changed) if (was?.isFile()) origins.set(was.ino, path);
+    const reports = [...changed].map(([path, { was, is }]) => {
+      const report = this.#describe(path, was, is);
+      const origin = is?.isFile() ? origins.get(is.ino) : undefined;
+      const original = origin === undefined ? undefined : changed.get(origin)?.was;
+      if (is && original?.mtimeMs === is.mtimeMs && this.hasNoDataOfItsOwn(path)) report.origin = origin;
+      return report;
+    });
+    this.#findTwins(reports);
+    return reports;
   }
 
-  sizeOf(path: string): number {
-    return this.#reported.get(path)?.size ?? 0;
+  /** As it was reported. */
+  statsOf(path: string): Stats | undefined {
+    return this.#lookUp(this.#reported, path);
   }
 
   /** Whether a file has changed since it was reported. If so, it is reported again. */
   hasMovedOn(path: string): boolean {
-    const [then, now] = [this.#reported.get(path), view(path)];
-    // Over FUSE, a copied-up file gets another inode number whenever the kernel has forgotten it.
+    const [then, now] = [this.statsOf(path), stat(path)];
+    // A file that is as in the base has another device there, and perhaps another inode number.
     if (then && now && then.ctimeMs === now.ctimeMs && then.size === now.size) return false;
-    this.#soil(path, undefined, false);
+    this.#unsettled.add(path);
+    this.#fingerprint = undefined;
     return true;
   }
 
-  /** What glovebox itself has written is not news to it. */
-  async forget(paths: Set<string>): Promise<void> {
-    this.look();
-    for (const path of this.#dirty.keys()) if (paths.has(path)) this.#dirty.delete(path);
+  /** What glovebox itself has written is not news to it. `replaced` paths went with all that they held. */
+  async forget(written: Set<string>, replaced: Set<string>): Promise<void> {
+    this.#fingerprintOf(this.root);
     await this.#passTick();
-  }
-
-  #soil(path: string, old: Mark | undefined, deep: boolean): void {
-    if (!this.#dirty.has(path)) this.#dirty.set(path, old);
-    if (!deep || !view(path)?.isDirectory() || this.#isTree(path)) return;
-    for (const name of list(`${VIEW}/${path}`)) this.#soil(join(path, name), undefined, true);
-  }
-
-  /** Trees are not scanned, so a path that has left the project may be in one now. */
-  #secureTrees(): void {
-    const since = this.#reportedAt - TICK_MS;
-    this.#reportedAt = Date.now();
-    const trees = [...this.#marks].filter(([, { kind }]) => kind === "tree");
-    const hasLeft = (path: string) => base(path) && base(path)?.ino !== view(path)?.ino;
-    if (!trees.length || !this.#dirty.keys().some(hasLeft)) return;
-    const isMoved = (path: string, upper: Stats) => this.#isMoved(path, upper, !!base(path)?.isDirectory());
-    for (const [path, { borrows }] of trees) {
-      if (!borrows) copyUpArrivals(path, since, isMoved);
-      // A tree that came along with its folder is moved on the host too. One that was renamed is not.
-      else if (hasTreeName(path) && !this.#marks.get(parentOf(path))?.borrows) {
-        copyUpFolder(path);
-        this.look();
-      }
+    const now = this.differences();
+    for (const path of new Set([...this.#reported.keys(), ...now.keys()])) {
+      if (written.has(path) || ancestors(path).some((folder) => replaced.has(folder)))
+        copyEntry(now, this.#reported, path);
     }
+  }
+
+  /** Within a folder, which is entered even if it is excluded. */
+  differences(top: string = this.root): Differences {
+    const found: Differences = new Map();
+    const markGone = (folder: string, names: string[]) => {
+      for (const path of names.map((name) => join(folder, name))) {
+        found.set(path, null);
+        if (!this.excluded.has(path) && stat(this.inBase(path))?.isDirectory()) markGone(path, list(this.inBase(path)));
+      }
+    };
+    const visit = (path: string, isParentInBase: boolean) => {
+      const stats = stat(path);
+      if (!stats) return;
+      found.set(path, stats);
+      const isInBase = isParentInBase && !!stat(this.inBase(path))?.isDirectory();
+      if (path !== top && this.excluded.has(path)) return;
+      const names = new Set(stats.isDirectory() ? list(path) : []);
+      if (isInBase) markGone(path, [...new Set(list(this.inBase(path))).difference(names)]);
+      if (!names.size) return;
+      const written = new Set(list(this.#inUpper(path)));
+      const inPlace = path === this.root || (isInBase && this.#isInPlace(path, names.difference(written)));
+      for (const name of inPlace ? names.intersection(written) : names) visit(join(path, name), isInBase);
+    };
+    visit(top, true);
+    return found;
+  }
+
+  /** The overlay moves a file, or changes its mode, without copying its data. Such a file has no blocks, or one. */
+  hasNoDataOfItsOwn(path: string): boolean {
+    const upper = stat(this.#inUpper(path));
+    return !upper || (upper.isFile() && upper.blocks <= 8 && upper.blocks * 512 < upper.size);
+  }
+
+  isWritten(path: string): boolean {
+    return !!stat(this.#inUpper(path));
+  }
+
+  /**
+   * Whether the `inherited` names, which the upper layer lacks, come from the base's folder of the same path. A moved
+   * folder says where it came from in an xattr that cannot be read here, so the first file in it is compared instead.
+   */
+  #isInPlace(folder: string, inherited: Iterable<string>): boolean | undefined {
+    for (const name of inherited) {
+      const path = join(folder, name);
+      const [shown, original] = [stat(path), stat(this.inBase(path))];
+      if (!shown || !original || shown.ctimeMs !== original.ctimeMs) return false;
+      if (!shown.isDirectory() && shown.nlink === 1) return shown.ino === original.ino;
+      const verdict = shown.isDirectory() ? this.#isInPlace(path, list(path)) : undefined;
+      if (verdict !== undefined) return verdict;
+    }
+  }
+
+  #isExcluded(path: string): boolean {
+    return this.excluded.size > 0 && ancestors(path).some((folder) => this.excluded.has(folder));
+  }
+
+  #lookUp(differences: Differences, path: string): Stats | undefined {
+    if (differences.has(path)) return differences.get(path) ?? undefined;
+    const isParentThere = path === this.root || this.#lookUp(differences, parentOf(path))?.isDirectory();
+    return isParentThere ? stat(this.inBase(path)) : undefined;
+  }
+
+  #fingerprintOf(path: string): string {
+    const stats = stat(this.#inUpper(path));
+    this.#newest = Math.max(this.#newest, stats?.ctimeMs ?? 0);
+    const names = stats?.isDirectory() && !this.excluded.has(path) ? list(this.#inUpper(path)) : [];
+    return `${stats?.ino} ${stats?.ctimeMs}/${names.map((name) => this.#fingerprintOf(join(path, name))).join()}`;
   }
 
   /** File times tick coarsely. Until the clock has passed the newest, a second write could leave the same stamp. */
@@ -150,123 +184,31 @@ export class Scanner {
     }
   }
 
-  #isTree(path: string): boolean {
-    if (this.ordinary.has(path)) return false;
-    // A marker dropped into one of the user's folders does not hide that folder.
-    const marked = () => hasTreeMarker(`${VIEW}/${path}`) && (!base(path) || !!readBase(hasTreeMarker, path));
-    if (!hasTreeName(path) && !marked()) return false;
-    if (this.#isOrdinaryMoved(path)) this.ordinary.add(path);
-    return !this.ordinary.has(path);
-  }
-
-  /** Tracked fixtures in a folder named like a tree are the user's wherever they are moved or copied to. */
-  #isOrdinaryMoved(path: string): boolean {
-    const names = (listing: string[] = []) => listing.sort().join("/");
-    const isSource = (source: string) =>
-      nameOf(source) === nameOf(path) &&
-      !base(path) &&
-      names(readBase(list, source)) === names(list(`${VIEW}/${path}`));
-    return this.ordinary.values().some(isSource);
-  }
-
-  #folder(path: string, upper: Stats, above: { inBase: boolean; renamed: boolean }, marks: Map<string, Mark>): void {
-    const old = this.#marks.get(path);
-    const stamp = stampOf(upper);
-    const lower = above.inBase ? base(path) : undefined;
-    const inBase = !!lower?.isDirectory();
-    let mark = old?.stamp === stamp ? old : undefined;
-    if (!mark) {
-      const uppers = list(`${UPPER}/${path}`);
-      const same = old?.ino === upper.ino && !above.renamed;
-      const borrows = same ? old.borrows : !!path && (this.#isMoved(path, upper, inBase) ?? above.renamed);
-      mark = { stamp, kind: "folder", ino: upper.ino, mtime: upper.mtimeMs, borrows };
-      if (path && this.#isTree(path)) mark.kind = "tree";
-      else Object.assign(mark, { uppers, implied: this.#imply(path, inBase, borrows, new Set(uppers), new Map()) });
-    }
-    marks.set(path, mark);
-    for (const [child, implied] of mark.implied ?? []) marks.set(child, implied);
-    // A rename changes the time of the folder above, and a copy-up does not.
-    const renamed = mark !== old && (!!mark.borrows || upper.mtimeMs !== (old?.mtime ?? lower?.mtimeMs));
-    for (const name of mark.uppers ?? []) {
-      const child = join(path, name);
-      const stats = stat(`${UPPER}/${child}`);
-      if (stats?.isDirectory()) this.#folder(child, stats, { inBase, renamed }, marks);
-      else if (stats && !stats.isCharacterDevice()) marks.set(child, this.#leaf(child, stats));
-    }
-  }
-
-  #leaf(path: string, found: Stats): Mark {
-    const old = this.#marks.get(path);
-    if (old?.stamp === stampOf(found)) return old;
-    const hollow = mayBeHollow(found);
-    // A large one is left so, at the price of a restart once it is applied, unless that would stop a job.
-    const copied = hollow && (found.size <= SMALL || processes().size > 0) && copyUp(path, found);
-    const upper = (copied && stat(`${UPPER}/${path}`)) || found;
-    this.#newest = Math.max(this.#newest, upper.ctimeMs);
-    return {
-      stamp: stampOf(upper),
-      kind: "leaf",
-      ino: view(path)?.ino,
-      mtime: upper.mtimeMs,
-      borrows: hollow && !copied,
-    };
-  }
-
-  /**
-   * A moved folder is an empty folder in the upper layer, and the xattr that says so cannot be read from here.
-   * Gives nothing where the folder holds no lower file to tell by.
-   */
-  #isMoved(path: string, upper: Stats, inBase: boolean): boolean | undefined {
-    const stats = view(path);
-    // The kernel gives a link count of 1 to every folder that has a lower part.
-    if (!stats || stats.nlink > 1) return false;
-    // Files keep their inode numbers. Folders do only on one file system, and otherwise can match by chance.
-    if (this.oneFileSystem && (stats.ino === upper.ino || (inBase && stats.ino === base(path)?.ino))) return false;
-    if (!inBase) return true;
-    const witness = this.#firstFile(path, new Set(list(`${UPPER}/${path}`)));
-    return witness ? view(witness)?.ino !== base(witness)?.ino : undefined;
-  }
-
-  #firstFile(folder: string, skip?: Set<string>): string | undefined {
-    for (const name of list(`${VIEW}/${folder}`)) {
-      const path = join(folder, name);
-      const stats = skip?.has(name) ? undefined : view(path);
-      const found = stats?.isDirectory() ? this.#firstFile(path) : stats?.nlink === 1 && path;
-      if (found) return found;
-    }
-  }
-
-  /** Marks what is missing from a folder's listing and, in a moved folder, everything that came along. */
-  #imply(folder: string, inBase: boolean, moved: boolean | undefined, uppers: Set<string>, marks: Map<string, Mark>) {
-    const names = new Set(list(`${VIEW}/${folder}`));
-    for (const name of (inBase && readBase(list, folder)) || []) {
-      if (!names.has(name)) marks.set(join(folder, name), { stamp: "", kind: "gone" });
-    }
-    for (const name of moved ? names.difference(uppers) : []) {
-      const path = join(folder, name);
-      const stats = view(path);
-      if (!stats) continue;
-      const kind = !stats.isDirectory() ? "leaf" : this.#isTree(path) ? "tree" : "folder";
-      marks.set(path, { stamp: `lower ${stampOf(stats)}`, kind, ino: stats.ino, mtime: stats.mtimeMs, borrows: true });
-      if (kind === "folder") this.#imply(path, inBase && !!base(path)?.isDirectory(), true, new Set(), marks);
-    }
-    return marks;
-  }
-
-  #describe(path: string, stats: Stats, old: Mark | undefined): Report {
-    const mark = this.#marks.get(path);
-    const shape: Shape = { kind: "file", mode: stats.mode & 0o7777, size: stats.size, mtime: stats.mtimeMs };
-    if (stats.isDirectory()) shape.kind = (mark ? mark.kind === "tree" : this.#isTree(path)) ? "tree" : "folder";
-    else if (stats.isSymbolicLink())
-      Object.assign(shape, { kind: "link", target: readlinkSync(raw(`${VIEW}/${path}`), "latin1") });
+  #describe(path: string, was: Stats | undefined, is: Stats | undefined): Report {
     // Sockets, pipes and devices never come out.
-    else if (!stats.isFile()) return { path };
-
+    if (!is || !(is.isFile() || is.isDirectory() || is.isSymbolicLink())) return { path };
+    const kind = is.isFile() ? "file" : is.isDirectory() ? "folder" : "link";
+    const shape: Shape = { kind, mode: is.mode & 0o7777, size: is.size, mtime: is.mtimeMs };
+    if (kind === "link") shape.target = readlinkSync(raw(path), "latin1");
     // Rewriting a file also moves its time. Only `touch` sets both times of the same inode, or one far from now.
-    const lower = old ? undefined : base(path);
-    const touched = stats.isFile() && stats.atimeMs === stats.mtimeMs && stats.ino === (old?.ino ?? lower?.ino);
-    const dated =
-      stats.mtimeMs !== (old?.mtime ?? lower?.mtimeMs) && (touched || Math.abs(stats.mtimeMs - stats.ctimeMs) > 2000);
-    return { path, shape, ino: stats.ino, lower: !mark || mark.borrows, dated };
+    const touched = is.isFile() && is.atimeMs === is.mtimeMs && is.ino === was?.ino;
+    const dated = is.mtimeMs !== was?.mtimeMs && (touched || Math.abs(is.mtimeMs - is.ctimeMs) > 2000);
+    const mayBeDependencies = kind === "folder" && (!was?.isDirectory() || this.excluded.has(path));
+    return { path, shape, dated, names: mayBeDependencies ? list(path) : undefined };
   }
+
+  /** Points each name of a hard-linked file at another: at one that the base has, if there is one. */
+  #findTwins(reports: Report[]): void {
+    const linked = reports.filter(({ path, shape }) => shape?.kind === "file" && this.statsOf(path)?.nlink !== 1);
+    for (const [first, ...others] of Map.groupBy(linked.sort(byPath), ({ path }) => this.statsOf(path)?.ino).values()) {
+      for (const other of others) other.twin = first?.path;
+      if (first) first.twin = (others.find(({ path }) => stat(this.inBase(path))) ?? others[0])?.path;
+    }
+  }
+}
+
+function copyEntry(from: Differences, to: Differences, path: string): void {
+  const stats = from.get(path);
+  if (stats === undefined) to.delete(path);
+  else to.set(path, stats);
 }

@@ -11,7 +11,7 @@ exec </dev/null
 # The state is saved in two places: a command may replace the trap, or exit before the last lines.
 __save() {
   set +eux
-  { export -p; printf 'umask '; umask; printf 'cd -- %q || cd /workspace\n' "$PWD"; } >|/dev/shm/.state
+  { export -p; printf 'umask '; umask; printf 'cd -- %q || cd -P .\n' "$PWD"; } >|/dev/shm/.state
   __save() { :; }
 }
 trap '{ __save; } 2>/dev/null' EXIT

@@ -1,13 +1,15 @@
 // Shows a set of changes, asks, and applies what was shown.
+
+import { apply, exclusively } from "../changes/apply.ts";
+import type { Change } from "../changes/change.ts";
+import { countOf, describe, namesOf } from "../changes/describe.ts";
+import type { PathMap } from "../changes/path-map.ts";
+import { type Plan, plan } from "../changes/plan.ts";
+import type { Project } from "../changes/project.ts";
+import { displacedBytes, keptBytes, lastTask, nextTime, type Origin, UNDO_LIMIT } from "../changes/undo-log.ts";
 import type { Answer, Frontend } from "../common/events.ts";
 import { count, size, some } from "../common/text.ts";
-import { apply, exclusively } from "./apply.ts";
-import type { Change, PathMap } from "./change.ts";
-import { countOf, describe, namesOf, readable } from "./describe.ts";
 import { flagger, inUseFlagger } from "./flags.ts";
-import { type Plan, plan } from "./plan.ts";
-import type { Project } from "./project.ts";
-import { displacedBytes, keptBytes, lastTask, nextTime, type Origin, UNDO_LIMIT } from "./undo-log.ts";
 
 export interface Offer {
   all: PathMap<Change>;
@@ -27,7 +29,7 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
   const tell = (text: string) => frontend.emit({ type: "notice", text });
   const carryOut = ({ ready, ...rest }: Plan, keep: Pick<Origin, "bytes" | "lost">): Verdict => {
     if (rest.spared.length)
-      tell(`Kept ${namesOf(rest.spared)}: on the host it holds files that the sandbox did not see.`);
+      tell(`Kept ${namesOf(project, rest.spared)}: on the host it holds files that the sandbox did not see.`);
     if (!ready.length) return { ...rest, applied: [] };
     const applied = apply(project, ready, tell, origin && { ...origin, ...keep, time: nextTime(project) });
     frontend.emit({ type: "outcome", outcome: origin ? "applied" : "undone", count: countOf(ready) });
@@ -48,16 +50,17 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
     // The project may have changed while the question stood.
     const now = plan(project, all, chosen, (change) => shown.held.get(change));
     const late = [...now.held].filter(([change]) => !shown.held.has(change));
-    if (late.length) tell(`Left alone: ${some(late.map(([{ path }, reason]) => `${readable(path)} (${reason})`))}.`);
+    if (late.length)
+      tell(`Left alone: ${some(late.map(([{ path }, reason]) => `${project.name(path)} (${reason})`))}.`);
     return carryOut(now, keep);
   });
 }
 
 function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin }: Offer) {
   const first = plan(project, all, chosen);
-  const flagOf = origin ? flagger(project, first.ready) : inUseFlagger(project);
+  const flagOf = origin ? flagger(project, first.ready) : inUseFlagger();
   const flags = new Map(first.ready.map((change) => [change.path, flagOf(change)]));
-  const bytes = origin ? displacedBytes(project, first.ready) : 0;
+  const bytes = origin ? displacedBytes(first.ready) : 0;
   const total = bytes && origin ? bytes + keptBytes(project, origin.task) : 0;
   const tooLarge =
     total > UNDO_LIMIT.bytes
@@ -80,8 +83,7 @@ function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin }
 export async function undo(
   project: Project,
   frontend: Frontend,
-  yes: boolean,
-  conversation?: string,
+  { yes, conversation }: { yes: boolean; conversation?: string },
 ): Promise<(Verdict & { conversation: string }) | undefined> {
   const last = lastTask(project, conversation);
   if (!last) return;
@@ -93,7 +95,7 @@ export async function undo(
   const nothingToAsk = outcome.held.size + outcome.done.length + outcome.spared.length === chosen.length;
   if (outcome.answer?.choice !== "yes" && !nothingToAsk) return outcome;
   const left = [...outcome.held.keys()];
-  const kept = last.forget(left).map(({ path, file }) => `${readable(path)} is at ${file}`);
+  const kept = last.forget(left).map(({ path, file }) => `${project.name(path)} is at ${file}`);
   if (left.length)
     frontend.emit({
       type: "notice",
@@ -102,4 +104,5 @@ export async function undo(
   return { ...outcome, answer: { choice: "yes" } };
 }
 
-export const undoneNote = ({ applied }: Verdict): string => `The user undid a task's changes to ${namesOf(applied)}.`;
+export const undoneNote = (project: Project, { applied }: Verdict): string =>
+  `The user undid a task's changes to ${namesOf(project, applied)}.`;

@@ -1,12 +1,13 @@
 // Changes that would make the host run a program unasked, reach outside the project, or break what is in use there.
 // They need an explicit yes.
-import { existsSync, realpathSync } from "node:fs";
-import { posix, relative, resolve } from "node:path";
-import { fromText, isOutside, join, list, nameOf, parentOf, toText, within } from "../common/paths.ts";
-import { type Change, isFolder } from "./change.ts";
-import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, readGitIndex } from "./git.ts";
+import { existsSync } from "node:fs";
+import { posix, resolve } from "node:path";
+import { type Change, isBranch } from "../changes/change.ts";
+import { Disk, readAll, readSmall, realPath } from "../changes/disk.ts";
+import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, readGitIndex } from "../changes/git.ts";
+import { homeFolder, type Project } from "../changes/project.ts";
+import { fromText, join, list, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
 import { hasSecretName } from "./hiding.ts";
-import { type Project, readAll } from "./project.ts";
 
 const BY_NAME: [RegExp, string][] = [
   [/(^|\/)(\.(husky|githooks)(\/.*)?|\.pre-commit-config\.ya?ml|\.?lefthook(-local)?\.\w+)$/is, "git runs this hook"],
@@ -38,60 +39,76 @@ function gitSettings(project: Project, text: string): string[] | undefined {
   return listed.includes("end.end") ? listed : undefined;
 }
 
-function leavesProject(path: string, target: string): boolean {
+function leavesProject(project: Project, path: string, target: string): boolean {
   // ".." after a name may climb out of wherever that name, if it is a link, leads.
-  return (
-    target.startsWith("/") ||
-    /(^|\/)(?!\.\.?\/)[^/]+\/(.*\/)?\.\.(\/|$)/s.test(target) ||
-    isOutside(posix.join(parentOf(path), target))
-  );
+  const climbsAfterName = /(^|\/)(?!\.\.?\/)[^/]+\/(.*\/)?\.\.(\/|$)/s.test(target);
+  return climbsAfterName || !within(posix.resolve(parentOf(path), target), project.path);
 }
 
 /** Where the repository's hooks and included settings really are, which may be anywhere in the project. */
 function namedByGit(project: Project): string[] {
-  const settings = project.read(".git/config").matchAll(/^\s*(hookspath|fsmonitor|path)\s*=\s*"?(.*?)"?\s*$/gim);
-  const named = settings.map(([, key, value = ""]) => resolve(project.root, key === "path" ? ".git" : "", value));
-  const hooks = list(project.at(".git/hooks")).filter((name) => !name.endsWith(".sample"));
-  const paths = [...named, ...hooks.map((name) => resolve(project.root, ".git/hooks", name))];
-  return paths.map((path) => fromText(relative(project.root, existsSync(path) ? realpathSync(path) : path)));
+  if (project.empty || !stat(`${project.path}/.git`)) return [];
+  const ask = (...args: string[]) => toText(project.git(args));
+  const hooks = resolve(project.root, ask("rev-parse", "--git-path", "hooks").replace(/\n$/, "") || ".git/hooks");
+  // Each setting comes after the file that has it, from whose folder an included file is found.
+  const listed = ask(
+    "config",
+    "--null",
+    "--show-origin",
+    "--path",
+    "--get-regexp",
+    "^include(if\\..*)?\\.path$|^core\\.fsmonitor$",
+  );
+  const named = listed
+    .matchAll(/file:([^\0]*)\0([^\n]*)\n([^\0]*)\0/g)
+    .map(([, file = "", key, value = ""]) =>
+      resolve(project.root, key === "core.fsmonitor" ? "" : posix.dirname(file), value),
+    );
+  const active = list(fromText(hooks)).filter((name) => !name.endsWith(".sample"));
+  const paths = [...named, ...(isGitHook(hooks) ? [] : [hooks]), ...active.map((name) => `${hooks}/${toText(name)}`)];
+  return paths.map((path) => fromText(realPath(path)));
 }
 
 /** Says why a change needs an explicit yes, if it does. */
 type Flagger = (change: Change) => string | undefined;
 
 /** What is in use on the host looks abandoned from the sandbox. */
-export function inUseFlagger(project: Project): Flagger {
-  const look = project.looker();
+export function inUseFlagger(): Flagger {
+  const disk = new Disk();
   return ({ path, before, after }) => {
     if (before?.kind !== "file") return;
-    const worktree = !after && /(^|\/)\.git\/worktrees\/[^/]+\/gitdir$/.test(path) && project.read(path).trim();
-    if (worktree && existsSync(resolve(project.root, toText(parentOf(path)), worktree)))
+    const worktree = !after && /(^|\/)\.git\/worktrees\/[^/]+\/gitdir$/.test(path) && readSmall(path).trim();
+    if (worktree && existsSync(resolve(toText(parentOf(path)), worktree)))
       return `it cuts off your work tree at ${posix.dirname(worktree)}`;
     // SQLite keeps this file while a database is open, and its locks do not reach into the sandbox.
-    if (nameOf(path).length < 250 && look(`${path.replace(/-(wal|shm)$/, "")}-shm`))
+    if (nameOf(path).length < 250 && disk.get(`${path.replace(/-(wal|shm)$/, "")}-shm`))
       return "a program of yours seems to have this database open, and would lose its later writes";
   };
 }
 
 export function flagger(project: Project, changes: Change[]): Flagger {
-  const whyInUse = inUseFlagger(project);
+  const whyInUse = inUseFlagger();
   const paths = new Set(changes.map(({ path }) => path));
   const runByGit = namedByGit(project);
-  const look = project.looker();
-  const has = (path: string) => paths.has(path) || !!look(path);
+  const home = fromText(homeFolder());
+  const disk = new Disk();
+  const has = (path: string) => paths.has(path) || !!disk.get(path);
 
   return (change) => {
     const { path, after } = change;
-    const inUse = whyInUse(change);
+    const inUse = change.flag ?? whyInUse(change);
     if (inUse) return inUse;
-    if (!after || isFolder(after) || after.kind === "tree") return;
-    if (project.empty && /^(\.|bin\/|Library\/)/i.test(path))
+    if (!after || isBranch(after)) return;
+    const isOfHome = within(path, home) && (project.empty || !within(path, project.path));
+    if (isOfHome && /^\/(\.|bin\/|Library\/)/i.test(path.slice(home.length)))
       return "programs read their settings from your home folder";
-    if (after.kind === "link" && leavesProject(path, after.target ?? "")) return "this link leaves the project";
+    if (after.kind === "link" && leavesProject(project, path, after.target ?? ""))
+      return "this link leaves the project";
     if (after.kind === "link" && gitFolderOf(path)) return "it tells git where to look or what to run";
-    if (runByGit.some((named) => named && within(path, named))) return "git runs this, or reads its settings from it";
+    if (runByGit.some((named) => named !== project.path && within(path, named)))
+      return "git runs this, or reads its settings from it";
     if (isGitHook(path) && !path.endsWith(".sample")) return "git runs this hook";
-    const named = BY_NAME.find(([pattern]) => pattern.test(path));
+    const named = BY_NAME.find(([pattern]) => pattern.test(project.relative(path)));
     if (named) return named[1];
 
     // What is too large to read counts as the worst.
@@ -103,7 +120,7 @@ export function flagger(project: Project, changes: Change[]): Flagger {
     const beside = (other: string) => has(join(parentOf(path), other));
     if (name === "head" && !gitFolderOf(path) && beside("objects")) return "git takes this folder for a repository";
     if (isGitConfig(path) || (name === "config" && beside("HEAD"))) {
-      const old = gitSettings(project, project.read(path)) ?? [];
+      const old = gitSettings(project, readSmall(path)) ?? [];
       const added = gitSettings(project, text().toString())?.filter(
         (line) => !old.includes(line) && !HARMLESS.test(line),
       );
@@ -112,7 +129,8 @@ export function flagger(project: Project, changes: Change[]): Flagger {
     }
     if (isGitIndex(path)) {
       const top = parentOf(gitFolderOf(path) ?? "");
-      const secrets = readGitIndex(text())?.names.filter((name) => hasSecretName(name) && look(join(top, name))) ?? [];
+      const secrets =
+        readGitIndex(text())?.names.filter((name) => hasSecretName(name) && disk.get(join(top, name))) ?? [];
       const tracked = secrets.length ? project.git(["ls-files", "-z"], { top }).split("\0") : [];
       const exposed = secrets.find((name) => !tracked.includes(name));
       if (exposed) return `it makes git track ${exposed}, which would then no longer be hidden`;

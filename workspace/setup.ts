@@ -2,12 +2,13 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import type { Project } from "../changes/project.ts";
-import { fromText, toText } from "../common/paths.ts";
+import { homeFolder, type Project } from "../changes/project.ts";
+import { ancestors, fromText, toText, within } from "../common/paths.ts";
 import { configFolder, readText } from "../common/state.ts";
-import { SCRATCH, VIEW } from "./guest/protocol.ts";
-import { fileItem, folderItem, type Parcel, textItem } from "./parcels.ts";
-import { surroundingFiles, surroundingVariables } from "./surroundings.ts";
+import { SCRATCH } from "../sandbox/guest/protocol.ts";
+import { surroundingFiles, surroundingVariables } from "../sandbox/surroundings.ts";
+import { fileUpload, folderUpload, textUpload, type Upload } from "../sandbox/uploads.ts";
+import type { Workspace } from "./workspace.ts";
 
 export const INPUT = `${SCRATCH}/input`;
 
@@ -17,9 +18,10 @@ const SETTINGS = "/.glovebox";
 const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
 /** Shell code for the first command's variables and folder. */
-export function firstState(project: Project, passed: Record<string, string>): string {
+export function firstState({ project, folders }: Workspace, passed: Record<string, string>): string {
   const variables = {
     ...surroundingVariables((args) => toText(project.git(args))),
+    HOME: homeFolder(),
     LANG: "C.UTF-8",
     TERM: "dumb",
     PAGER: "cat",
@@ -35,14 +37,14 @@ export function firstState(project: Project, passed: Record<string, string>): st
   };
   const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${quoted(value)}\n`);
   return fromText(
-    `${exports.join("")}export PATH=$PATH:/opt/glovebox/bin\numask ${process.umask().toString(8)}\ncd -- ${quoted(join(VIEW, project.start))}\n`,
+    `${exports.join("")}export PATH=$PATH:/opt/glovebox/bin\numask ${process.umask().toString(8)}\ncd -- ${quoted(join(toText(folders[0]?.path ?? ""), project.start))}\n`,
   );
 }
 
 /** The user's identity, and what decides a file's contents in a checkout or a commit, such as Git LFS. */
 const PASSED_ON = String.raw`^(user\.(name|email)|core\.(autocrlf|eol)|filter\..*\.(clean|smudge|process|required))$`;
 
-function gitSettings(project: Project): Parcel[] {
+function gitSettings(project: Project): Upload[] {
   const listed = toText(project.git(["config", "--null", "--get-regexp", PASSED_ON]));
   const settings = [
     ["user.name", "glovebox"],
@@ -65,17 +67,26 @@ function gitSettings(project: Project): Parcel[] {
     gitignore: readText(resolve(homedir(), named || join(dirname(configFolder()), "git/ignore"))) ?? "",
     gitconfig: lines.join(""),
   };
-  return Object.entries(files).map(([name, text]) => textItem(`${SETTINGS}/${name}`, text));
+  return Object.entries(files).map(([name, text]) => textUpload(`${SETTINGS}/${name}`, text));
 }
 
-/** For the container's root. `folder` is the conversation's. */
-export function furnishings(project: Project, folder: string): Parcel[] {
-  const input = join(folder, "input");
-  const carried = surroundingFiles().flatMap(({ path, text }) => [folderItem(dirname(path)), textItem(path, text)]);
+const missingFolder = (path: string): Upload => ({ ...folderUpload(path), ifAbsent: true });
+
+export function setupFiles(workspace: Workspace): Upload[] {
+  const input = join(workspace.waiting.folder, "input");
+  const home = fromText(homeFolder());
+  // The folders above a shared one are there already, and those within one are the user's.
+  const isMissing = (path: string) =>
+    !workspace.folderOf(path) && !workspace.folders.some((folder) => within(folder.path, path));
+  const carried = surroundingFiles().flatMap(({ path, text }) => [
+    ...ancestors(path).map(missingFolder),
+    textUpload(path, text),
+  ]);
   return [
-    folderItem(SCRATCH),
+    ...[...ancestors(home), home].filter(isMissing).map(missingFolder),
+    folderUpload(SCRATCH),
     ...carried,
-    ...gitSettings(project),
-    ...(existsSync(input) ? [fileItem(INPUT, input)] : []),
+    ...gitSettings(workspace.project),
+    ...(existsSync(input) ? [fileUpload(INPUT, input)] : []),
   ];
 }

@@ -1,0 +1,17 @@
+// Which folders are caches or hold dependencies. Only the host decides that.
+import { nameOf } from "../common/paths.ts";
+
+const CACHES = /^(__pycache__|\.(pytest_cache|mypy_cache|ruff_cache|hypothesis|parcel-cache|turbo|sass-cache|gradle))$/;
+const DEPENDENCIES = /^(node_modules|bower_components|__pypackages__|\.(venv|tox|nox|pnpm-store|terraform))$/;
+const IN_ENVIRONMENT = /^(bin|lib|lib64|include|share|etc|man|pyvenv\.cfg|CACHEDIR\.TAG|\.(gitignore|lock|DS_Store))$/;
+
+export const isCache = (path: string): boolean => CACHES.test(nameOf(path));
+export const hasDependencyName = (path: string): boolean => isCache(path) || DEPENDENCIES.test(nameOf(path));
+
+/** `names` are what the folder holds. */
+export function looksLikeDependencies(path: string, names: string[]): boolean {
+  if (hasDependencyName(path)) return true;
+  // After `python -m venv .`, a folder has the marker but may hold the user's own files too.
+  if (names.includes("pyvenv.cfg")) return names.every((name) => IN_ENVIRONMENT.test(name));
+  return names.includes("CACHEDIR.TAG");
+}

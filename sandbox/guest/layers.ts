@@ -1,0 +1,67 @@
+// Works on the layers under a view. That is done in a helper container, while no view has them mounted.
+import * as fs from "node:fs";
+import { ancestors, list, nameOf, raw, stat } from "../../common/paths.ts";
+import { remove } from "./files.ts";
+import { type Calls, type Layers, layerPath } from "./protocol.ts";
+
+/** A digest of a mirror. Nothing in it can change, come or go without some ctime moving. */
+export function sealOf(mirror: string): string {
+  const hasher = new Bun.SHA256();
+  const folders = [mirror];
+  for (const folder of folders) {
+    let stamps = "";
+    for (const name of list(folder).sort()) {
+      const stats = fs.lstatSync(raw(`${folder}/${name}`));
+      stamps += `${name}/${stats.size}/${stats.ctimeMs}/`;
+      if (stats.isDirectory()) folders.push(`${folder}/${name}`);
+    }
+    hasher.update(stamps);
+  }
+  return hasher.digest("base64");
+}
+
+function empty(folder: string, but?: string): void {
+  for (const name of list(folder)) if (name !== but) remove(`${folder}/${name}`);
+}
+
+export function openMirror(seal: string | undefined): ReturnType<Calls["openMirror"]> {
+  const mirror = layerPath("base", 0);
+  const kept = seal !== undefined && sealOf(mirror) === seal;
+  if (!kept) empty(mirror);
+  const { bavail, bsize } = fs.statfsSync(mirror);
+  return { kept, freeBytes: bavail * bsize, hasSource: !!stat(layerPath("source", 0)) };
+}
+
+/** Empties a view's upper layer but for `keep`, and masks `hide`. Paths are from the shared folder's top. */
+export function resetLayers({ index, keep, hide, modes }: Layers): void {
+  const [upper, mask] = [layerPath("upper", index), layerPath("mask", index)];
+  const modeOf = new Map(modes);
+  const makeParents = (layer: string, path: string) => {
+    for (const folder of ancestors(path)) {
+      fs.mkdirSync(raw(layer + folder), { recursive: true });
+      fs.chmodSync(raw(layer + folder), modeOf.get(folder) ?? 0o755);
+    }
+  };
+  // Kept folders get new parents: the old ones may be marked as moved or as hiding what is below.
+  const aside = fs.mkdtempSync(`${upper}/.`);
+  const kept = keep.filter((path) => [...ancestors(path), path].every((part) => stat(upper + part)?.isDirectory()));
+  for (const [n, path] of kept.entries()) fs.renameSync(raw(upper + path), `${aside}/${n}`);
+  empty(upper, nameOf(aside));
+  for (const [n, path] of kept.entries()) {
+    makeParents(upper, path);
+    fs.renameSync(`${aside}/${n}`, raw(upper + path));
+  }
+  fs.rmdirSync(aside);
+
+  empty(mask);
+  if (!hide.length) return;
+  // To the overlay, a character device numbered 0:0 is a whiteout: it hides its name in every layer below.
+  const whiteout = `${mask}/.${crypto.randomUUID()}`;
+  const made = Bun.spawnSync(["mknod", whiteout, "c", "0", "0"]);
+  if (!made.success) throw new Error(`secrets cannot be hidden: ${made.stderr}`);
+  for (const path of hide) {
+    makeParents(mask, path);
+    fs.linkSync(whiteout, raw(mask + path));
+  }
+  fs.unlinkSync(whiteout);
+}

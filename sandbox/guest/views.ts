@@ -1,0 +1,136 @@
+// The shared folders as the guest serves them: each a view, with its base and its upper layer mounted beside it.
+import { chmodSync, constants, mkdtempSync, openSync, renameSync, rmdirSync } from "node:fs";
+import type { Duplex } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { list, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
+import { contents } from "../../common/transfer.ts";
+import { put } from "./files.ts";
+import { sealOf } from "./layers.ts";
+import { openForWriting } from "./processes.ts";
+import { type Calls, type FileId, type Item, layerPath, type View } from "./protocol.ts";
+import { Scanner } from "./scan.ts";
+
+type Answer<Name extends keyof Calls> = ReturnType<Calls[Name]>;
+
+/** Package managers keep copies here of what they installed or built. */
+const CACHES = /\/\.(cache|npm|m2)$/;
+
+/** The innermost folder comes first. */
+let scanners: Scanner[] = [];
+
+const scannerOf = (path: string): Scanner | undefined => scanners.find(({ root }) => within(path, root));
+
+/** A job may have put a pipe where the file was. */
+const openFile = (path: string): number | undefined => unlessAbsent(() => openSync(raw(path), constants.O_NONBLOCK));
+
+export function open(views: View[], excluded: string[]): Answer<"open"> {
+  const facts = views.map(({ path, readOnly, witnesses }, n) => {
+    const [view, base] = [readOnly ? layerPath("view", n) : path, layerPath("base", n)];
+    // Renaming a new folder needs the same xattr as deleting an old one.
+    const probe = mkdtempSync(raw(`${view}/.probe`) as never, "latin1");
+    renameSync(raw(probe), raw(`${probe}d`));
+    rmdirSync(raw(`${probe}d`));
+    if (!witnesses) return { seal: sealOf(base), ctimes: [] };
+    const found = witnesses.map((witness) => stat(base + witness.slice(path.length)));
+    // With userns-remap, the user's files belong to nobody that the container knows, and this fails.
+    if (found[0]) chmodSync(raw(view + witnesses[0]?.slice(path.length)), found[0].mode & 0o7777);
+    return { seal: "", ctimes: found.map((stats) => stats?.ctimeMs ?? -1) };
+  });
+  scanners = views.flatMap(({ path, readOnly }, n) => (readOnly ? [] : new Scanner(path, n, excluded)));
+  scanners.sort((a, b) => b.root.length - a.root.length);
+  return facts;
+}
+
+export function exclude(paths: string[]): null {
+  for (const scanner of scanners) scanner.excluded = new Set(paths);
+  return null;
+}
+
+export const mayHaveChanged = (): boolean => scanners.some((scanner) => scanner.mayHaveChanged());
+
+export async function scan(openFiles: "small" | "all"): Promise<Answer<"scan">> {
+  const writing = [...openForWriting()].filter(scannerOf);
+  const reports = [];
+  for (const scanner of scanners) {
+    const found = await scanner.report(new Set(openFiles === "all" ? [] : writing));
+    reports.push(found.filter(({ path }) => scannerOf(path) === scanner));
+  }
+  return { reports: reports.flat(), writing };
+}
+
+export async function read(paths: string[], stream: Duplex): Promise<Answer<"read">> {
+  const sources = paths.map((path) => ({
+    size: scannerOf(path)?.statsOf(path)?.size ?? 0,
+    open: () => openFile(path),
+  }));
+  await pipeline(contents(sources), stream);
+  return paths.filter((path) => scannerOf(path)?.hasMovedOn(path));
+}
+
+export async function write(items: Item[], stream: Duplex): Promise<Answer<"put">> {
+  const missed = await put(items, stream);
+  const written = items.map(({ path }) => path);
+  const replaced = items.flatMap(({ path, shape, renameFrom }) => (shape?.kind !== "folder" || renameFrom ? path : []));
+  const vacated = items.flatMap(({ renameFrom }) => renameFrom ?? []);
+  for (const scanner of new Set(written.map(scannerOf)))
+    await scanner?.forget(new Set([...written, ...vacated]), new Set([...replaced, ...vacated]));
+  return missed;
+}
+
+function hashOf(path: string, size: number): string {
+  const hasher = new Bun.SHA256();
+  for (const bytes of contents([{ size, open: () => openFile(path) }])) hasher.update(bytes);
+  return hasher.digest("base64");
+}
+
+export function hashOriginals(files: FileId[]): Answer<"hashOriginals"> {
+  return files.map(({ path, size, mtime }) => {
+    const original = scannerOf(path)?.inBase(path) ?? "";
+    const stats = stat(original);
+    return stats?.isFile() && stats.size === size && Math.abs(stats.mtimeMs - mtime) < 1
+      ? hashOf(original, size)
+      : null;
+  });
+}
+
+/** Every file that commands wrote where no scan looks: in an excluded folder, or under one of `places`. */
+function* unscannedFiles(places: string[]): Generator<[string, number]> {
+  for (const scanner of scanners) {
+    for (const folder of scanner.excluded) {
+      if (scannerOf(folder) !== scanner || !scanner.isWritten(folder)) continue;
+      for (const [path, stats] of scanner.differences(folder)) if (stats?.isFile()) yield [path, stats.size];
+    }
+  }
+  const left = [...places];
+  for (let path = left.pop(); path !== undefined; path = left.pop()) {
+    const stats = scannerOf(path) || CACHES.test(path) ? undefined : stat(path);
+    if (stats?.isFile()) yield [path, stats.size];
+    // Whatever else is mounted here is read-only.
+    if (stats?.isDirectory() && stats.dev === stat("/")?.dev)
+      for (const name of list(path)) left.push(`${path}/${name}`);
+  }
+}
+
+export function findCopies(files: { size: number; hash?: string }[], places: string[]): Answer<"findCopies"> {
+  const bySize = Map.groupBy(files.entries(), ([, { size }]) => size);
+  const found: (string | null)[] = files.map(() => null);
+  for (const [path, size] of unscannedFiles(places)) {
+    let hash: string | undefined;
+    for (const [n, wanted] of bySize.get(size) ?? []) {
+      if (wanted.hash) hash ??= hashOf(path, size);
+      if (!wanted.hash || wanted.hash === hash) found[n] = path;
+    }
+  }
+  return found;
+}
+
+/** Gives folders data of their own where they still read the base's, so that they can be kept over another base. */
+export function detach(folders: string[]): null {
+  for (const folder of folders) {
+    const scanner = scannerOf(folder);
+    const found = scanner?.isWritten(folder) ? [...scanner.differences(folder)] : [];
+    if (!found.some(([path, stats]) => stats?.isFile() && scanner?.hasNoDataOfItsOwn(path))) continue;
+    Bun.spawnSync(["sh", "-c", 'cp -a "$0" "$0.copy" && rm -rf "$0" && mv "$0.copy" "$0"', toText(folder)]);
+  }
+  return null;
+}

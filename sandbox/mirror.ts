@@ -1,0 +1,154 @@
+// A mirror: a copy of a shared folder in an engine volume, kept between runs. It is a cache, so losing it costs only
+// time. Its manifest, on the host, says what it holds. Runs share it, and it is changed only while none has it mounted.
+import { existsSync, rmSync, utimesSync } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import type Docker from "dockerode";
+import { tryLock, waitForLock } from "../common/locks.ts";
+import { fromText, stat } from "../common/paths.ts";
+import { FORMAT, readText, stateFolder, writeWhole } from "../common/state.ts";
+
+export const MIRROR_LIMIT = { bytes: 8 * 2 ** 30, days: 14 };
+
+/** The label's value is the machine, then the folder of the mirror's manifest and locks. */
+const LABEL = "glovebox.mirror";
+
+export interface Manifest {
+  /** What the guest's digest of the volume must be. */
+  seal: string;
+  /** For each path from the folder's top, the version that the mirror has. */
+  stamps: Map<string, string>;
+}
+
+export class Mirror {
+  readonly volume: string;
+  readonly #folder: string;
+  #inUse?: Disposable;
+  /** Read when the mirror is first used. A mirror without one is half made. */
+  #manifest?: string;
+
+  constructor(
+    private readonly docker: Docker,
+    engine: string,
+    path: string,
+  ) {
+    const id = Bun.SHA256.hash([hostname(), stateFolder(), engine, path].join("\0"), "hex").slice(0, 24);
+    this.volume = `glovebox-mirror-${id}`;
+    this.#folder = join(stateFolder(), "mirrors", id);
+  }
+
+  get #file(): string {
+    return join(this.#folder, "manifest");
+  }
+
+  get exists(): boolean {
+    return existsSync(this.#file);
+  }
+
+  get labels(): Record<string, string> {
+    return { [LABEL]: `${hostname()} ${this.#folder}` };
+  }
+
+  /** A manifest that is damaged or of another format counts as none. */
+  manifest(): Manifest | undefined {
+    const [head = "", body = ""] = this.#manifest?.split(/\n(.*)/s) ?? [];
+    const [format, seal = "", digest] = head.split(" ");
+    if (format !== `${FORMAT}` || digest !== `${Bun.hash(body)}`) return;
+    const [fields, stamps] = [body.split("\0"), new Map<string, string>()];
+    for (let n = 1; n < fields.length; n += 2) stamps.set(fields[n - 1] as string, fields[n] as string);
+    return { seal, stamps };
+  }
+
+  /** From now until `release`, no run changes the mirror. */
+  async use(signal: AbortSignal): Promise<void> {
+    using _turn = await waitForLock(this.#folder, signal);
+    this.#share();
+  }
+
+  /**
+   * Lets `fill` change the volume, unless another run uses it. Either way it is then in use, with the manifest that it
+   * has now. `isWanted` is asked again when the turn comes, since another run may have just done the work.
+   */
+  async refresh(
+    signal: AbortSignal,
+    isWanted: () => boolean,
+    fill: (old: Manifest | undefined) => Promise<Manifest>,
+  ): Promise<void> {
+    this.release();
+    using _turn = await waitForLock(this.#folder, signal);
+    this.#manifest = readText(this.#file);
+    {
+      using alone = isWanted() ? tryLock(join(this.#folder, "users")) : undefined;
+      if (alone) {
+        const old = this.manifest();
+        rmSync(this.#file, { force: true });
+        const { seal, stamps } = await fill(old);
+        const body = [...stamps].flat().join("\0");
+        writeWhole(this.#file, `${FORMAT} ${seal} ${Bun.hash(body)}\n${body}`);
+      }
+    }
+    this.#share();
+  }
+
+  release(): void {
+    this.#inUse?.[Symbol.dispose]();
+    [this.#inUse, this.#manifest] = [undefined, undefined];
+  }
+
+  /** Returns whether it went. One that a run uses stays. */
+  remove(): Promise<boolean> {
+    this.release();
+    return removeUnused(this.docker, this.volume, this.#folder);
+  }
+
+  #share(): void {
+    this.#inUse ??= tryLock(join(this.#folder, "users"), "shared");
+    this.#manifest = readText(this.#file);
+    utimesSync(this.#folder, new Date(), new Date());
+  }
+}
+
+async function removeUnused(docker: Docker, volume: string, folder: string): Promise<boolean> {
+  const isKnown = existsSync(folder);
+  using turn = isKnown ? tryLock(folder) : undefined;
+  using alone = turn && tryLock(join(folder, "users"));
+  if (isKnown && !alone) return false;
+  rmSync(join(folder, "manifest"), { force: true });
+  const fate = await docker
+    .getVolume(volume)
+    .remove()
+    .catch((error) => error);
+  return !(fate instanceof Error);
+}
+
+interface KeptMirror {
+  volume: string;
+  /** When a run last used it. 0 if its folder on the host has gone. */
+  usedAt: number;
+  remove(): Promise<boolean>;
+}
+
+/** This machine's mirrors on an engine. */
+async function listMirrors(docker: Docker): Promise<KeptMirror[]> {
+  const { Volumes } = await docker.listVolumes({ filters: { label: [LABEL] } });
+  return (Volumes ?? []).flatMap(({ Name: volume, Labels }) => {
+    const [machine, folder = ""] = Labels[LABEL]?.split(/ (.*)/s) ?? [];
+    if (machine !== hostname()) return [];
+    try {
+      return {
+        volume,
+        usedAt: stat(fromText(folder))?.mtimeMs ?? 0,
+        remove: () => removeUnused(docker, volume, folder),
+      };
+    } catch {
+      // It is another user's.
+      return [];
+    }
+  });
+}
+
+export async function removeOldMirrors(docker: Docker, signal: AbortSignal): Promise<void> {
+  for (const { usedAt, remove } of await listMirrors(docker)) {
+    if (Date.now() - usedAt > MIRROR_LIMIT.days * 86_400_000 && !signal.aborted) await remove();
+  }
+}

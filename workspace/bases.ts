@@ -1,0 +1,316 @@
+// The base of a shared folder's view: a mirror or, for large data, the live folder under a mask.
+import { statfsSync } from "node:fs";
+import type { Entry } from "../changes/change.ts";
+import { isBranch } from "../changes/change.ts";
+import { Disk, entryAt, sourceAt } from "../changes/disk.ts";
+import { gitFolderOf } from "../changes/git.ts";
+import { ancestors, byPath, parentOf, raw, toText, within } from "../common/paths.ts";
+import { count, size } from "../common/text.ts";
+import type { Mount } from "../sandbox/container.ts";
+import { layerPath, type View } from "../sandbox/guest/protocol.ts";
+import type { Guest } from "../sandbox/guest-client.ts";
+import { type Manifest, MIRROR_LIMIT, type Mirror } from "../sandbox/mirror.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
+import { shapeOf, type Upload } from "../sandbox/uploads.ts";
+import type { SharedFolder } from "./shared-folders.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** A folder that is no repository is mounted live above this size. A repository is mirrored while it fits. */
+const LARGE = { bytes: 2 ** 29, paths: 200_000 };
+/** Up to this much, pushing a mirror's difference through the view is quicker than starting a helper to refresh it. */
+const SMALL_DIFFERENCE = { share: 0.1, paths: 1000, bytes: 2 ** 25 };
+const BATCH = { paths: 4000, bytes: 2 ** 27 };
+const DISK_RESERVE = 2 ** 30;
+/** ext4, XFS, Btrfs, tmpfs, ZFS, F2FS and bcachefs, as statfs(2) numbers them. */
+const ORDINARY_DISKS = [0xef53, 0x58465342, 0x9123683e, 0x01021994, 0x2fc12fc1, 0xf2f52010, 0xca451a4e];
+
+type Contents = Map<string, Entry>;
+
+const stampOf = ({ kind, mode, size, mtime, ctime, ino }: Entry): string =>
+  kind === "file" || kind === "link" ? `f${ino} ${ctime} ${size} ${mtime}` : `d${mode} ${mtime}`;
+
+const bytesOf = (entries: Iterable<Entry | undefined>): number =>
+  Iterator.from(entries).reduce((sum, entry) => sum + (entry?.kind === "file" ? entry.size : 0), 0);
+
+abstract class Base {
+  constructor(
+    protected readonly workspace: Workspace,
+    protected readonly sandbox: Sandbox,
+    readonly folder: SharedFolder,
+    protected readonly index: number,
+  ) {}
+
+  abstract get mount(): Mount;
+  abstract get view(): View;
+  /** Whether a view that was just started shows the folder, by what its guest found. */
+  abstract verify(found: { seal: string; ctimes: number[] }): boolean;
+  /** Where a new view differs from the host. */
+  abstract differences(): [string, Entry | undefined][];
+
+  holds(path: string): boolean {
+    return this.workspace.folderOf(path) === this.folder;
+  }
+
+  /** Empties the upper layer but for the folders to `keep`. */
+  async reset(keep: string[]): Promise<void> {
+    const { trees } = this.workspace;
+    const [kept, hide] = [keep.filter((path) => this.holds(path)), this.masked()];
+    const modeOf = (path: string) => (trees.view.get(path) ?? trees.host.get(path))?.mode ?? 0o755;
+    const folders = [...new Set([...kept, ...hide].flatMap(ancestors))].filter((path) => this.holds(path));
+    const modes = folders.map((path): [string, number] => [this.inside(path), modeOf(path)]);
+    const layers = { index: this.index, keep: kept.map(this.inside), hide: hide.map(this.inside), modes };
+    await this.sandbox.container.withLayers(this.index, (guest) => guest.call("layers", layers));
+  }
+
+  protected masked(): string[] {
+    return [];
+  }
+
+  protected readonly inside = (path: string): string => path.slice(this.folder.path.length);
+}
+
+/** All that the host has in a folder, each folder before what it holds. */
+function contentsOf(workspace: Workspace, folder: SharedFolder): Contents {
+  const { host } = workspace.trees;
+  const found: Contents = new Map();
+  const folders = [folder.path];
+  for (const parent of folders) {
+    for (const path of host.children(parent)) {
+      const entry = host.get(path) as Entry;
+      found.set(path, entry);
+      if (isBranch(entry) && !entry.sensitive && workspace.folderOf(path) === folder) folders.push(path);
+    }
+  }
+  return found;
+}
+
+export function isLargeData(workspace: Workspace, folder: SharedFolder): boolean {
+  const contents = contentsOf(workspace, folder);
+  const bytes = bytesOf(contents.values());
+  const isRepository = contents.has(`${folder.path}/.git`) || !!gitFolderOf(folder.path);
+  return isRepository ? bytes > MIRROR_LIMIT.bytes : bytes > LARGE.bytes || contents.size > LARGE.paths;
+}
+
+export class LiveBase extends Base {
+  #version = -1;
+  #witnesses: [string, Entry][] = [];
+
+  /** A mask hides one spelling of a name, and the overlay needs a disk whose inodes and caches behave. */
+  isSafe(): boolean {
+    const { folder, sandbox } = this;
+    if (process.platform !== "linux" || !sandbox.engine.socket || folder.empty) return false;
+    if (!ORDINARY_DISKS.includes(statfsSync(raw(folder.path)).type >>> 0)) return false;
+    const disk = new Disk();
+    const above = new Set([folder.path, ...this.masked().flatMap(ancestors)]);
+    return above.values().every((path) => !within(path, folder.path) || !disk.ignoresCase(path));
+  }
+
+  /** The host has changed under the view, which must be mounted afresh. */
+  get isOutdated(): boolean {
+    return this.workspace.survey.versionOf(this.folder) !== this.#version;
+  }
+
+  get needsMask(): boolean {
+    return this.masked().length > 0;
+  }
+
+  get mount(): Mount {
+    return { ...this.folder, base: "live" };
+  }
+
+  get view(): View {
+    const files = [...contentsOf(this.workspace, this.folder)].filter(
+      ([, { kind, standIn }]) => kind === "file" && standIn === undefined,
+    );
+    const best = (score: (entry: Entry) => number) =>
+      files.reduce((best, file) => (score(file[1]) > score(best[1]) ? file : best));
+    // The smallest file is the cheapest to try a write on. The newest says most, but may be a temporary one.
+    const scores = [({ size }: Entry) => -size, ({ ctime = 0 }: Entry) => -ctime, ({ ctime = 0 }: Entry) => ctime];
+    this.#witnesses = files.length ? scores.map(best) : [];
+    return { ...this.folder, witnesses: this.#witnesses.map(([path]) => path) };
+  }
+
+  /** The engine may have no such folder, or another at the same path. A copy can share all but a file's ctime. */
+  verify({ ctimes }: { ctimes: number[] }): boolean {
+    const verdicts = this.#witnesses.flatMap(([path, { ctime: surveyed = 0 }], n) => {
+      const [seen = -1, now] = [ctimes[n], entryAt(path)?.ctime];
+      // The user may be writing or replacing the file right now.
+      return now === undefined || (seen < 0 && now > surveyed) ? [] : seen >= surveyed && seen <= now;
+    });
+    const hasPassedBefore = this.#version >= 0;
+    this.#version = this.workspace.survey.versionOf(this.folder);
+    return verdicts.at(-1) ?? hasPassedBefore;
+  }
+
+  differences(): [string, undefined][] {
+    return this.masked().map((path) => [path, undefined]);
+  }
+
+  protected override masked(): string[] {
+    return [...this.workspace.survey.hidden.keys()].filter((path) => this.holds(path));
+  }
+}
+
+export class MirrorBase extends Base {
+  /** Absent where this run has a mirror of its own, which goes with its container. */
+  #mirror?: Mirror;
+  #manifest?: Manifest;
+  #damagedSeal?: string;
+  /** Once the survey is done: the paths where the mirror differs from the host. */
+  #stale: string[] = [];
+
+  /** Returns whether the shared mirror has been filled before, so that a view can start on it before the survey ends. */
+  async open(): Promise<boolean> {
+    if (this.folder.empty) return true;
+    this.#mirror = this.sandbox.mirrorOf(this.folder.path);
+    await this.#mirror.use(this.sandbox.closing.signal);
+    this.#manifest = this.#mirror.manifest();
+    return !!this.#manifest;
+  }
+
+  close(): void {
+    this.#mirror?.release();
+  }
+
+  get mount(): Mount {
+    return { ...this.folder, base: this.#mirror ?? "own" };
+  }
+
+  get view(): View {
+    return { path: this.folder.path, readOnly: this.folder.readOnly };
+  }
+
+  verify({ seal }: { seal: string }): boolean {
+    if (!this.#manifest || seal === this.#manifest.seal) return true;
+    this.#damagedSeal = this.#manifest.seal;
+    return false;
+  }
+
+  differences(): [string, Entry | undefined][] {
+    // What the mirror has there is of no interest, as it is about to be replaced.
+    const outdated = (stamp?: string): Entry | undefined =>
+      stamp ? { kind: stamp.startsWith("d") ? "folder" : "file", mode: -1, size: -1, mtime: 0, ctime: 0 } : undefined;
+    return this.#stale.map((path) => [path, outdated(this.#manifest?.stamps.get(this.inside(path)))]);
+  }
+
+  /** Compares the mirror with the surveyed host. Returns whether to refresh it. */
+  compare(): boolean {
+    const contents = contentsOf(this.workspace, this.folder);
+    const stamps = this.#manifest?.stamps ?? new Map<string, string>();
+    const isStale = ([path, entry]: [string, Entry]) =>
+      entry.sensitive || stamps.get(this.inside(path)) !== stampOf(entry);
+    const removed = stamps
+      .keys()
+      .map((path) => this.folder.path + path)
+      .filter((path) => !contents.has(path));
+    this.#stale = [
+      ...contents
+        .entries()
+        .filter(isStale)
+        .map(([path]) => path),
+      ...removed,
+    ];
+    if (this.folder.empty) return false;
+    if (!this.#isUsable()) return true;
+    const copied = this.#stale.filter((path) => !contents.get(path)?.sensitive);
+    const most = Math.min(SMALL_DIFFERENCE.paths, Math.max(contents.size * SMALL_DIFFERENCE.share, 20));
+    return copied.length > most || bytesOf(copied.map((path) => contents.get(path))) > SMALL_DIFFERENCE.bytes;
+  }
+
+  /** Refreshes the shared mirror. If other runs are using one that this run cannot, it makes its own. */
+  async refresh(): Promise<void> {
+    const isEmpty = !this.workspace.trees.host.children(this.folder.path).length;
+    const mirror = isEmpty ? undefined : this.#mirror;
+    const isWanted = () => {
+      this.#manifest = mirror?.manifest();
+      return this.compare();
+    };
+    await mirror?.refresh(this.sandbox.closing.signal, isWanted, (old) => this.#fill(old));
+    isWanted();
+    if (this.#isUsable()) return;
+    this.close();
+    this.#mirror = undefined;
+    this.#manifest = isEmpty ? undefined : await this.#fill(undefined);
+    this.compare();
+  }
+
+  /** Commands can read the mirror itself, so it may hold nothing that is hidden now. */
+  #isUsable(): boolean {
+    const { survey, trees } = this.workspace;
+    if (!this.#manifest || this.#manifest.seal === this.#damagedSeal) return false;
+    const held = this.#stale.filter((path) => this.#manifest?.stamps.has(this.inside(path)));
+    return !held.some((path) => survey.hidden.has(path) || trees.host.get(path)?.sensitive);
+  }
+
+  async #fill(old: Manifest | undefined): Promise<Manifest> {
+    const contents = contentsOf(this.workspace, this.folder);
+    for (const [path, { sensitive }] of contents) if (sensitive) contents.delete(path);
+    this.#checkSize(contents);
+    const { container, engine } = this.sandbox;
+    const work = (guest: Guest) => this.#copy(guest, contents, old);
+    // Copying on the engine's side is twice as quick as through its pipe. An engine that lacks the folder refuses it.
+    const source = engine.socket && contents.size ? this.folder.path : undefined;
+    const seal = await container.withMirror(this.mount, this.index, source, work);
+    this.#damagedSeal = undefined;
+    return { seal, stamps: new Map(contents.entries().map(([path, entry]) => [this.inside(path), stampOf(entry)])) };
+  }
+
+  async #copy(guest: Guest, contents: Contents, old: Manifest | undefined): Promise<string> {
+    const { kept, freeBytes, hasSource } = await guest.call("openMirror", { seal: old?.seal });
+    const stamps = (kept && old?.stamps) || new Map<string, string>();
+    const target = (path: string) => layerPath("base", 0) + this.inside(path);
+    const upload = ([path, entry]: [string, Entry]): Upload => ({
+      path: target(path),
+      shape: shapeOf(entry),
+      source: sourceAt(path, entry),
+      copyFrom:
+        hasSource && entry.kind === "file"
+          ? { path: layerPath("source", 0) + this.inside(path), ctime: entry.ctime ?? 0 }
+          : undefined,
+    });
+    const changed = [...contents].filter(([path, entry]) => stamps.get(this.inside(path)) !== stampOf(entry));
+    const bytes = bytesOf(changed.map(([, entry]) => entry));
+    if (bytes + DISK_RESERVE > freeBytes)
+      throw new Error(
+        `A copy of ${toText(this.folder.path)} needs ${size(bytes)}, and the engine's disk is nearly full (${size(freeBytes)} free): make room there.`,
+      );
+
+    const removed = [...stamps.keys()].map((path) => this.folder.path + path).filter((path) => !contents.has(path));
+    await guest.put(removed.map((path) => ({ path: target(path) })).sort(byPath));
+    let done = 0;
+    for (const batch of batches(changed)) {
+      if (done || changed.length > batch.length)
+        this.sandbox.progress(
+          `Copying the project into the sandbox: ${done.toLocaleString("en")} of ${count(changed.length, "file")}`,
+        );
+      await guest.put(batch.map(upload));
+      done += batch.length;
+    }
+    // Filling a folder moves its time.
+    const filled = new Set([...removed, ...changed.map(([path]) => path)].map(parentOf));
+    await guest.put([...contents].filter(([path, entry]) => filled.has(path) && isBranch(entry)).map(upload));
+    return guest.call("seal", null);
+  }
+
+  #checkSize(contents: Contents): void {
+    const total = bytesOf(contents.values());
+    if (total <= MIRROR_LIMIT.bytes) return;
+    const tops = Map.groupBy(contents, ([path]) => this.inside(path).split("/")[1] ?? "");
+    const sizes = [...tops].map(([name, held]) => ({ name, bytes: bytesOf(held.map(([, entry]) => entry)) }));
+    const largest = sizes.sort((a, b) => b.bytes - a.bytes).slice(0, 3);
+    const named = largest.map(({ name, bytes }) => `${toText(name)} ${size(bytes)}`).join(", ");
+    throw new Error(
+      `${toText(this.folder.path)} must be copied for this engine or disk, and ${size(total)} is over the ${size(MIRROR_LIMIT.bytes)} that glovebox copies (largest: ${named}): move those out, or name a smaller folder with -C.`,
+    );
+  }
+}
+
+function* batches(entries: [string, Entry][]): Generator<[string, Entry][]> {
+  let [start, bytes] = [0, 0];
+  for (const [n, [, entry]] of entries.entries()) {
+    bytes += bytesOf([entry]);
+    if (n + 1 < entries.length && n + 1 - start < BATCH.paths && bytes < BATCH.bytes) continue;
+    yield entries.slice(start, n + 1);
+    [start, bytes] = [n + 1, 0];
+  }
+}

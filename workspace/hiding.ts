@@ -1,0 +1,153 @@
+// What the sandbox may not see: secrets, glovebox's own files, and what it could not show faithfully.
+import { accessSync, constants, existsSync } from "node:fs";
+import { STAGING } from "../changes/apply.ts";
+import { type Entry, isBranch, isDependencies } from "../changes/change.ts";
+import { readSmall, realPath, USER } from "../changes/disk.ts";
+import { gitFolderOf, isGitConfig, isGitRef, withoutCredentials } from "../changes/git.ts";
+import type { Project } from "../changes/project.ts";
+import {
+  ancestors,
+  errorCode,
+  fromText,
+  join,
+  list,
+  nameOf,
+  parentOf,
+  raw,
+  stat,
+  toText,
+  within,
+} from "../common/paths.ts";
+import { configFolder, stateFolder } from "../common/state.ts";
+
+export type Hidden = "a secret" | "a mount point" | "unreadable" | "glovebox's own";
+
+/** What a path inherits from the folders above it. */
+export interface Surroundings {
+  inDependencies?: boolean;
+  /** A folder above has a secret's name. */
+  inSecret?: boolean;
+  /** A folder above is a secret that the user has unhidden. */
+  sensitive?: boolean;
+}
+
+const EXAMPLE = /[._-](example|sample|template|dist|defaults|schema)s?(\.\w+)?$/i;
+const ALWAYS =
+  /^(\.env.*|\.ssh|\.aws|\.gnupg|\.kube|[._]netrc|\.pypirc|\.pgpass|\.git-credentials|.*\.tfstate(\.backup)?|id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*)$/i;
+/** Packages ship certificates and fixtures under these names, so they count only outside dependency folders. */
+const USUALLY =
+  /\.(env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars)$|^(\.npmrc|\.htpasswd|\.dev\.vars|\.?secrets?\.(json|ya?ml|toml)|(credentials|service[-_]account.*|client_secret.*)\.json)$/i;
+
+export function hasSecretName(path: string, { inDependencies }: Surroundings = {}): boolean {
+  const name = nameOf(path);
+  return (ALWAYS.test(name) || (!inDependencies && USUALLY.test(name))) && !EXAMPLE.test(name);
+}
+
+export class Hiding {
+  readonly #unhide: Bun.Glob[];
+  /** The config and state folders. */
+  readonly #own: string[];
+  /** By the folder of each repository. */
+  readonly #tracked = new Map<string, Set<string>>();
+
+  constructor(
+    readonly project: Project,
+    unhide: string[],
+  ) {
+    // As in .gitignore, a pattern without a slash matches a name at any depth.
+    const anchored = (glob: string) => (glob.includes("/") ? glob.replace(/^\.?\//, "") : `**/${glob}`);
+    this.#unhide = unhide.map((glob) => new Bun.Glob(anchored(glob.replace(/\/$/, ""))));
+    this.#own = [configFolder(), stateFolder()].map((own) => fromText(realPath(own)).toLowerCase());
+  }
+
+  forgetTracked(): void {
+    this.#tracked.clear();
+  }
+
+  isOwn(path: string): boolean {
+    const folded = path.toLowerCase();
+    return folded.includes(`/${STAGING}`) || this.#own.some((own) => within(folded, own));
+  }
+
+  /** The reasons that have nothing to do with names. */
+  barrier(path: string, entry: Entry): Hidden | undefined {
+    if (this.isOwn(path)) return "glovebox's own";
+    if (entry.kind !== "link" && entry.guarded && !isReadable(path, entry)) return "unreadable";
+  }
+
+  /** By its own name, or by that of a folder above. */
+  looksSecret(path: string, around: Surroundings): boolean {
+    return (around.inSecret || hasSecretName(path, around)) && !this.#isUnhidden(path) && !isGitRef(path);
+  }
+
+  /** Says whether a path that was just found is hidden. It marks one that may be shown, but not stored or not whole. */
+  judge(path: string, entry: Entry, around: Surroundings): Hidden | undefined {
+    if (around.sensitive) entry.sensitive = true;
+    if (isDependencies(entry)) return;
+    const config = entry.kind === "file" ? configWithCredentials(path) : undefined;
+    const isNamedSecret = (around.inSecret || hasSecretName(path, around)) && !isGitRef(path);
+    if (!config && (!isNamedSecret || (!around.inDependencies && this.isTracked(path)))) return;
+    entry.sensitive = true;
+    const holdsUnhidden = isBranch(entry) && list(path).some((name) => this.#isUnhidden(join(path, name)));
+    if (holdsUnhidden || this.#isUnhidden(path)) return;
+    if (config) {
+      // Git cannot work without its settings, so they are replaced rather than left out.
+      entry.standIn = withoutCredentials(config);
+      entry.size = Buffer.byteLength(entry.standIn);
+    }
+    return "a secret";
+  }
+
+  /** For one file, where no survey has been taken. */
+  withholds(path: string): boolean {
+    if (this.isOwn(path)) return true;
+    if (this.#isUnhidden(path)) return false;
+    // The user chose the project, whatever the folders above it are called.
+    const above = ancestors(path).filter((folder) => !within(this.project.path, folder));
+    const inSecret = above.some((folder) => this.looksSecret(folder, {}));
+    return !!configWithCredentials(path) || (this.looksSecret(path, { inSecret }) && !this.isTracked(path));
+  }
+
+  /** A file that git tracks, or a folder with one. */
+  isTracked(path: string): boolean {
+    const { project } = this;
+    // A repository that is the whole home folder tracks secrets as readily as anything else.
+    const isOfProject = (folder: string) => !project.empty && within(folder, project.path);
+    const tops = ancestors(path).filter((folder) => isOfProject(folder) && existsSync(raw(`${folder}/.git`)));
+    return tops.some((top) => this.trackedBy(top).has(path));
+  }
+
+  trackedBy(top: string): Set<string> {
+    return this.#tracked.getOrInsertComputed(top, () => {
+      const paths = new Set<string>();
+      for (const file of this.project.git(["ls-files", "-z", "--recurse-submodules"], { top }).split("\0")) {
+        for (let part = join(top, file); file && part !== top && !paths.has(part); part = parentOf(part))
+          paths.add(part);
+      }
+      return paths;
+    });
+  }
+
+  #isUnhidden(path: string): boolean {
+    return this.#unhide.some((glob) => glob.match(toText(this.project.relative(path)).replace(/^\//, "")));
+  }
+}
+
+/** A repository's settings, if they hold a password or a token. */
+function configWithCredentials(path: string): string | undefined {
+  if (!nameOf(path).startsWith("config")) return;
+  const isOfBareRepository = !gitFolderOf(path) && stat(join(parentOf(path), "HEAD"));
+  const config = isGitConfig(path) || isOfBareRepository ? readSmall(path) : "";
+  return config === withoutCredentials(config) ? undefined : config;
+}
+
+/** The engine reads as root, and must not show the sandbox what the user cannot read. */
+function isReadable(path: string, entry: Entry): boolean {
+  if (USER === 0) return true;
+  try {
+    accessSync(raw(path), constants.R_OK | (isBranch(entry) ? constants.X_OK : 0));
+    return true;
+  } catch (error) {
+    return errorCode(error) === "ENOENT";
+  }
+}

@@ -1,0 +1,196 @@
+// Starts the sandbox on the right base for each shared folder, and starts it again when it must be.
+import { isDependencies } from "../changes/change.ts";
+import { messageOf } from "../common/errors.ts";
+import { brief, some } from "../common/text.ts";
+import { SCRATCH } from "../sandbox/guest/protocol.ts";
+import type { Opened, Sandbox } from "../sandbox/sandbox.ts";
+import { isLargeData, LiveBase, MirrorBase } from "./bases.ts";
+import type { Hidden } from "./hiding.ts";
+import { setupFiles } from "./setup.ts";
+import type { SharedFolder } from "./shared-folders.ts";
+import type { Workspace } from "./workspace.ts";
+
+const ENGINE_MS = { shutDown: 15_000, restart: 60_000 };
+
+export type MountChoice = "auto" | "mirror" | "live";
+type Base = LiveBase | MirrorBase;
+
+export class Mounts {
+  bases: Base[] = [];
+  /** Folders for which a live base was tried and failed. */
+  readonly #notLive = new Set<SharedFolder>();
+  #mirrors: MirrorBase[] = [];
+  #omissions = "";
+
+  constructor(
+    private readonly workspace: Workspace,
+    private readonly sandbox: Sandbox,
+    private readonly choice: MountChoice,
+  ) {}
+
+  get live(): LiveBase[] {
+    return this.bases.filter((base) => base instanceof LiveBase);
+  }
+
+  /** Makes a new container. `survey` brings the host's tree up to date. */
+  async open(survey: () => Promise<void>): Promise<void> {
+    const { workspace, sandbox } = this;
+    await sandbox.connect();
+    workspace.survey.withDependencies = sandbox.runsHostPrograms;
+    const surveyed = survey();
+    surveyed.catch(() => {});
+    await sandbox.replaceContainer();
+    this.close();
+    const mirrors = workspace.folders.map((folder, n) => new MirrorBase(workspace, sandbox, folder, n));
+    [this.#mirrors, this.bases] = [mirrors, mirrors];
+    // Most starts find the mirrors as good as the last one left them, so the container need not wait for the survey.
+    const filled = await Promise.all(mirrors.map((mirror) => mirror.open()));
+    let starting = filled.every(Boolean) && this.choice !== "live" ? this.#start() : undefined;
+    await surveyed.catch((error) => Promise.allSettled([starting]).then(() => Promise.reject(error)));
+
+    for (let tries = 0; ; tries++) {
+      const bases: Base[] = [];
+      for (const mirror of mirrors) bases.push(await this.#choose(mirror, survey));
+      const unready = bases.filter((base) => base instanceof LiveBase || base.compare());
+      if (starting && unready.length && !(await starting)) await sandbox.stop();
+      this.bases = bases;
+      for (const base of unready) await this.#prepare(base);
+      const failure = await (starting && !unready.length ? starting : this.#start());
+      if (!failure) return this.#furnish([]);
+      await sandbox.stop().catch(() => {});
+      starting = undefined;
+      for (const { folder } of this.live) this.#notLive.add(folder);
+      if (tries === 2)
+        throw new Error(`The sandbox could not be started (${brief(failure, 300)}): run \`glovebox doctor\`.`);
+    }
+  }
+
+  /** Mounts the views afresh in the same container, which keeps its packages and its dependency folders. */
+  async remount(): Promise<void> {
+    const { sandbox, workspace } = this;
+    const { view } = workspace.trees.decide();
+    const stays = (path: string) => !workspace.waiting.get(path) && (!view.has(path) || isDependencies(view.get(path)));
+    const keep = workspace.trees.dependencyFolders().filter(stays);
+    const overLive = keep.filter((path) => this.live.some((base) => base.holds(path)));
+    if (overLive.length) await sandbox.guest?.call("detach", { folders: overLive }).catch(() => {});
+    await sandbox.stop();
+    if (!this.live.every((base) => base.isSafe())) throw new Error("a folder can no longer be mounted live");
+    for (const base of this.bases) {
+      await base.reset(keep);
+      if (base instanceof MirrorBase) base.compare();
+    }
+    const views = this.bases.map((base) => base.view);
+    const failure = this.#verify(await sandbox.restart(views, [...keep, SCRATCH]));
+    if (failure) throw new Error(failure);
+    await this.#furnish(keep);
+  }
+
+  /** Brings back a sandbox that was lost. Returns what became of it. */
+  async recover(survey: () => Promise<void>): Promise<string> {
+    const { sandbox } = this;
+    const start = Date.now();
+    while (!sandbox.ruined) {
+      const failure = await this.remount().catch((error) => error);
+      if (!failure) return "restarted: background jobs are gone";
+      if (failure.statusCode === 404) break;
+      // An engine that is shutting down stops its containers first, and answers for a while yet.
+      const answers = await sandbox.isEngineUp();
+      if (answers && Date.now() - start > ENGINE_MS.shutDown) break;
+      if (Date.now() - start > ENGINE_MS.restart || sandbox.closing.signal.aborted)
+        throw new Error("The Docker engine has stopped: start it, then go on with --continue.");
+      sandbox.progress("Waiting for the Docker engine");
+      await Bun.sleep(300);
+    }
+    await this.open(survey);
+    return "replaced by a new container: installed packages and background jobs are gone";
+  }
+
+  close(): void {
+    for (const mirror of this.#mirrors) mirror.close();
+  }
+
+  async #choose(mirror: MirrorBase, survey: () => Promise<void>): Promise<Base> {
+    const { workspace, sandbox } = this;
+    const { folder } = mirror;
+    const { withMounts, hidden } = workspace.survey;
+    const live = new LiveBase(workspace, sandbox, folder, workspace.folders.indexOf(folder));
+    const mayBeLive = this.choice !== "mirror" && !this.#notLive.has(folder);
+    const suitsLive = () => mayBeLive && (this.choice === "live" || isLargeData(workspace, folder)) && live.isSafe();
+    if (suitsLive() && !withMounts.has(folder)) return live;
+    // Only a mirror can show what is mounted inside the folder. With that, it may turn out to be large data after all.
+    const hasMounts = [...hidden].some(([path, why]) => why === "a mount point" && mirror.holds(path));
+    withMounts.add(folder);
+    if (hasMounts) await survey();
+    if (!hasMounts || !suitsLive()) return mirror;
+    withMounts.delete(folder);
+    await survey();
+    return live;
+  }
+
+  async #prepare(base: Base): Promise<void> {
+    if (base instanceof MirrorBase) await base.refresh();
+    else if (base.needsMask) await base.reset([]);
+  }
+
+  /** Returns what went wrong, if anything did. */
+  async #start(): Promise<string | undefined> {
+    const [mounts, views] = [this.bases.map((base) => base.mount), this.bases.map((base) => base.view)];
+    return this.sandbox.start(mounts, views).then((found) => this.#verify(found), messageOf);
+  }
+
+  #verify(found: Opened): string | undefined {
+    const wrong = this.bases.filter((base, n) => !base.verify(found[n] ?? { seal: "", ctimes: [] }));
+    return wrong.length ? "the engine shows another folder than the user's" : undefined;
+  }
+
+  /** `kept`: the dependency folders that the upper layers still hold. */
+  async #furnish(kept: string[]): Promise<void> {
+    const { workspace, sandbox } = this;
+    const { trees, folders } = workspace;
+    const roots = folders.map(({ path }) => path);
+    trees.mounted(roots, [
+      ...this.bases.flatMap((base) => base.differences()),
+      ...kept.flatMap((path) => (trees.host.get(path) ? [] : [[path, trees.view.get(path)] as const])),
+      // A view's top has the mode and time of the engine's volume.
+      ...roots.map((path) => [path, { kind: "folder", mode: -1, size: 0, mtime: 0, ctime: 0 }] as const),
+    ]);
+    workspace.openFiles.clear();
+    await sandbox.guest?.put(setupFiles(workspace));
+    this.#tellOmissions();
+  }
+
+  #tellOmissions(): void {
+    const { survey, trees, project, folders } = this.workspace;
+    const hidden = (reason: Hidden) =>
+      [...survey.hidden].flatMap(([path, why]) => (why === reason && !trees.isInDependencies(path) ? path : []));
+    const note = (what: string, paths: string[]) =>
+      paths.length
+        ? [
+            `${what}: ${some(
+              paths.map((path) => project.name(path)),
+              20,
+            )}.`,
+          ]
+        : [];
+    const forModel = [
+      ...note("Hidden from the sandbox as secrets (the user can pass --unhide)", hidden("a secret")),
+      ...note(
+        "Empty in the sandbox, since what the host installed cannot run there",
+        survey.withDependencies ? [] : trees.dependencyFolders(),
+      ),
+    ];
+    const forBoth = [
+      ...note("Not visible in the sandbox, being mount points", hidden("a mount point")),
+      ...note("Not visible in the sandbox, being unreadable", hidden("unreadable")),
+      ...note(
+        "Read-only in the sandbox",
+        folders.flatMap(({ path, readOnly }) => (readOnly ? path : [])),
+      ),
+    ];
+    const omissions = [...forModel, ...forBoth].join();
+    if (omissions === this.#omissions) return;
+    this.#omissions = omissions;
+    for (const text of forModel) this.sandbox.tellModel(text);
+    for (const text of forBoth) this.sandbox.tellUserAndModel(text);
+  }
+}

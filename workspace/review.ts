@@ -1,0 +1,226 @@
+// When changes are offered, and what the model is told of their fate.
+import { type Change, isDependencies, isFolder, isMove, makesFolder, removesFolder } from "../changes/change.ts";
+import { hasDependencyName, isCache } from "../changes/dependencies.ts";
+import { countOf, describe, namesOf } from "../changes/describe.ts";
+import { gitFolderOf } from "../changes/git.ts";
+import { withNeeds } from "../changes/plan.ts";
+import type { Earlier } from "../changes/trees.ts";
+import { messageOf } from "../common/errors.ts";
+import type { Frontend } from "../common/events.ts";
+import { byPath, parentOf, stat, within } from "../common/paths.ts";
+import { newId, some } from "../common/text.ts";
+import { offer, undo, undoneNote } from "./offer.ts";
+import type { Workspace } from "./workspace.ts";
+
+export interface Policy {
+  yes: boolean;
+  review: boolean;
+  scratch: boolean;
+}
+
+export class Review {
+  /** Changes applied during this task. */
+  applied: Change[] = [];
+  /** What waited when the task began, at each path that it has touched since. */
+  #atStart: Earlier = new Map();
+  #task = newId();
+  /** Changes that have been offered at the end of a task, and are not offered unasked again. */
+  readonly #offered = new WeakSet<Change>();
+  readonly #mentioned = new Set<string>();
+
+  constructor(
+    private readonly workspace: Workspace,
+    private readonly conversation: string,
+    private readonly policy: Policy,
+    private readonly frontend: Frontend,
+    private readonly tellModel: (note: string) => void,
+  ) {}
+
+  beginTask(): void {
+    this.applied = [];
+    this.#atStart = new Map();
+    this.#task = newId();
+  }
+
+  afterCommand(signal: AbortSignal): Promise<void> {
+    const { queue, waiting, project } = this.workspace;
+    return queue.run(async () => {
+      const earlier = this.#takeTouched();
+      if (!earlier.size) return;
+      const changes = [...earlier.keys()].flatMap((path) => waiting.get(path) ?? []);
+      const deferred = this.#deferred(changes);
+      const pressing = changes.filter((change) => !deferred.has(change.path));
+      if (pressing.length && (this.policy.review || this.policy.scratch || signal.aborted)) {
+        this.frontend.emit({ type: "changes", files: describe(project, pressing, () => ({})) });
+      } else if (pressing.length) await this.#offer(pressing, earlier, { yes: this.policy.yes, midTask: true, signal });
+      waiting.sweep(this.#atStart.values());
+    });
+  }
+
+  /** Offers what the task deferred, unless the signal has cut it short. */
+  async afterTask(signal: AbortSignal): Promise<void> {
+    const { queue, waiting } = this.workspace;
+    // A sandbox that is still starting has changed nothing, and an interrupted task need not wait for it.
+    if (!signal.aborted) await queue.run(() => this.#offerTheRest(signal));
+    if (!signal.aborted) waiting.sweep();
+    this.#mentionInstalls();
+  }
+
+  /** The user asks to apply waiting changes. A no leaves them waiting. Returns false if applying failed. */
+  apply(choose: () => Change[], { yes }: { yes: boolean }): Promise<boolean> {
+    return this.workspace.queue.run(async () => {
+      const worked = await this.#offer(choose(), undefined, { yes });
+      this.workspace.waiting.sweep();
+      return worked;
+    });
+  }
+
+  discard(choose: () => Change[], { yes }: { yes: boolean }): Promise<void> {
+    return this.workspace.queue.run(async () => {
+      const changes = choose();
+      const files = describe(this.workspace.project, changes, () => ({}));
+      this.frontend.emit({ type: "changes", files });
+      if (!yes && (await this.frontend.ask({ kind: "discard", files }))?.choice !== "yes") return;
+      this.#takeBack(new Map(changes.map(({ path }) => [path, undefined])), "The user discarded");
+      this.workspace.waiting.sweep();
+    });
+  }
+
+  /** Takes back this conversation's last task. Returns whether there was anything to undo. */
+  undo(): Promise<boolean> {
+    const { queue, project } = this.workspace;
+    return queue.run(async () => {
+      const outcome = await undo(project, this.frontend, { yes: false, conversation: this.conversation });
+      if (outcome?.applied.length) this.tellModel(undoneNote(project, outcome));
+      return !!outcome;
+    });
+  }
+
+  #takeTouched(): Earlier {
+    const earlier = this.workspace.trees.takeTouched();
+    for (const [path, change] of earlier) this.#atStart.getOrInsert(path, change);
+    return earlier;
+  }
+
+  async #offerTheRest(signal: AbortSignal): Promise<void> {
+    const { waiting } = this.workspace;
+    this.#takeTouched();
+    const inUse = this.#withTheirFolders(waiting.all(), ({ path }) => this.workspace.openFiles.has(path));
+    const changes = waiting.all().filter((change) => !inUse.has(change.path) && !this.#offered.has(change));
+    if (!changes.length || this.policy.scratch) return;
+    // A no takes back the task's changes, but for those that were held earlier and are not shown again.
+    const unshown = waiting.all().filter((change) => this.#offered.has(change) && this.#atStart.has(change.path));
+    const onNo = new Map(this.#atStart);
+    for (const { path } of withNeeds(waiting, unshown).keys()) onNo.delete(path);
+    await this.#offer(changes, onNo, { yes: this.policy.yes, signal });
+    for (const change of changes) this.#offered.add(change);
+  }
+
+  #mentionInstalls(): void {
+    const { installed, project } = this.workspace;
+    const fresh = [...installed].filter((path) => !isCache(path) && !this.#mentioned.has(path));
+    for (const path of fresh) this.#mentioned.add(path);
+    const names = some(fresh.map((path) => `${project.name(path)}/`));
+    const text = `What was written in ${names} stays in the sandbox: install or build again on the host to have it there.`;
+    if (fresh.length) this.frontend.emit({ type: "notice", text });
+  }
+
+  /** Changes that wait for the end of the task: what git ignores, files still being written, and dependency folders. */
+  #deferred(changes: Change[]): Set<string> {
+    const { waiting, openFiles } = this.workspace;
+    const ignored = this.#ignored(changes);
+    const moved = new Set(
+      waiting
+        .all()
+        .filter(isMove)
+        .map(({ from }) => from?.path),
+    );
+    const removesDependencies = ({ path, before, after }: Change) =>
+      isDependencies(before) && !after && !moved.has(path);
+    return this.#withTheirFolders(
+      changes,
+      (change) => ignored.has(change.path) || openFiles.has(change.path) || removesDependencies(change),
+    );
+  }
+
+  /** The paths that `waits` picks, with the folders that would come or go only for them. */
+  #withTheirFolders(changes: Change[], waits: (change: Change) => boolean): Set<string> {
+    const { waiting, openFiles } = this.workspace;
+    const picked = new Set(openFiles);
+    const foldersInUse = new Set(openFiles.values().map(parentOf));
+    for (const change of changes.toSorted(byPath).reverse()) {
+      const children = waiting.children(change.path);
+      const isPicked = (path: string) => picked.has(path) || [waiting.get(path)].some((child) => child && waits(child));
+      const holdsAny = children.length > 0 || foldersInUse.has(change.path);
+      const comesForThem = makesFolder(change) && holdsAny && children.every(isPicked);
+      const goesWithThem = removesFolder(change) && !change.after && children.some(isPicked);
+      if (waits(change) || comesForThem || goesWithThem) picked.add(change.path);
+    }
+    return picked;
+  }
+
+  #ignored(changes: Change[]): Set<string> {
+    const { project, hiding } = this.workspace;
+    if (project.empty || !stat(`${project.path}/.git`)) return new Set();
+    const candidates = changes.filter(({ path }) => within(parentOf(path), project.path) && !gitFolderOf(path));
+    // "./" keeps a leading colon from being read as pathspec magic. Without the index, git's time does not grow with it.
+    const input = candidates
+      .map(({ path, before, after }) => `./${project.relative(path)}${isFolder(after ?? before) ? "/" : ""}\0`)
+      .join("");
+    const matched = input ? project.git(["check-ignore", "--no-index", "-z", "--stdin"], { input }).split("\0") : [];
+    const ignored = matched.filter((name) => name).map((name) => project.path + name.slice(1).replace(/\/$/, ""));
+    return new Set(ignored.filter((path) => !hiding.isTracked(path)));
+  }
+
+  async #offer(
+    chosen: Change[],
+    onNo: Earlier | undefined,
+    how: { yes: boolean; midTask?: boolean; signal?: AbortSignal },
+  ): Promise<boolean> {
+    const { workspace, frontend, conversation } = this;
+    const { project, waiting, trees } = workspace;
+    const origin = { conversation, task: this.#task };
+    const outcome = await offer(project, frontend, { all: waiting, chosen, origin, ...how }).catch((error) => {
+      frontend.emit({ type: "notice", text: `${messageOf(error)} The changes keep waiting.` });
+      this.tellModel(`${messageOf(error)} The changes are still in the sandbox.`);
+    });
+    // Where nobody was asked, offering them again at the end of the task would only repeat what was shown.
+    if (how.yes || (!outcome?.answer && !how.signal?.aborted)) for (const change of chosen) this.#offered.add(change);
+    if (!outcome) return false;
+    const { answer, applied, held, done, spared } = outcome;
+    if (answer?.choice === "no" && onNo) {
+      // A file that a job is writing was not part of the question, and stays unless its folder goes.
+      const shown = [...onNo].filter(([path]) => !workspace.openFiles.has(path) || onNo.has(parentOf(path)));
+      this.#takeBack(new Map(shown), "The user declined", answer.reason);
+      return true;
+    }
+    if (applied.length) workspace.applied(applied);
+    const settled = [...done, ...spared];
+    if (settled.length) trees.restore(new Map(settled.map(({ path }) => [path, undefined])));
+    for (const { path } of [...applied, ...settled]) this.#atStart.delete(path);
+    this.applied = this.applied.concat(applied);
+    if (spared.length)
+      this.tellModel(`${namesOf(project, spared)} stays: on the host it holds files that you cannot see.`);
+    const byReason = Map.groupBy(held.keys(), (change) => held.get(change) ?? "");
+    for (const [reason, changes] of byReason.entries().take(5)) {
+      this.tellModel(
+        `Not applied, and left waiting for the user: ${namesOf(project, changes)}: ${reason}. The sandbox shows your version. Do not work around this.`,
+      );
+    }
+    return true;
+  }
+
+  #takeBack(earlier: Earlier, who: string, reason?: string): void {
+    const { project, waiting, trees, installed } = this.workspace;
+    const changes = [...earlier.keys()].flatMap((path) => waiting.get(path) ?? []);
+    trees.restore(earlier);
+    if (!changes.length) return;
+    this.frontend.emit({ type: "outcome", outcome: "discarded", count: countOf(changes) });
+    const advice = reason ? `They said: ${reason}` : "Do not make them again unless asked.";
+    this.tellModel(`${who} the changes to ${namesOf(project, changes)}, so they are gone from the sandbox. ${advice}`);
+    // The files come back with their old times, which a build tool takes for no change.
+    const built = [...installed].filter((path) => !hasDependencyName(path)).map((path) => project.name(path));
+    if (built.length)
+      this.tellModel(`Touch those files before you build: ${some(built)} may hold what was made from them.`);
+  }
+}

@@ -1,0 +1,248 @@
+// Keeps the host's tree up to date: all that the sandbox may see of the shared folders.
+import { STAGING } from "../changes/apply.ts";
+import {
+  type Change,
+  type Entry,
+  isBranch,
+  isDependencies,
+  isFolder,
+  sameInode,
+  sameStamp,
+} from "../changes/change.ts";
+import { looksLikeDependencies } from "../changes/dependencies.ts";
+import { entryAt, hashAt, mountPoints } from "../changes/disk.ts";
+import { isGitIndex, isGitLock } from "../changes/git.ts";
+import type { Edits, Trees } from "../changes/trees.ts";
+import { ancestors, join, list, nameOf, parentOf } from "../common/paths.ts";
+import type { Hidden, Hiding, Surroundings } from "./hiding.ts";
+import type { SharedFolder } from "./shared-folders.ts";
+
+/**
+ * How closely to look. "names" finds only what came, went or was replaced, and reads no more than the folders for it.
+ * "sources" also finds files that were written in place, except in dependency folders. "everything" finds those too.
+ */
+export type Depth = "names" | "sources" | "everything";
+
+/** File times may lag the clock by this much, so a folder that changed just now may change again unnoticed. */
+const TICK_MS = 20;
+
+interface Folder extends Surroundings {
+  share: SharedFolder;
+  /** When it was last listed. */
+  ctime?: number;
+  /** Those of its paths that are hidden. */
+  hiding?: Set<string>;
+}
+
+export class Survey {
+  /** Kept out of the view, and never written. */
+  readonly hidden = new Map<string, Hidden>();
+  /** Folders that look like dependency folders but hold tracked files, and so count as any other. */
+  readonly lookalikes = new Set<string>();
+  /** The shared folders whose mount points are entered. Only a mirror can show those. */
+  readonly withMounts = new Set<SharedFolder>();
+  /** Whether to look inside dependency folders. That is of no use where their programs cannot run in the sandbox. */
+  withDependencies = true;
+  readonly #folders = new Map<string, Folder>();
+  readonly #versions = new Map<SharedFolder, number>();
+  #mounts = new Set<string>();
+  #edits?: Edits;
+
+  constructor(
+    private readonly shares: SharedFolder[],
+    private readonly trees: Trees,
+    private readonly hiding: Hiding,
+  ) {}
+
+  /** A number that grows whenever anything is found to have changed in the folder. */
+  versionOf(share: SharedFolder): number {
+    return this.#versions.get(share) ?? 0;
+  }
+
+  whyHidden(path: string): Hidden | undefined {
+    if (this.hiding.isOwn(path)) return "glovebox's own";
+    if (!this.hidden.size) return;
+    // A folder that the user shares by name is shown, even if one above it is hidden.
+    const isRoot = this.shares.some((share) => share.path === path);
+    return this.hidden.get(path) ?? (path && !isRoot ? this.whyHidden(parentOf(path)) : undefined);
+  }
+
+  async update(depth: Depth): Promise<Edits> {
+    // In the first survey everything is new, and nothing is an edit.
+    this.#edits = this.#folders.size ? new Map() : undefined;
+    if (depth === "everything") {
+      this.hiding.forgetTracked();
+      this.#mounts = mountPoints();
+    }
+    for (const share of this.shares) this.#visitRoot(share);
+    let pause = performance.now() + 5;
+    for (const [path, folder] of this.#folders) {
+      const needsNoLook = depth === "names" || (depth === "sources" && folder.inDependencies);
+      if (!needsNoLook || folder.ctime !== entryAt(path)?.ctime) this.#list(path, folder);
+      if (performance.now() < pause) continue;
+      // The model's reply is streaming in, and the container is being made.
+      await new Promise(setImmediate);
+      pause = performance.now() + 5;
+    }
+    return this.#edits ?? new Map();
+  }
+
+  /** Looks at just these paths again, and at all within any that is a new folder. */
+  refresh(paths: string[]): Edits {
+    const edits: Edits = new Map();
+    this.#edits = edits;
+    const pending = new Set([...new Set(paths.map(parentOf))].flatMap((folder) => [...ancestors(folder), folder]));
+    for (const path of [...new Set([...pending, ...paths])].sort()) {
+      const parent = this.#folders.get(parentOf(path));
+      const isShown = parent && (!parent.share.empty || this.trees.host.get(path));
+      if (isShown && !this.#isRoot(path)) this.#visit(path, parent);
+    }
+    const listNew = (path: string) => {
+      const folder = this.#folders.get(path);
+      if (!folder || folder.ctime !== undefined) return;
+      this.#list(path, folder);
+      for (const child of this.trees.host.children(path)) listNew(child);
+    };
+    for (const path of edits.keys()) listNew(path);
+    return edits;
+  }
+
+  /** Notes what glovebox itself has just written. A secret that the sandbox made stays in view until the user edits it. */
+  adopt(changes: Change[]): void {
+    if (!this.#folders.size) return;
+    for (const { path, after } of changes) {
+      const parent = this.#folders.get(parentOf(path)) ?? this.#folders.get(path);
+      if (!parent) continue;
+      if (isGitIndex(path)) this.hiding.forgetTracked();
+      if (!isBranch(after)) this.#forget(path, parent);
+      const entry = after && { ...after, sensitive: parent.sensitive || this.hiding.withholds(path) || undefined };
+      this.#set(path, entry, parent);
+      if (entry && isBranch(entry) && !this.#isRoot(path)) this.#enter(path, entry, parent);
+    }
+    // A dependency folder that has moved brings along what it holds, secrets too.
+    this.refresh(changes.map(({ path }) => path));
+    for (const { path, after } of changes) if (isDependencies(after)) this.#listAll(path);
+  }
+
+  #listAll(path: string): void {
+    const folder = this.#folders.get(path);
+    if (folder) this.#list(path, folder);
+    for (const child of folder ? this.trees.host.children(path) : []) this.#listAll(child);
+  }
+
+  #isRoot(path: string): boolean {
+    return this.shares.some((share) => share.path === path);
+  }
+
+  #visitRoot(share: SharedFolder): void {
+    const folder = this.#folders.getOrInsert(share.path, { share });
+    const [old, entry] = [this.trees.host.get(share.path), entryAt(share.path)];
+    if (!isFolder(entry)) throw new Error(`${this.hiding.project.name(share.path)} is no longer a folder on the host.`);
+    if (old && old.mode === entry?.mode && old.ino === entry.ino) Object.assign(old, entry);
+    else this.#set(share.path, entry, folder);
+  }
+
+  #list(path: string, folder: Folder): void {
+    const known = this.trees.host.children(path);
+    const { ctime = 0 } = entryAt(path) ?? {};
+    // An empty workspace holds only what glovebox has put there.
+    const present = folder.share.empty ? known : list(path).map((name) => join(path, name));
+    folder.ctime = Date.now() - ctime > TICK_MS ? ctime : Number.NaN;
+    for (const child of known.length ? new Set([...known, ...present]) : present)
+      if (!this.#isRoot(child)) this.#visit(child, folder);
+    for (const child of folder.hiding ?? []) this.#visit(child, folder);
+  }
+
+  #visit(path: string, parent: Folder): void {
+    const old = this.trees.host.get(path);
+    const entry = entryAt(path);
+    if (!entry || entry.size < 0 || nameOf(path).startsWith(STAGING) || isGitLock(path)) {
+      this.#forget(path, parent);
+      return this.#set(path, undefined, parent);
+    }
+    if (old && entry.kind !== "folder" && isUnchanged(path, old, entry)) return;
+    if (isGitIndex(path)) this.hiding.forgetTracked();
+
+    const isMount = this.#mounts.has(path) && !this.withMounts.has(parent.share);
+    const barrier = isMount ? "a mount point" : this.hiding.barrier(path, entry);
+    if (!barrier && entry.kind === "folder" && this.#isDependencies(path, entry, parent)) entry.kind = "dependencies";
+    const isSameFolder = isBranch(old) && old?.kind === entry.kind && old.ino === entry.ino;
+    const hidden = barrier ?? (isSameFolder ? undefined : this.hiding.judge(path, entry, parent));
+    if (hidden || !isBranch(entry)) this.#forget(path, parent, hidden);
+    else this.#hide(path, undefined, parent);
+
+    if (hidden && entry.standIn === undefined) return this.#set(path, undefined, parent);
+    // Git may rewrite its index at any moment, so what it stages now must be noted now.
+    if (isGitIndex(path) && entry.kind === "file") hashAt(path, entry);
+    if (old && isSameFolder) entry.sensitive = old.sensitive;
+    if (old && isSameFolder && old.mode === entry.mode) Object.assign(old, entry);
+    else this.#set(path, entry, parent);
+    if (isBranch(entry)) this.#enter(path, entry, parent);
+  }
+
+  #isDependencies(path: string, entry: Entry, parent: Folder): boolean {
+    if (parent.inDependencies) return false;
+    const old = this.trees.host.get(path);
+    const lookedSo = isDependencies(old) || this.lookalikes.has(path);
+    const looksSo = sameStamp(old, entry) ? lookedSo : looksLikeDependencies(path, list(path));
+    const isTracked = looksSo && this.hiding.isTracked(path);
+    if (isTracked) this.lookalikes.add(path);
+    else this.lookalikes.delete(path);
+    return looksSo && !isTracked;
+  }
+
+  #enter(path: string, entry: Entry, parent: Folder): void {
+    if (isDependencies(entry) && !this.withDependencies) return;
+    const surroundings: Surroundings = {
+      inDependencies: parent.inDependencies || isDependencies(entry),
+      inSecret: !isDependencies(entry) && this.hiding.looksSecret(path, parent),
+      sensitive: entry.sensitive,
+    };
+    Object.assign(this.#folders.getOrInsert(path, { share: parent.share }), surroundings);
+  }
+
+  /** Drops all that was known to be within a path. */
+  #forget(path: string, parent: Folder, hidden?: Hidden): void {
+    this.#hide(path, hidden, parent);
+    const folder = this.#folders.get(path);
+    if (!folder || this.#isRoot(path)) return;
+    for (const child of [...this.trees.host.children(path), ...(folder.hiding ?? [])]) {
+      this.#forget(child, folder);
+      if (!this.#isRoot(child)) this.#set(child, undefined, folder);
+    }
+    this.#folders.delete(path);
+    this.lookalikes.delete(path);
+  }
+
+  #hide(path: string, why: Hidden | undefined, parent: Folder): void {
+    if (this.hidden.get(path) === why) return;
+    parent.hiding ??= new Set();
+    if (why) {
+      this.hidden.set(path, why);
+      parent.hiding.add(path);
+    } else {
+      this.hidden.delete(path);
+      parent.hiding.delete(path);
+    }
+    this.#versions.set(parent.share, this.versionOf(parent.share) + 1);
+  }
+
+  #set(path: string, entry: Entry | undefined, { share }: Folder): void {
+    const old = this.trees.host.get(path);
+    if (!old && !entry) return;
+    this.#edits?.getOrInsert(path, old);
+    this.trees.setHost(path, entry);
+    this.#versions.set(share, this.versionOf(share) + 1);
+  }
+}
+
+function isUnchanged(path: string, old: Entry, entry: Entry): boolean {
+  if (old.kind !== entry.kind || old.mode !== entry.mode) return false;
+  if (old.standIn !== undefined) return old.ino === entry.ino && old.ctime === entry.ctime;
+  if (sameStamp(old, entry)) return true;
+  if (!old.hash || !sameInode(old, entry)) return false;
+  // Linking to a file moves its ctime too.
+  hashAt(path, entry);
+  if (old.hash === entry.hash) old.ctime = entry.ctime;
+  return old.hash === entry.hash;
+}

@@ -1,0 +1,238 @@
+// Runs commands in a sandbox whose view of the shared folders is the host plus the waiting changes.
+import type { Entry } from "../changes/change.ts";
+import { hashAt, sourceAt } from "../changes/disk.ts";
+import type { Push } from "../changes/reconcile.ts";
+import type { Edits } from "../changes/trees.ts";
+import { unlessAborted } from "../common/async.ts";
+import { messageOf } from "../common/errors.ts";
+import { layerPath } from "../sandbox/guest/protocol.ts";
+import type { Guest } from "../sandbox/guest-client.ts";
+import { type Outcome, type Sandbox, unanswered } from "../sandbox/sandbox.ts";
+import { shapeOf, type Upload } from "../sandbox/uploads.ts";
+import { collect, exclude, hashOriginals } from "./collect.ts";
+import { type MountChoice, Mounts } from "./mounts.ts";
+import type { Depth } from "./survey.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** During a task, at most this share of the time goes to looking for the user's edits. */
+const SURVEY_SHARE = 1 / 50;
+/** While a background job runs, such as a dev server, the host is surveyed with pauses of at least this long. */
+const WATCH_MS = 200;
+/** A pushed file up to this size is hashed, so that saving it unchanged later is no edit. */
+const WORTH_HASHING = 2 ** 23;
+
+export class View {
+  readonly mounts: Mounts;
+  #isNewTask = true;
+  #lastSurvey = { end: 0, ms: 0 };
+  #watch?: Timer;
+
+  constructor(
+    private readonly workspace: Workspace,
+    readonly sandbox: Sandbox,
+    private readonly settings: { mount: MountChoice; disk: number },
+  ) {
+    this.mounts = new Mounts(workspace, sandbox, settings.mount);
+  }
+
+  /** The user may have edited anything since the last task, and the model has yet to read it. */
+  beginTask(): void {
+    this.#isNewTask = true;
+  }
+
+  /** Brings the view up to date. Called while the model thinks, so that the next command need not wait. */
+  prepare(): Promise<unknown> {
+    return this.workspace.queue.run(() => this.#sync());
+  }
+
+  /** Resolves once the sandbox has started, and nothing is being done to it. */
+  async idle(signal: AbortSignal): Promise<void> {
+    await unlessAborted(this.sandbox.guest ? this.workspace.queue.idle : this.prepare(), signal);
+  }
+
+  /** Runs a command, and records what it changed. */
+  async run(command: string, seconds: number, signal: AbortSignal, onOutput: (text: string) => void): Promise<Outcome> {
+    const { workspace, sandbox } = this;
+    const started = Promise.withResolvers<boolean>();
+    const outcome = workspace.queue.run(async () => {
+      await this.#sync(this.#depthBeforeCommand());
+      if (signal.aborted) return unanswered("interrupted");
+      started.resolve(true);
+      const outcome = await sandbox.run(command, seconds, signal, onOutput);
+      if (outcome.changed || workspace.openFiles.size) await this.#collect("small");
+      this.#watchHost();
+      return outcome;
+    });
+    // Starting the sandbox cannot be stopped, but it need not be waited for.
+    const hasStarted = await unlessAborted(Promise.race([started.promise, outcome]), signal);
+    return hasStarted ? outcome : unanswered("interrupted");
+  }
+
+  /** The model should hear of a lost container, of jobs that a new mount stops, and of new ports with this very result. */
+  async afterCommand(signal: AbortSignal): Promise<void> {
+    const { sandbox } = this;
+    if (sandbox.guest?.closed || sandbox.busy) await unlessAborted(this.prepare(), signal);
+    if (sandbox.busy) await sandbox.ports.offer((await this.jobs()).ports, signal);
+  }
+
+  /** Records what background jobs have written. */
+  async collectFromJobs(openFiles: "small" | "all"): Promise<void> {
+    if (this.sandbox.busy) await this.workspace.queue.run(() => this.#collect(openFiles));
+  }
+
+  jobs(): ReturnType<Sandbox["jobs"]> {
+    return this.workspace.queue.run(() => this.sandbox.jobs());
+  }
+
+  /** Ends the background jobs, and keeps what they wrote. */
+  async stopJobs(): Promise<void> {
+    if (this.sandbox.busy) await this.workspace.queue.run(() => this.#stopJobs());
+  }
+
+  async close(): Promise<void> {
+    this.sandbox.closing.abort();
+    clearTimeout(this.#watch);
+    await this.workspace.queue.idle;
+    await this.sandbox.close().finally(() => this.mounts.close());
+  }
+
+  async #stopJobs(): Promise<void> {
+    await this.sandbox.stopJobs();
+    await this.#collect("all");
+  }
+
+  #depthBeforeCommand(): Depth | undefined {
+    const { end, ms } = this.#lastSurvey;
+    if (performance.now() - end > ms / SURVEY_SHARE) return "sources";
+    // A live base would show a new secret, so that is looked for whatever it costs.
+    return this.mounts.live.length ? "names" : undefined;
+  }
+
+  /** Does whatever the view needs: nothing, a few writes, a new mount or a new container. */
+  async #sync(depth?: Depth): Promise<void> {
+    const { sandbox, workspace, mounts } = this;
+    sandbox.closing.signal.throwIfAborted();
+    const isNewTask = this.#isNewTask;
+    this.#isNewTask = false;
+    await sandbox.ports.openGranted();
+    const surveyAll = () => this.#survey("everything");
+    if (!sandbox.guest) await mounts.open(surveyAll);
+    else if (isNewTask) await surveyAll();
+    else if (depth || sandbox.guest.closed) await this.#survey(depth ?? "sources");
+    if (isNewTask) workspace.trees.beginTask();
+
+    if (this.#needsNewMount()) await this.#remount();
+    if (!sandbox.guest?.closed) await this.#push().catch((error) => sandbox.lose(messageOf(error)));
+    if (sandbox.guest?.closed) await this.#recover(sandbox.guest.closed.message);
+    await sandbox.gate.routes.attach(sandbox.guest as Guest);
+  }
+
+  async #recover(cause: string): Promise<void> {
+    const fate = await this.mounts.recover(() => this.#survey("everything"));
+    await this.#push();
+    this.sandbox.tellUserAndModel(
+      `The sandbox was lost (${cause}) and has been ${fate}. It has the project and the waiting changes.`,
+    );
+  }
+
+  /** The one rule for a live base: when the host has changed, or anything must be taken back, it is mounted afresh. */
+  #needsNewMount(): boolean {
+    const { live } = this.mounts;
+    if (!live.length || this.sandbox.guest?.closed || !this.sandbox.guest?.excluded) return false;
+    const { push } = this.workspace.trees.decide();
+    return live.some((base) => base.isOutdated || push.some(({ path }) => base.holds(path)));
+  }
+
+  async #remount(): Promise<void> {
+    const { sandbox } = this;
+    if (sandbox.busy) {
+      const hadJobs = (await sandbox.jobs()).jobs.length > 0;
+      await this.#stopJobs();
+      if (hadJobs)
+        sandbox.tellUserAndModel(
+          "Background jobs were stopped, as a large folder that is mounted live had to be mounted afresh. Installed packages are kept, and --mount mirror avoids this.",
+        );
+    }
+    // The new mount must know of all that came and went since the last look.
+    await this.#survey("names");
+    if (!sandbox.guest?.closed) await this.mounts.remount().catch(() => Object.assign(sandbox, { ruined: true }));
+  }
+
+  async #push(): Promise<void> {
+    const { workspace, sandbox } = this;
+    const { trees, survey } = workspace;
+    const guest = sandbox.guest as Guest;
+    let decision = trees.decide();
+    if (decision.push.length) {
+      // A push must not overwrite what a job wrote, nor send a file as it was at the last survey.
+      if (sandbox.busy) await this.#collect("all");
+      const mirrored = decision.push.filter(({ path }) => !this.mounts.live.some((base) => base.holds(path)));
+      await this.#noteEdits(survey.refresh(mirrored.map(({ path }) => path)));
+      decision = trees.decide();
+      await guest.put(decision.push.map((push) => this.#uploadOf(push)));
+    }
+    trees.pushed(decision);
+    await exclude(workspace, guest);
+  }
+
+  #uploadOf({ path, entry, renameFrom }: Push): Upload {
+    const { project, waiting, trees, folders } = this.workspace;
+    const writable = (path: string) => {
+      const folder = this.workspace.folderOf(path);
+      return folder?.readOnly ? layerPath("view", folders.indexOf(folder)) + path.slice(folder.path.length) : path;
+    };
+    const upload = {
+      path: writable(path),
+      shape: entry && shapeOf(entry),
+      renameFrom: renameFrom && writable(renameFrom),
+    };
+    if (entry?.kind !== "file") return upload;
+    const change = waiting.get(path);
+    if (change) return { ...upload, source: project.sourceOf(change) };
+    if (entry.size <= WORTH_HASHING && !renameFrom && !trees.isInDependencies(path)) hashAt(path, entry);
+    return { ...upload, source: sourceAt(path, entry) };
+  }
+
+  async #survey(depth: Depth): Promise<void> {
+    const start = performance.now();
+    const edits = await this.workspace.survey.update(depth);
+    if (depth !== "names") this.#lastSurvey = { end: performance.now(), ms: performance.now() - start };
+    await this.#noteEdits(edits);
+  }
+
+  /** A file that was saved or touched without a change is no edit, so those that may be the same are compared. */
+  async #noteEdits(edits: Edits): Promise<void> {
+    const { trees } = this.workspace;
+    const { guest } = this.sandbox;
+    const alike = [...edits].filter((edit): edit is [string, Entry] => {
+      const [[path, old], now] = [edit, trees.host.get(edit[0])];
+      return old?.kind === "file" && now?.kind === "file" && old.size === now.size && !trees.isInDependencies(path);
+    });
+    if (guest && !guest.closed) await hashOriginals(guest, alike).catch(() => {});
+    for (const [path, old] of alike) if (old.hash) hashAt(path, trees.host.get(path) as Entry);
+    trees.noteEdits(edits);
+  }
+
+  async #collect(openFiles: "small" | "all"): Promise<void> {
+    const { guest } = this.sandbox;
+    if (!guest || guest.closed) return;
+    await collect(this.workspace, guest, openFiles, this.settings.disk).catch((error) =>
+      this.sandbox.lose(`the last command's changes could not be kept, and were dropped: ${messageOf(error)}`),
+    );
+  }
+
+  /** While jobs run, the user's edits reach a mirrored view without waiting for a command. */
+  #watchHost(): void {
+    clearTimeout(this.#watch);
+    if (!this.sandbox.busy || this.mounts.live.length || this.sandbox.closing.signal.aborted) return;
+    const look = async () => {
+      if (!this.sandbox.busy || this.sandbox.guest?.closed || this.sandbox.closing.signal.aborted) return;
+      await this.#survey("sources");
+      await this.#push().catch((error) => this.sandbox.lose(messageOf(error)));
+      this.#watchHost();
+    };
+    // A failure shows again, and is reported, before the next command.
+    const pause = Math.max(WATCH_MS, 2 * this.#lastSurvey.ms);
+    this.#watch = setTimeout(() => this.workspace.queue.run(look).catch(() => {}), pause).unref();
+  }
+}

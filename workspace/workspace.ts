@@ -1,0 +1,49 @@
+// The shared folders and what waits to be applied to them. It needs no model, and no sandbox until a View gives it one.
+import type { Change } from "../changes/change.ts";
+import type { Project } from "../changes/project.ts";
+import { Trees } from "../changes/trees.ts";
+import { Waiting } from "../changes/waiting.ts";
+import { Queue } from "../common/async.ts";
+import { within } from "../common/paths.ts";
+import { Hiding } from "./hiding.ts";
+import { type SharedFolder, sharedFolders } from "./shared-folders.ts";
+import { Survey } from "./survey.ts";
+
+export class Workspace {
+  readonly folders: SharedFolder[];
+  readonly hiding: Hiding;
+  readonly waiting: Waiting;
+  readonly trees: Trees;
+  readonly survey: Survey;
+  /** All that reads or changes the trees takes its turn here, so a question is about just what it shows. */
+  readonly queue = new Queue();
+  /** What background jobs had open for writing at the last scan. */
+  readonly openFiles = new Set<string>();
+  /** The dependency folders that commands wrote in. */
+  readonly installed = new Set<string>();
+
+  /** `folder` is where the waiting changes are kept. */
+  constructor(
+    readonly project: Project,
+    folder: string,
+    unhide: string[] = [],
+  ) {
+    this.folders = sharedFolders(project);
+    this.hiding = new Hiding(project, unhide);
+    this.waiting = new Waiting(project, folder);
+    this.trees = new Trees(this.waiting);
+    this.survey = new Survey(this.folders, this.trees, this.hiding);
+  }
+
+  /** The innermost shared folder that holds a path. */
+  folderOf(path: string): SharedFolder | undefined {
+    const holding = this.folders.filter((folder) => within(path, folder.path));
+    return holding.sort((a, b) => b.path.length - a.path.length)[0];
+  }
+
+  /** These have reached the host, where they now are as `after` says. */
+  applied(changes: Change[]): void {
+    this.survey.adopt(changes);
+    this.trees.applied(changes);
+  }
+}

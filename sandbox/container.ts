@@ -56,18 +56,20 @@ export class Container {
 
   constructor(
     private readonly docker: Docker,
-    private readonly image: string,
+    /** As it was built. The sandbox itself may start from one that commands have changed. */
+    private readonly helperImage: string,
     private readonly limits: Limits,
   ) {}
 
   /** Makes the container, or makes it again, with views that the engine mounts when it starts. */
-  async create(mounts: Mount[], privilege: Privilege): Promise<void> {
+  async create(mounts: Mount[], privilege: Privilege, image: string): Promise<void> {
     if (this.#created) await this.#remove([...this.#volumes.keys()].filter((name) => !/-(own|mask)-\d+$/.test(name)));
     this.#created = true;
     const views = await Promise.all(mounts.map((mount, n) => this.#view(mount, n, privilege)));
     // A rootless engine may have no cgroup to limit processes with. There, this limit counts the container's alone.
     const nproc = { Name: "nproc", Soft: PROCESS_LIMIT, Hard: PROCESS_LIMIT };
-    await this.#container(this.name, views.flat(), privilege === "rootless" ? { Ulimits: [NO_CORE, nproc] } : {});
+    const limits = privilege === "rootless" ? { Ulimits: [NO_CORE, nproc] } : {};
+    await this.#container(this.name, image, views.flat(), limits);
   }
 
   start(proxy: (stream: Stream) => Promise<null>): Promise<Guest> {
@@ -171,7 +173,11 @@ export class Container {
     await this.#removeHelper();
     const name = `${this.name}-layers`;
     this.#helper = name;
-    await this.#container(name, mounts, { CapAdd: [...CAPABILITIES, "MKNOD"], Memory: 0, MemorySwap: 0 });
+    await this.#container(name, this.helperImage, mounts, {
+      CapAdd: [...CAPABILITIES, "MKNOD"],
+      Memory: 0,
+      MemorySwap: 0,
+    });
     let guest: Guest | undefined;
     try {
       guest = await this.#start(name, () => Promise.reject(new Error("no network")));
@@ -199,11 +205,16 @@ export class Container {
     return remove().catch(() => Bun.sleep(200).then(remove));
   }
 
-  #container(name: string, Mounts: Docker.MountSettings[], more: Docker.HostConfig): Promise<Docker.Container> {
+  #container(
+    name: string,
+    Image: string,
+    Mounts: Docker.MountSettings[],
+    more: Docker.HostConfig,
+  ): Promise<Docker.Container> {
     const { memory, cpus } = this.limits;
     return this.docker.createContainer({
       name,
-      Image: this.image,
+      Image,
       Entrypoint: ENTRYPOINT,
       Cmd: [],
       Hostname: "glovebox",

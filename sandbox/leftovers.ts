@@ -1,4 +1,4 @@
-// Containers and volumes are labelled with their owner, so that a later run can remove those of a killed one.
+// Containers, volumes and images are labelled with their owner, so that a later run can remove those of a killed one.
 import { readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import type Docker from "dockerode";
@@ -26,9 +26,10 @@ function isAbandoned(labels: Record<string, string> | undefined): boolean {
 /** Another run may be doing the same. */
 export async function removeLeftovers(docker: Docker): Promise<void> {
   const filters = { label: [OWNER] };
-  const [containers, { Volumes }] = await Promise.all([
+  const [containers, { Volumes }, images] = await Promise.all([
     docker.listContainers({ all: true, filters }),
     docker.listVolumes({ filters }),
+    docker.listImages({ filters }),
   ]);
   await Promise.allSettled(
     containers
@@ -37,5 +38,8 @@ export async function removeLeftovers(docker: Docker): Promise<void> {
   );
   await Promise.allSettled(
     (Volumes ?? []).filter(({ Labels }) => isAbandoned(Labels)).map(({ Name }) => docker.getVolume(Name).remove()),
+  );
+  await Promise.allSettled(
+    images.filter(({ Labels }) => isAbandoned(Labels)).map(({ Id }) => docker.getImage(Id).remove()),
   );
 }

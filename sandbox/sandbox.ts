@@ -6,6 +6,7 @@ import { clip, plain, size } from "../common/text.ts";
 import { Clock } from "./clock.ts";
 import { Container, type Limits, type Mount, type Privilege } from "./container.ts";
 import { connect, type Engine } from "./engine.ts";
+import { saveRoot } from "./environments.ts";
 import { type Calls, type Job, LOG_LIMIT, type View } from "./guest/protocol.ts";
 import type { Request } from "./guest/requests.ts";
 import type { Guest } from "./guest-client.ts";
@@ -62,6 +63,8 @@ export class Sandbox {
   #docker?: Docker;
   #container?: Container;
   #image = "";
+  /** The images that `carryInstalls` made, newest first. */
+  readonly #saved: string[] = [];
   #state: string;
   #clock?: Clock;
   #tidying?: Promise<unknown>;
@@ -117,12 +120,17 @@ export class Sandbox {
     this.#container = new Container(docker, this.#image, this.settings);
   }
 
+  /** Has every later container of this run start with all that this one has outside the shared folders. */
+  async carryInstalls(): Promise<void> {
+    this.#saved.unshift(await saveRoot(this.#docker as Docker, this.container.name));
+  }
+
   /** Makes the container with these mounts, and starts it. */
   async start(mounts: Mount[], views: View[]): Promise<Opened> {
     const failures = new Set<string>();
     for (const privilege of this.privilege ? [this.privilege] : (["rootful", "rootless"] as const)) {
       try {
-        await this.container.create(mounts, privilege);
+        await this.container.create(mounts, privilege, this.#saved[0] ?? this.#image);
         const opened = await this.restart(views, []);
         if (!this.privilege) this.#tidying = this.#afterFirstStart().catch(() => {});
         this.privilege = privilege;
@@ -222,6 +230,12 @@ export class Sandbox {
   async close(): Promise<void> {
     this.ports.close();
     await Promise.all([this.#container?.remove(), this.#tidying]).finally(() => this.lose("the run is over"));
+    // Removing an image can take its unnamed parent with it. Any that stays is a leftover for the next run.
+    for (const id of this.#saved.splice(0))
+      await this.#docker
+        ?.getImage(id)
+        .remove()
+        .catch(() => {});
   }
 
   async #afterFirstStart(): Promise<void> {

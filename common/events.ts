@@ -64,10 +64,11 @@ export type Question =
   | { kind: "run"; command: string }
   | { kind: "continue"; reason: string };
 
-export interface Answer {
-  choice: "yes" | "no" | "always" | "later";
-  reason?: string;
-}
+export type Answer =
+  /** `all`: yes, and to the rest of this task's changes too. */
+  | { choice: "yes" | "no" | "always" | "later" | "all"; reason?: string }
+  /** `picked` are some of the question's own `files`. */
+  | { choice: "pick"; picked: FileChange[]; reason?: undefined };
 
 export type Emit = (event: Event) => void;
 /** Resolves to nothing when nobody can be asked, or the signal ends the wait. */

@@ -136,3 +136,14 @@ test("a summary can be cancelled, and a shortened conversation loads whole", asy
   child.stdin.end();
   await child.exited;
 });
+
+test("an editor can pick file by file, and say yes to all", async () => {
+  const w = world();
+  const endpoint = model(["$ touch a b", "$ touch c", "$ touch d"]);
+  const { agent, where, questions, child } = await editor(w, endpoint, ["pick", "no", "yes", "all"]);
+  const { sessionId } = await agent.request("session/new", where);
+  await agent.request("session/prompt", { sessionId, prompt: [text("go")] });
+  expect([Object.keys(w.tree()).sort(), questions.length]).toEqual([["b", "c", "d"], 4]);
+  child.stdin.end();
+  await child.exited;
+});

@@ -337,8 +337,8 @@ test("with the project on another file system than the engine, an edit is not ta
 
 test("saying no leaves earlier waiting changes as they were", async () => {
   const w = world({ a: "0\n" });
-  const screen = w.tty(["$ echo 1 >a; echo 1 >b", "$ echo 2 >a; rm b; echo 2 >c", "$ cat a b; ls"], ["go"]);
-  await screen.see("Apply?", "l");
+  await w.run(["$ echo 1 >a; echo 1 >b"]);
+  const screen = w.tty(["$ echo 2 >a; rm b; echo 2 >c", "$ cat a b; ls"], ["--continue", "go"]);
   await screen.see("Apply?", "t");
   await screen.see("Why not?", "too bold\r");
   await screen.see("Apply?", "y");
@@ -528,8 +528,9 @@ test("a looping link can be replaced by a folder", async () => {
 });
 
 test("a folder's waiting mode is not asked about again when something happens in it", async () => {
-  const screen = world({ "d/a": "" }).tty(["$ chmod 700 d", "$ touch d/b; rm d/b", "Over."], ["go"]);
-  await screen.see("Apply?", "l");
+  const w = world({ "d/a": "" });
+  await w.run(["$ chmod 700 d"]);
+  const screen = w.tty(["$ touch d/b; rm d/b", "Over."], ["--continue", "go"]);
   await screen.see("Over.");
   await screen.see("Apply?", "y");
   expect(await screen.exit()).toBe(0);

@@ -15,8 +15,9 @@ test("undo keeps the objects that the user's later work needs", async () => {
 
 test("a commit is applied with the waiting one that it builds on", async () => {
   const w = repository();
-  const screen = w.tty(["$ echo 1 >a; git commit -qam two", "$ echo 1 >b; git commit -qam three"], ["go"]);
-  for (const key of "lyn") await screen.see("Apply?", key);
+  await w.run(["$ echo 1 >a; git commit -qam two"]);
+  const screen = w.tty(["$ echo 1 >b; git commit -qam three"], ["--continue", "go"]);
+  for (const key of "yn") await screen.see("Apply?", key);
   await screen.exit();
   expect(log(w)).toBe("three\ntwo\nfirst\n");
 });

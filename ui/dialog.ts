@@ -1,10 +1,11 @@
 // Puts a question on the terminal and reads its answer. The caller has the terminal to itself meanwhile.
 import { unlessAborted } from "../common/async.ts";
-import type { Answer, Question } from "../common/events.ts";
+import type { Answer, FileChange, Question } from "../common/events.ts";
 import { AnswerReader } from "./answer-reader.ts";
-import { wholeDiff } from "./format.ts";
+import { changeLines, wholeDiff } from "./format.ts";
 import type { Keyboard } from "./keyboard.ts";
 import type { Key } from "./keys.ts";
+import { pickFiles } from "./pick.ts";
 import { CONFIRM_ALWAYS, type Wording, wording, wordOf } from "./questions.ts";
 import type { Screen } from "./screen.ts";
 import type { Typeahead } from "./typeahead.ts";
@@ -26,12 +27,17 @@ export class Dialog {
   constructor(private readonly parts: DialogParts) {}
 
   async ask(question: Question, signal: AbortSignal): Promise<Answer | undefined> {
-    const { screen, keyboard, page } = this.parts;
+    const { screen, keyboard } = this.parts;
+    const files = "files" in question ? question.files : [];
     for (;;) {
-      const word = await this.#choose(wording(question), signal);
+      const word = await this.#chooseFor(files, wording(question), signal);
       if (word === undefined) return;
-      if (word === "diff" && "files" in question) await page(wholeDiff(question.files, screen.style));
-      else if (word === "tell") {
+      if (word === "pick")
+        return pickFiles(files, (file, asked) => {
+          screen.stream.write(screen.indented(changeLines([file], screen.style)));
+          return this.#chooseFor([file], asked, signal);
+        });
+      if (word === "tell") {
         const { editLine } = await import("./line-editor.ts");
         const reason = await editLine(keyboard, screen.stream, { prompt: "Why not? " }, signal);
         if (reason?.key === "enter") return { choice: "no", reason: reason.line };
@@ -48,6 +54,15 @@ export class Dialog {
       const word = await this.#read(prompt, words, signal);
       if (word !== PAGE) return word;
       await this.parts.pageOutput();
+    }
+  }
+
+  /** Asks again after showing the diff of `files`. */
+  async #chooseFor(files: FileChange[], asked: Wording, signal: AbortSignal): Promise<string | undefined> {
+    for (;;) {
+      const word = await this.#choose(asked, signal);
+      if (word !== "diff") return word;
+      await this.parts.page(wholeDiff(files, this.parts.screen.style));
     }
   }
 

@@ -6,17 +6,22 @@ import type { Answer, Ask, Emit, FileChange, Frontend } from "../common/events.t
 import { brief, plain, visible } from "../common/text.ts";
 import type { History } from "../conversation/history.ts";
 import { changeLines, exitText, summaryLine } from "./format.ts";
-import { wording } from "./questions.ts";
+import { pickFiles } from "./pick.ts";
+import { wording, wordOf } from "./questions.ts";
 import type { Slash } from "./slash.ts";
 import { styleFor } from "./style.ts";
 
 /** Past these, changes are only listed. */
 const DIFFS = { files: 100, bytes: 2 ** 22 };
-const OPTIONS: Record<string, acp.PermissionOption> = {
-  y: { optionId: "yes", name: "Yes", kind: "allow_once" },
-  a: { optionId: "always", name: "Always", kind: "allow_always" },
-  n: { optionId: "no", name: "No", kind: "reject_once" },
-  l: { optionId: "later", name: "Later", kind: "reject_once" },
+/** By a choice's first word. The panel shows diffs anyway, and cannot take a reason. */
+const KINDS: Record<string, acp.PermissionOptionKind> = {
+  yes: "allow_once",
+  pick: "allow_once",
+  always: "allow_always",
+  all: "allow_always",
+  no: "reject_once",
+  later: "reject_once",
+  skip: "reject_once",
 };
 
 const text = (text: string): acp.ContentBlock => ({ type: "text", text });
@@ -98,35 +103,21 @@ export class Panel implements Frontend {
     if (this.settings.noInput) return;
     const { title, context, choices } = wording(question);
     const about = "files" in question ? this.#changes : question.kind === "run" ? this.#command : undefined;
-    const toolCall: acp.ToolCall = about
-      ? { ...about, title: question.kind === "run" ? `${title} ${about.title}` : title }
-      : {
-          toolCallId: crypto.randomUUID(),
-          title,
-          kind: question.kind === "host" ? "fetch" : "other",
-          status: "pending",
-          content: [fenced(visible(context ?? ""))],
-        };
-    if (!about) this.#update({ sessionUpdate: "tool_call", ...toolCall });
-    const options = choices.flatMap((choice) => OPTIONS[choice[0] ?? ""] ?? []);
-    const request = this.sent.then(() =>
-      this.client.request("session/request_permission", { sessionId: this.sessionId, toolCall, options }),
+    const choice = about
+      ? await this.#choose(
+          { ...about, title: question.kind === "run" ? `${title} ${about.title}` : title },
+          choices,
+          signal,
+        )
+      : await this.#chooseApart(
+          { title, kind: question.kind === "host" ? "fetch" : "other", content: [fenced(visible(context ?? ""))] },
+          choices,
+          signal,
+        );
+    if (choice !== "pick" || !("files" in question)) return choice ? ({ choice } as Answer) : undefined;
+    return pickFiles(question.files, (file, { title, choices }) =>
+      this.#chooseApart({ title, kind: "edit", content: this.#diffs([file]) }, choices, signal),
     );
-    const outcome = (
-      await unlessAborted(
-        request.catch(() => undefined),
-        signal,
-      )
-    )?.outcome;
-    const choice = options.find(({ optionId }) => outcome?.outcome === "selected" && optionId === outcome.optionId)
-      ?.optionId as Answer["choice"] | undefined;
-    if (!about)
-      this.#update({
-        sessionUpdate: "tool_call_update",
-        toolCallId: toolCall.toolCallId,
-        status: choice && choice !== "no" ? "completed" : "failed",
-      });
-    return choice && { choice };
   };
 
   offerCommands(commands: Record<string, Slash>): void {
@@ -156,6 +147,34 @@ export class Panel implements Frontend {
         this.#startCommand(call.id, String(JSON.parse(call.function.arguments).command));
     }
     return this.sent;
+  }
+
+  async #choose(toolCall: acp.ToolCall, choices: string[], signal?: AbortSignal): Promise<string | undefined> {
+    const options = choices.flatMap((choice): acp.PermissionOption[] => {
+      const kind = KINDS[wordOf(choice)];
+      return kind
+        ? [{ optionId: wordOf(choice), name: choice.replace(/^./, (first) => first.toUpperCase()), kind }]
+        : [];
+    });
+    const request = this.sent
+      .then(() => this.client.request("session/request_permission", { sessionId: this.sessionId, toolCall, options }))
+      .catch(() => undefined);
+    const outcome = (await unlessAborted(request, signal))?.outcome;
+    return options.find(({ optionId }) => outcome?.outcome === "selected" && optionId === outcome.optionId)?.optionId;
+  }
+
+  /** For a question that is about nothing that the panel shows yet. */
+  async #chooseApart(
+    about: Omit<acp.ToolCall, "toolCallId">,
+    choices: string[],
+    signal?: AbortSignal,
+  ): Promise<string | undefined> {
+    const toolCall: acp.ToolCall = { ...about, toolCallId: crypto.randomUUID(), status: "pending" };
+    this.#update({ sessionUpdate: "tool_call", ...toolCall });
+    const choice = await this.#choose(toolCall, choices, signal);
+    const status = choice && KINDS[choice]?.startsWith("allow") ? "completed" : "failed";
+    this.#update({ sessionUpdate: "tool_call_update", toolCallId: toolCall.toolCallId, status });
+    return choice;
   }
 
   #startCommand(toolCallId: string, command: string): void {

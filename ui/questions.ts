@@ -18,15 +18,13 @@ export const CONFIRM_ALWAYS: Wording = { title: "Always, in every project?", cho
 
 export function wording(question: Question): Wording {
   switch (question.kind) {
-    case "apply":
-      return {
-        title: "Apply?",
-        choices: [
-          "yes",
-          "no",
-          ...(question.midTask ? ["tell it why not", "diff", "later, review at the end"] : ["diff", "later"]),
-        ],
-      };
+    case "apply": {
+      const pick = question.files.filter(({ held }) => !held).length > 1 ? ["pick"] : [];
+      const choices = question.midTask
+        ? ["tell it why not", "diff", ...pick, "all, for the rest of this task", "later, review at the end"]
+        : ["diff", ...pick, "later"];
+      return { title: "Apply?", choices: ["yes", "no", ...choices] };
+    }
     case "undo":
       return { title: "Undo?", choices: ["yes", "no", "diff"] };
     case "discard":

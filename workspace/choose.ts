@@ -1,17 +1,33 @@
 // The part of the waiting changes that the user names.
-import { resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import type { Change } from "../changes/change.ts";
 import { withNeeds } from "../changes/plan.ts";
 import { UsageError } from "../common/errors.ts";
-import { fromText, within } from "../common/paths.ts";
+import { ancestors, fromText, toText, within } from "../common/paths.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** `paths` are relative to the caller's folder. */
+/** As in .gitignore, a glob without a slash matches a name at any depth, and a folder stands for all in it. */
+function matching(changes: Change[], folder: string, pattern: string): Change[] {
+  const bare = pattern.replace(/\/$/, "");
+  const wanted = bare.includes("/") ? relative(folder, resolve(folder, bare)) : `**/${bare}`;
+  // The slash keeps a leading "!" from negating the glob.
+  const glob = new Bun.Glob(`/${wanted}`);
+  const matches = (path: string) => {
+    const name = relative(folder, toText(path));
+    const isAbove = name === "" || name.endsWith("..");
+    return !isAbove && within(name, "..") === within(wanted, "..") && glob.match(`/${name}`);
+  };
+  return changes.filter(({ path }) => [path, ...ancestors(path)].some(matches));
+}
+
+/** `paths` are relative to the caller's folder. One that names no change as it stands is taken for a glob. */
 export function choose({ project, waiting }: Workspace, paths: string[]): Change[] {
   if (!paths.length) return waiting.all();
+  const folder = resolve(project.root, project.start);
   const chosen = paths.flatMap((path) => {
-    const wanted = fromText(resolve(project.root, project.start, path).replace(/\/$/, ""));
-    const found = waiting.all().filter((change) => within(change.path, wanted));
+    const wanted = fromText(resolve(folder, path).replace(/\/$/, ""));
+    const named = waiting.all().filter((change) => within(change.path, wanted));
+    const found = named.length || !/[*?[{]/.test(path) ? named : matching(waiting.all(), folder, path);
     if (!found.length) throw new UsageError(`No change waits at ${path}: see \`glovebox diff\`.`);
     return found;
   });

@@ -10,22 +10,30 @@ import { displacedBytes, keptBytes, lastTask, nextTime, type Origin, UNDO_LIMIT 
 import type { Answer, Frontend } from "../common/events.ts";
 import { count, size, some } from "../common/text.ts";
 import { flagger, inUseFlagger } from "./flags.ts";
+import { DECLINED, declinedIn, split } from "./pick.ts";
 
 export interface Offer {
   all: PathMap<Change>;
   chosen: Change[];
   /** Do not ask. What needs an explicit yes then waits. */
   yes: boolean;
+  /** The user has said yes to all of this task's changes: ask only where one needs an explicit yes. */
+  trusted?: boolean;
   /** Absent for an undo. */
   origin?: Pick<Origin, "conversation" | "task">;
   midTask?: boolean;
   signal?: AbortSignal;
 }
 
-export type Verdict = Omit<Plan, "ready"> & { answer?: Answer; applied: Change[] };
+export type Verdict = Omit<Plan, "ready"> & {
+  answer?: Answer;
+  applied: Change[];
+  /** What the user did not pick, and what cannot go without it. */
+  leftOut?: Change[];
+};
 
 export async function offer(project: Project, frontend: Frontend, wanted: Offer): Promise<Verdict> {
-  const { all, chosen, yes, origin, midTask, signal } = wanted;
+  const { all, chosen, yes, trusted, origin, midTask, signal } = wanted;
   const tell = (text: string) => frontend.emit({ type: "notice", text });
   const carryOut = ({ ready, ...rest }: Plan, keep: Pick<Origin, "bytes" | "lost">): Verdict => {
     if (rest.spared.length)
@@ -42,17 +50,34 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
     });
   }
 
-  const { shown, keep, files } = show(project, frontend, wanted);
+  const { shown, keep, files, flagged } = show(project, frontend, wanted);
   if (!shown.ready.length) return carryOut(shown, keep);
-  const answer = await frontend.ask({ kind: origin ? "apply" : "undo", files, midTask }, signal);
-  if (answer?.choice !== "yes") return { held: shown.held, done: [], spared: [], applied: [], answer };
+  const answer: Answer | undefined =
+    trusted && !flagged
+      ? { choice: "yes" }
+      : await frontend.ask({ kind: origin ? "apply" : "undo", files, midTask }, signal);
+  if (!answer || !["yes", "all", "pick"].includes(answer.choice))
+    return { held: shown.held, done: [], spared: [], applied: [], answer };
   return exclusively(project, tell, () => {
     // The project may have changed while the question stood.
     const now = plan(project, all, chosen, (change) => shown.held.get(change));
     const late = [...now.held].filter(([change]) => !shown.held.has(change));
     if (late.length)
       tell(`Left alone: ${some(late.map(([{ path }, reason]) => `${project.name(path)} (${reason})`))}.`);
-    return carryOut(now, keep);
+    if (answer.choice !== "pick") return { ...carryOut(now, keep), answer };
+
+    const isDeclined = declinedIn(project, files, answer.picked);
+    const part = plan(
+      project,
+      all,
+      chosen,
+      (change) => now.held.get(change) ?? (isDeclined(change) ? DECLINED : undefined),
+    );
+    const { kept, leftOut } = split(now, part);
+    const picked = new Set(answer.picked.map(({ path }) => path));
+    const tied = [...leftOut].filter(([{ path }]) => picked.has(project.name(path)));
+    if (tied.length) tell(`Left out too: ${some(tied.map(([{ path }, why]) => `${project.name(path)} (${why})`))}.`);
+    return { ...carryOut(kept, keep), answer, leftOut: [...leftOut.keys()] };
   });
 }
 
@@ -70,13 +95,14 @@ function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin }
     const why = tooLarge ?? flags.get(path);
     return why && `it needs an explicit yes (${why})`;
   };
-  const shown = yes && first.ready.some(needsYes) ? plan(project, all, chosen, needsYes) : first;
+  const flagged = first.ready.some(needsYes);
+  const shown = yes && flagged ? plan(project, all, chosen, needsYes) : first;
 
   const remarks = (change: Change) => ({ flag: flags.get(change.path), held: shown.held.get(change) });
   const files = describe(project, [...shown.ready, ...shown.held.keys()], remarks);
   if (files.length) emit({ type: "changes", files });
   if (tooLarge) emit({ type: "notice", text: `This is ${tooLarge}.` });
-  return { shown, keep: tooLarge ? { bytes: 0, lost: true } : { bytes }, files };
+  return { shown, keep: tooLarge ? { bytes: 0, lost: true } : { bytes }, files, flagged };
 }
 
 /** Takes back the last task's applied changes, of any conversation unless one is named. */

@@ -7,9 +7,9 @@ import { withNeeds } from "../changes/plan.ts";
 import type { Earlier } from "../changes/trees.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
-import { byPath, parentOf, stat, within } from "../common/paths.ts";
+import { ancestors, byPath, parentOf, stat, within } from "../common/paths.ts";
 import { newId, some } from "../common/text.ts";
-import { offer, undo, undoneNote } from "./offer.ts";
+import { type Offer, offer, undo, undoneNote } from "./offer.ts";
 import type { Workspace } from "./workspace.ts";
 
 export interface Policy {
@@ -24,6 +24,8 @@ export class Review {
   /** What waited when the task began, at each path that it has touched since. */
   #atStart: Earlier = new Map();
   #task = newId();
+  /** An answer that holds for the rest of this task. */
+  #standing?: "all" | "later";
   /** Changes that have been offered at the end of a task, and are not offered unasked again. */
   readonly #offered = new WeakSet<Change>();
   readonly #mentioned = new Set<string>();
@@ -40,6 +42,7 @@ export class Review {
     this.applied = [];
     this.#atStart = new Map();
     this.#task = newId();
+    this.#standing = undefined;
   }
 
   afterCommand(signal: AbortSignal): Promise<void> {
@@ -50,9 +53,10 @@ export class Review {
       const changes = [...earlier.keys()].flatMap((path) => waiting.get(path) ?? []);
       const deferred = this.#deferred(changes);
       const pressing = changes.filter((change) => !deferred.has(change.path));
-      if (pressing.length && (this.policy.review || this.policy.scratch || signal.aborted)) {
+      const atTheEnd = this.policy.review || this.#standing === "later";
+      if (pressing.length && (atTheEnd || this.policy.scratch || signal.aborted)) {
         this.frontend.emit({ type: "changes", files: describe(project, pressing, () => ({})) });
-      } else if (pressing.length) await this.#offer(pressing, earlier, { yes: this.policy.yes, midTask: true, signal });
+      } else if (pressing.length) await this.#offer(pressing, earlier, { ...this.#consent(), midTask: true, signal });
       waiting.sweep(this.#atStart.values());
     });
   }
@@ -96,6 +100,10 @@ export class Review {
     });
   }
 
+  #consent(): Pick<Offer, "yes" | "trusted"> {
+    return { yes: this.policy.yes, trusted: this.#standing === "all" };
+  }
+
   #takeTouched(): Earlier {
     const earlier = this.workspace.trees.takeTouched();
     for (const [path, change] of earlier) this.#atStart.getOrInsert(path, change);
@@ -112,7 +120,7 @@ export class Review {
     const unshown = waiting.all().filter((change) => this.#offered.has(change) && this.#atStart.has(change.path));
     const onNo = new Map(this.#atStart);
     for (const { path } of withNeeds(waiting, unshown).keys()) onNo.delete(path);
-    await this.#offer(changes, onNo, { yes: this.policy.yes, signal });
+    await this.#offer(changes, onNo, { ...this.#consent(), signal });
     for (const change of changes) this.#offered.add(change);
   }
 
@@ -175,7 +183,7 @@ export class Review {
   async #offer(
     chosen: Change[],
     onNo: Earlier | undefined,
-    how: { yes: boolean; midTask?: boolean; signal?: AbortSignal },
+    how: Pick<Offer, "yes" | "trusted" | "midTask" | "signal">,
   ): Promise<boolean> {
     const { workspace, frontend, conversation } = this;
     const { project, waiting, trees } = workspace;
@@ -187,7 +195,8 @@ export class Review {
     // Where nobody was asked, offering them again at the end of the task would only repeat what was shown.
     if (how.yes || (!outcome?.answer && !how.signal?.aborted)) for (const change of chosen) this.#offered.add(change);
     if (!outcome) return false;
-    const { answer, applied, held, done, spared } = outcome;
+    const { answer, applied, held, done, spared, leftOut = [] } = outcome;
+    if (how.midTask && (answer?.choice === "all" || answer?.choice === "later")) this.#standing = answer.choice;
     if (answer?.choice === "no" && onNo) {
       // A file that a job is writing was not part of the question, and stays unless its folder goes.
       const shown = [...onNo].filter(([path]) => !workspace.openFiles.has(path) || onNo.has(parentOf(path)));
@@ -199,6 +208,7 @@ export class Review {
     if (settled.length) trees.restore(new Map(settled.map(({ path }) => [path, undefined])));
     for (const { path } of [...applied, ...settled]) this.#atStart.delete(path);
     this.applied = this.applied.concat(applied);
+    if (leftOut.length) this.#leaveOut(leftOut, onNo);
     if (spared.length)
       this.tellModel(`${namesOf(project, spared)} stays: on the host it holds files that you cannot see.`);
     const byReason = Map.groupBy(held.keys(), (change) => held.get(change) ?? "");
@@ -208,6 +218,19 @@ export class Review {
       );
     }
     return true;
+  }
+
+  /** What was not picked fares as it would after a no. */
+  #leaveOut(changes: Change[], onNo: Earlier | undefined): void {
+    if (!onNo) {
+      this.tellModel(`The user applied some changes, and left waiting: ${namesOf(this.workspace.project, changes)}.`);
+      return;
+    }
+    const paths = new Set(changes.map(({ path }) => path));
+    // What waits unshown in a new folder, such as an ignored file, cannot stay without it.
+    const folders = new Set(changes.filter(makesFolder).map(({ path }) => path));
+    const goes = (path: string) => paths.has(path) || ancestors(path).some((folder) => folders.has(folder));
+    this.#takeBack(new Map([...onNo].filter(([path]) => goes(path))), "The user went file by file, and declined");
   }
 
   #takeBack(earlier: Earlier, who: string, reason?: string): void {

@@ -1,0 +1,83 @@
+// The answers to Apply? beyond yes and no.
+import { expect, test } from "bun:test";
+import { world } from "./world.ts";
+
+const names = (w) => Object.keys(w.tree()).sort();
+
+async function pick(screen, keys) {
+  await screen.see("Apply?", "p");
+  for (const key of keys) await screen.see("Apply this one", key);
+}
+
+test("'all' applies the rest of the task unasked, but for what is flagged, and ends with the task", async () => {
+  const w = world({ ".gitignore": "out\n" }, { git: true });
+  const screen = w.tty(["$ touch a", "$ touch b out", "$ echo x >.git/hooks/pre-commit", "ok", "$ touch c"], []);
+  await screen.task("one");
+  await screen.see("Apply?", "a");
+  await screen.see("careful:");
+  await screen.see("Apply?", "n");
+  await screen.task("two");
+  await screen.see("Apply?", "n");
+  await screen.task("/exit");
+  expect([names(w), w.has(".git/hooks/pre-commit")]).toEqual([[".gitignore", "a", "b", "out"], false]);
+});
+
+test("'later' leaves every change of the task for its end", async () => {
+  const w = world();
+  const screen = w.tty(["$ touch a", "$ touch b", "Finished."], ["go"]);
+  await screen.see("Apply?", "l");
+  await screen.see("Finished.");
+  expect(names(w)).toEqual([]);
+  await screen.see("Apply?", "y");
+  expect([await screen.exit(), names(w)]).toEqual([0, ["a", "b"]]);
+});
+
+test("'pick' applies what was picked, takes the rest out of the sandbox, and tells the model", async () => {
+  const w = world({ a: "old\n", "gone/1": "1", "gone/2": "2", m: "moved", "x/only": "3" });
+  const change = "$ echo new >a; rm -r gone x; mv m n; mkdir -p p/deep q; touch p/deep/f q/f q/g";
+  const screen = w.tty([change, "$ find . -mindepth 1 | cut -c3- | sort"], ["go"]);
+  // a, gone/1, gone/2, n, p/deep/f, q/f, q/g, x/only
+  await pick(screen, "yynnnyny");
+  const expected = ["a", "gone", "gone/2", "m", "q", "q/f"];
+  expect([await screen.exit(), names(w), w.read("a")]).toEqual([0, expected, "new\n"]);
+  expect(screen.endpoint.results[0]).toContain("declined the changes to gone/2, n, p/deep/f, q/g,");
+  expect(screen.endpoint.results[1]).toBe(`${expected.join("\n")}\n[exit status 0]`);
+});
+
+test("a commit that is not picked stays out whole", async () => {
+  const w = world({ a: "old\n" }, { git: true });
+  const screen = w.tty(["$ echo new >a; git commit -qam two", "$ git log --format=%s; git status -s"], ["go"]);
+  await pick(screen, "yn");
+  await screen.exit();
+  const expected = "first\n M a\n";
+  expect(w.sh("git fsck --no-progress; git log --format=%s; git status -s")).toBe(expected);
+  expect(screen.endpoint.results[1]).toStartWith(expected);
+});
+
+test("at `glovebox apply`, what is not picked keeps waiting", async () => {
+  const w = world();
+  await w.run(["$ touch a b c"]);
+  const first = w.tty(undefined, ["apply"]);
+  await pick(first, "ys");
+  expect([await first.exit(), names(w)]).toEqual([4, ["a"]]);
+  const second = w.tty(undefined, ["apply"]);
+  await pick(second, "a");
+  expect([await second.exit(), names(w)]).toEqual([0, ["a", "b", "c"]]);
+});
+
+test("`apply --` takes globs, and a name that looks like one as it stands", async () => {
+  const w = world({ "src/old": "", "lib/old": "" }, { git: true });
+  await w.run(["$ mkdir -p src/in docs; touch '[id].js' i.js a.md docs/b.md src/c.ts src/in/d.ts src/e.js lib/f.js"]);
+  const applied = async (pattern, folder = "") => {
+    const before = new Set(names(w));
+    await w.start(undefined, ["apply", "--yes", "--", pattern], { cwd: w.at(folder) }).done;
+    return names(w).filter((name) => !before.has(name));
+  };
+  expect(await applied("[id].js")).toEqual(["[id].js"]);
+  expect(await applied("*.md")).toEqual(["a.md", "docs", "docs/b.md"]);
+  expect(await applied("./src/*.ts")).toEqual(["src/c.ts"]);
+  expect(await applied("*.js", "src")).toEqual(["src/e.js"]);
+  expect(await applied("../l*/*.js", "src")).toEqual(["lib/f.js"]);
+  expect(await applied("src/i?")).toEqual(["src/in", "src/in/d.ts"]);
+  expect(await w.cli("apply", "--", "*.rs")).toMatchObject({ code: 2, stderr: expect.stringContaining("*.rs") });
+});

@@ -1,0 +1,35 @@
+// Splits a set of changes by the files that the user picked from it.
+import { type Change, makesFolder } from "../changes/change.ts";
+import { gitFolderOf } from "../changes/git.ts";
+import type { Plan } from "../changes/plan.ts";
+import type { Project } from "../changes/project.ts";
+import type { FileChange } from "../common/events.ts";
+import { parentOf } from "../common/paths.ts";
+
+export const DECLINED = "it was not picked";
+
+/** Whether a change belongs to a line that was not picked. One line stands for all that is ordinary in a `.git`. */
+export function declinedIn(project: Project, lines: FileChange[], picked: FileChange[]): (change: Change) => boolean {
+  const chosen = new Set(picked);
+  const named = new Set(lines.map(({ path }) => path));
+  const declined = new Set(lines.filter((line) => !line.held && !chosen.has(line)).map(({ path }) => path));
+  return ({ path }) => declined.has(project.name(named.has(project.name(path)) ? path : (gitFolderOf(path) ?? path)));
+}
+
+/**
+ * `whole` is the plan for the set, and `part` the same with the declined changes held back. Returns what is left to
+ * apply, and the reason for each change that is left out.
+ */
+export function split(whole: Plan, part: Plan): { kept: Plan; leftOut: Map<Change, string> } {
+  const leftOut = new Map([...part.held].filter(([change]) => !whole.held.has(change)));
+  // A new folder has no line of its own, and must not be made for files that were all left out.
+  const emptied = new Set(leftOut.keys().map(({ path }) => parentOf(path)));
+  const needed = new Set<string>();
+  const ready = part.ready.toReversed().filter((change) => {
+    const isIdle = makesFolder(change) && !change.before && emptied.has(change.path) && !needed.has(change.path);
+    (isIdle ? emptied : needed).add(parentOf(change.path));
+    if (isIdle) leftOut.set(change, DECLINED);
+    return !isIdle;
+  });
+  return { kept: { ...part, held: whole.held, ready: ready.reverse() }, leftOut };
+}

@@ -14,7 +14,7 @@ import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
 import { brief, count, size } from "../common/text.ts";
 import type { Settings } from "../config/settings.ts";
-import { conversations, findConversation, folderOf, History, own, type Saved } from "../conversation/history.ts";
+import { findConversation, folderOf, History, own, runs, type Saved } from "../conversation/history.ts";
 import { leaveNotes } from "../conversation/notes.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import { choose } from "../workspace/choose.ts";
@@ -81,7 +81,7 @@ export async function runSaved(
   const unasked = () => notice(`Nobody can be asked here: pass --yes to ${command} these.`);
 
   if (command === "list") {
-    const all = conversations(project);
+    const all = runs(project);
     for (const saved of all)
       terminal.print(
         settings.json ? JSON.stringify({ type: "conversation", ...summary(project, saved) }) : row(project, saved),
@@ -98,7 +98,7 @@ export async function runSaved(
     return outcome && !outcome.answer ? 1 : 0;
   }
 
-  const recent = named ? [named] : conversations(project);
+  const recent = named ? [named] : runs(project);
   const candidates = recent.filter(({ folder }) => named || existsSync(join(folder, "waiting.json")));
   const [saved, ...others] = candidates;
   using _lock = saved && command !== "diff" ? own(saved) : undefined;

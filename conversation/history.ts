@@ -11,7 +11,7 @@ import { checkFormat, FORMAT, writeWhole } from "../common/state.ts";
 import { newId } from "../common/text.ts";
 import type { Model } from "../model.ts";
 
-type Entry =
+export type Entry =
   | { format: number }
   /** `task` is what the user typed, without the context that the message adds. */
   | { message: Message; task?: string }
@@ -33,7 +33,13 @@ export function addUsage(total: Usage, { input, cached, output, cost }: Usage): 
   if (cost !== null) total.cost = (total.cost ?? 0) + cost;
 }
 
-export const folderOf = (project: Project, id = ""): string => join(project.state, "conversations", id);
+export const folderOf = (project: Pick<Project, "state">, id = ""): string => join(project.state, "conversations", id);
+
+const HISTORY_FILE = "history.jsonl";
+export const EVENTS_FILE = "events.jsonl";
+
+const statIn = (folder: string, name: string) => unlessAbsent(() => statSync(join(folder, name)));
+export const historySize = (folder: string): number => statIn(folder, HISTORY_FILE)?.size ?? 0;
 
 export interface Saved {
   id: string;
@@ -41,23 +47,50 @@ export interface Saved {
   time: Date;
 }
 
-/** This project's conversations, newest first. */
-export function conversations(project: Project): Saved[] {
+const newestFirst = (a: Saved, b: Saved): number => b.time.getTime() - a.time.getTime();
+
+/** This project's runs, newest first. One without a model has only events, and one of format 1 only a history. */
+export function runs(project: Pick<Project, "state">): Saved[] {
   const found = (unlessAbsent(() => readdirSync(folderOf(project))) ?? []).flatMap((id) => {
     const folder = folderOf(project, id);
-    const time = unlessAbsent(() => statSync(join(folder, "history.jsonl")))?.mtime;
+    const time = (statIn(folder, HISTORY_FILE) ?? statIn(folder, EVENTS_FILE))?.mtime;
     return time ? { id, folder, time } : [];
   });
-  return found.sort((a, b) => b.time.getTime() - a.time.getTime());
+  return found.sort(newestFirst);
 }
 
+/** The runs that a model took part in. */
+export const conversations = (project: Project): Saved[] => runs(project).filter(({ folder }) => historySize(folder));
+
 export function findConversation(project: Project, id: string): Saved {
-  const [found, ...others] = conversations(project).filter((saved) => saved.id.startsWith(id));
+  const [found, ...others] = runs(project).filter((saved) => saved.id.startsWith(id));
   if (!found || others.length)
     throw new UsageError(
       `${found ? "Several conversations here start with" : "There is no conversation here with the id"} ${id}: see \`glovebox list\`.`,
     );
   return found;
+}
+
+/** The entries between two offsets, without a last line that a crash tore. */
+export function readEntries(folder: string, { from, to }: { from?: number; to?: number } = {}): Entry[] {
+  const file = join(folder, HISTORY_FILE);
+  return parse(file, bytesOf(file).subarray(from, to));
+}
+
+const bytesOf = (file: string): Buffer => unlessAbsent(() => readFileSync(file)) ?? Buffer.alloc(0);
+
+function parse(file: string, bytes: Buffer): Entry[] {
+  const lines = bytes.toString().split("\n").slice(0, -1);
+  return lines.map((line, n) => {
+    let entry: Entry;
+    try {
+      entry = JSON.parse(line);
+    } catch {
+      throw new Error(`${file} is damaged at line ${n + 1}: repair or remove that line.`);
+    }
+    if ("format" in entry) checkFormat(file, entry.format);
+    return entry;
+  });
 }
 
 export function own({ id, folder }: Pick<Saved, "id" | "folder">): Disposable {
@@ -77,7 +110,7 @@ export class History {
   #servedBy?: string;
   readonly #file: string;
   /** The length of the file without a line that a crash tore. */
-  #whole = 0;
+  readonly #whole: number;
   #writing = false;
 
   constructor(
@@ -85,13 +118,15 @@ export class History {
     readonly id: string = newId(),
   ) {
     this.folder = folderOf(project, id);
-    this.#file = join(this.folder, "history.jsonl");
-    for (const entry of this.#entries()) this.#take(entry);
+    this.#file = join(this.folder, HISTORY_FILE);
+    const bytes = bytesOf(this.#file);
+    this.#whole = bytes.lastIndexOf("\n") + 1;
+    for (const entry of parse(this.#file, bytes)) this.#take(entry);
   }
 
   /** Also those that a shortening has replaced. */
   everyMessage(): Message[] {
-    return this.#entries().flatMap((entry) => ("message" in entry ? entry.message : []));
+    return readEntries(this.folder).flatMap((entry) => ("message" in entry ? entry.message : []));
   }
 
   add(entry: Exclude<Entry, { format: number }>): void {
@@ -114,25 +149,9 @@ export class History {
     for (const { id } of open) this.add({ message: { role: "tool", tool_call_id: id, content } });
   }
 
-  #entries(): Entry[] {
-    const bytes = unlessAbsent(() => readFileSync(this.#file)) ?? Buffer.alloc(0);
-    this.#whole = bytes.lastIndexOf("\n") + 1;
-    return bytes
-      .toString("utf8", 0, this.#whole)
-      .split("\n")
-      .slice(0, -1)
-      .map((line, n) => {
-        try {
-          return JSON.parse(line);
-        } catch {
-          throw new Error(`${this.#file} is damaged at line ${n + 1}: repair or remove that line.`);
-        }
-      });
-  }
-
   #take(entry: Entry): void {
-    if ("format" in entry) checkFormat(this.#file, entry.format);
-    else if ("messages" in entry) this.messages = entry.messages;
+    if ("format" in entry) return;
+    if ("messages" in entry) this.messages = entry.messages;
     else if ("usage" in entry) addUsage(this.usage, entry.usage);
     else if ("host" in entry) this.hosts.push(entry.host);
     else if ("model" in entry) {

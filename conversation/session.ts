@@ -28,6 +28,7 @@ import { Budget, LoopDetector } from "./limits.ts";
 import { type FromEditor, Mentions } from "./mentions.ts";
 import { leaveNotes, takeNotes } from "./notes.ts";
 import { changeOfReader, systemPrompt } from "./prompt.ts";
+import { Recorder } from "./recorder.ts";
 import { withUnsignedNotice } from "./unsigned.ts";
 
 export interface Task {
@@ -42,6 +43,7 @@ export interface Task {
 
 export class Session {
   readonly history: History;
+  readonly frontend: Recorder;
   readonly workspace: Workspace;
   readonly conversation: Conversation;
   readonly review: Review;
@@ -62,13 +64,15 @@ export class Session {
     readonly project: Project,
     private readonly settings: Settings,
     endpoint: Endpoint,
-    readonly frontend: Frontend,
+    shownTo: Frontend,
     id?: string,
   ) {
-    const { emit } = frontend;
     const tellModel = (note: string) => void this.#notes.push(note);
     const history = new History(project, id);
     this.history = history;
+    const frontend = new Recorder(project, history.id, shownTo, this.redact);
+    this.frontend = frontend;
+    const { emit } = frontend;
     this.workspace = new Workspace(project, history.folder, settings.unhide);
     this.context = new Context(project, this.workspace, this.#notice);
     this.mentions = new Mentions(this.workspace, this.#notice);
@@ -164,6 +168,7 @@ export class Session {
 
   async close(): Promise<void> {
     using _lock = this.#lock;
+    using _recorder = this.frontend;
     const { history } = this;
     await this.view.stopJobs().finally(() => this.view.close());
     if (!history.model && !history.messages.length) rmSync(history.folder, { recursive: true });

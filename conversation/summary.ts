@@ -1,0 +1,61 @@
+// The few facts that `list` shows of a run. They have a small file of their own, so that no history need be read.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type { Project } from "../changes/project.ts";
+import type { Result } from "../common/events.ts";
+import { load, save } from "../common/state.ts";
+import { type Entry, historySize, readEntries } from "./history.ts";
+
+const TASK_LENGTH = 10_000;
+
+/** The task is the first, the ending is the last task's, and the steps and cost are those of all. */
+interface Summary {
+  task: string;
+  /** "unfinished" is all that a history alone can tell of a task without an answer. */
+  status: Result["status"] | "running" | "unfinished";
+  exitCode?: number;
+  steps: number;
+  cost: number | null;
+}
+
+/** While a task runs, its steps and cost are only in the history, after `historySize` bytes. */
+type Stored = Summary & { historySize?: number };
+
+const fileIn = (folder: string): string => join(folder, "summary.json");
+const sum = (a: number | null, b: number | null): number | null => (b === null ? a : (a ?? 0) + b);
+
+function withEntries(summary: Summary, entries: Entry[]): Summary {
+  const messages = entries.flatMap((entry) => ("message" in entry ? entry.message : []));
+  return {
+    ...summary,
+    steps: summary.steps + messages.filter(({ role }) => role === "assistant").length,
+    cost: entries.map((entry) => ("usage" in entry ? entry.usage.cost : null)).reduce(sum, summary.cost),
+  };
+}
+
+/** For a conversation of format 1, which has only a history. */
+function fromHistory(entries: Entry[]): Summary {
+  const said = entries.filter((entry) => "message" in entry);
+  const last = said.at(-1)?.message;
+  const status = last?.role === "assistant" && !last.tool_calls?.length ? "done" : "unfinished";
+  const task = said.find(({ task }) => task !== undefined)?.task ?? "";
+  return withEntries({ task, status, steps: 0, cost: null }, entries);
+}
+
+function readSummary(folder: string): Summary {
+  const stored = load<Stored>(fileIn(folder));
+  if (!stored) return fromHistory(readEntries(folder));
+  return stored.status === "running" ? withEntries(stored, readEntries(folder, { from: stored.historySize })) : stored;
+}
+
+export function noteStart({ root, state }: Project, folder: string, text: string): void {
+  const { task, steps, cost } = readSummary(folder);
+  const first = task || text.slice(0, TASK_LENGTH);
+  save(fileIn(folder), { task: first, status: "running", steps, cost, historySize: historySize(folder) });
+  if (!existsSync(join(state, "project.json"))) save(join(state, "project.json"), { root });
+}
+
+export function noteEnd(folder: string, { status, exitCode, steps, usage }: Result): void {
+  const { task = "", steps: earlier = 0, cost = null } = load<Stored>(fileIn(folder)) ?? {};
+  save(fileIn(folder), { task, status, exitCode, steps: earlier + steps, cost: sum(cost, usage.cost) });
+}

@@ -13,5 +13,7 @@ export function looksLikeDependencies(path: string, names: string[]): boolean {
   if (hasDependencyName(path)) return true;
   // After `python -m venv .`, a folder has the marker but may hold the user's own files too.
   if (names.includes("pyvenv.cfg")) return names.every((name) => IN_ENVIRONMENT.test(name));
+  // What CMake builds in the sandbox is linked against the image's libraries, and may not run on the host.
+  if (names.includes("CMakeCache.txt")) return !names.includes("CMakeLists.txt");
   return names.includes("CACHEDIR.TAG");
 }

@@ -61,6 +61,8 @@ export type Question =
   | { kind: "publish"; port: number }
   /** A single task has left a server running. Any answer stops it. */
   | { kind: "stop"; addresses: string[] }
+  /** To run a package manager outside the sandbox, in the folder `where`. */
+  | { kind: "install"; command: string; where: string }
   | { kind: "run"; command: string }
   | { kind: "continue"; reason: string };
 

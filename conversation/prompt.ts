@@ -1,5 +1,6 @@
 import type { Message } from "../common/message.ts";
 import { some } from "../common/text.ts";
+import type { Toolchains } from "../workspace/toolchains.ts";
 import type { Context } from "./context.ts";
 
 const TOOLS = "git, rg, jq, gcc, python, node, bun and the everyday commands";
@@ -17,20 +18,27 @@ export function changeOfReader(messages: Message[], piped?: boolean): string[] {
   return [piped ? READER.program : READER.person];
 }
 
+/** Such as "Mon Jan 04 2027", in the user's time zone. */
+export const today = (): string => new Date().toDateString();
+
 interface Surroundings {
   image?: string;
   /** What the user added to the image. */
   packages: string[];
   /** The user's own ports that answer on the sandbox's localhost. */
   loopback: { port: number }[];
+  toolchains?: Toolchains;
   piped?: boolean;
 }
 
-function facts({ packages, loopback }: Surroundings): string {
-  const today = new Date().toLocaleDateString("en-GB", { dateStyle: "full" });
+function facts({ packages, loopback, toolchains }: Surroundings): string {
+  const own = some(toolchains?.onPath.map(({ tool, version }) => `${tool} ${version}`) ?? []);
+  const asked = some(toolchains?.missing.map(({ tool, version, file }) => `${tool} ${version} (${file})`) ?? []);
   const lines = [
-    `Date: ${today}`,
+    `Date: ${today()}`,
     packages.length && `Also installed: ${some(packages, 24)}`,
+    own && `The user's own, on PATH: ${own}`,
+    asked && `The project asks for, and you may have to install: ${asked}`,
     loopback.length && `The user's own servers: ${some(loopback.map(({ port }) => `localhost:${port}`))}`,
   ];
   return lines.filter((line) => line).join("\n");

@@ -27,7 +27,7 @@ import { seeOffJobs } from "./jobs.ts";
 import { Budget, LoopDetector } from "./limits.ts";
 import { type FromEditor, Mentions } from "./mentions.ts";
 import { leaveNotes, takeNotes } from "./notes.ts";
-import { changeOfReader, systemPrompt } from "./prompt.ts";
+import { changeOfReader, systemPrompt, today } from "./prompt.ts";
 import { Recorder } from "./recorder.ts";
 import { withUnsignedNotice } from "./unsigned.ts";
 
@@ -123,7 +123,12 @@ export class Session {
         conversation.add({
           role: "system",
           content: this.redact(
-            systemPrompt(this.context, { ...this.settings, loopback: this.view.sandbox.gate.routes.loopback, piped }),
+            systemPrompt(this.context, {
+              ...this.settings,
+              loopback: this.view.sandbox.gate.routes.loopback,
+              toolchains: this.workspace.toolchains,
+              piped,
+            }),
           ),
         });
       history.add({ message: userMessage(parts, this.redact), task: this.redact(text) });
@@ -195,7 +200,7 @@ export class Session {
       this.#resumed = false;
       const waiting = namesOf(this.project, this.workspace.waiting.all());
       notes.add(
-        `The container is new: installed packages, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in it: ${waiting}.`}`,
+        `It is now ${today()}. The container is new: installed packages, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in it: ${waiting}.`}`,
       );
       const { root } = this.context;
       if (!this.history.messages[0]?.content?.includes(`at ${root}.`))

@@ -21,8 +21,14 @@ export interface DockerConfig {
   credHelpers?: Record<string, string>;
 }
 
-export const dockerConfig = (): DockerConfig =>
-  readJson(join(process.env.DOCKER_CONFIG || join(homedir(), ".docker"), "config.json"));
+export function dockerConfig(): DockerConfig {
+  try {
+    return readJson(join(process.env.DOCKER_CONFIG || join(homedir(), ".docker"), "config.json"));
+  } catch {
+    // The docker command also builds without a file that it cannot read.
+    return {};
+  }
+}
 
 /** Build arguments that every Dockerfile has, and that the engine keeps out of the image and its cache. */
 export function proxyArguments({ proxies }: DockerConfig, engine: string): Record<string, string> {

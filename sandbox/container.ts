@@ -1,7 +1,7 @@
 // One run's container and volumes on the engine.
 import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
-import { toText } from "../common/paths.ts";
+import { fromText, toText, within } from "../common/paths.ts";
 import type { Stream } from "./guest/channel.ts";
 import { layerPath, PROCESS_LIMIT } from "./guest/protocol.ts";
 import { Guest } from "./guest-client.ts";
@@ -32,6 +32,12 @@ export interface Mount {
   base: Mirror | "own" | "live";
 }
 
+/** Folders of the user's that commands can only read, at their own paths, and the files in them to show as empty. */
+export interface Borrowed {
+  folders: string[];
+  masked: string[];
+}
+
 export interface Limits {
   memory: number;
   cpus?: number;
@@ -44,6 +50,19 @@ const ignoreMissing = (error: { statusCode?: number }): void => {
 const volumeMount = (Source: string, Target: string): Docker.MountSettings =>
   ({ Type: "volume", Source, Target, VolumeOptions: { NoCopy: true } }) as Docker.MountSettings;
 const readOnly = (mount: Docker.MountSettings): Docker.MountSettings => ({ ...mount, ReadOnly: true });
+
+/** A shared folder keeps its own view, so what lies in one, or holds one, is left out. */
+function bindsFor({ folders, masked }: Borrowed, shared: Mount[]): Docker.MountSettings[] {
+  const overlaps = (folder: string) => shared.some(({ path }) => within(folder, path) || within(path, folder));
+  const apart = folders.filter((folder) => !overlaps(fromText(folder)));
+  // What is mounted below a read-only bind could still be written.
+  const bind = (Source: string, Target: string) =>
+    readOnly({ Type: "bind", Source, Target, BindOptions: { NonRecursive: true } as never });
+  return [
+    ...apart.map((folder) => bind(folder, folder)),
+    ...masked.filter((file) => apart.some((folder) => within(file, folder))).map((file) => bind("/dev/null", file)),
+  ];
+}
 
 export class Container {
   readonly name = `glovebox-${crypto.randomUUID().slice(0, 13)}`;
@@ -62,14 +81,15 @@ export class Container {
   ) {}
 
   /** Makes the container, or makes it again, with views that the engine mounts when it starts. */
-  async create(mounts: Mount[], privilege: Privilege, image: string): Promise<void> {
+  async create(mounts: Mount[], privilege: Privilege, image: string, borrowed?: Borrowed): Promise<void> {
     if (this.#created) await this.#remove([...this.#volumes.keys()].filter((name) => !/-(own|mask)-\d+$/.test(name)));
     this.#created = true;
     const views = await Promise.all(mounts.map((mount, n) => this.#view(mount, n, privilege)));
     // A rootless engine may have no cgroup to limit processes with. There, this limit counts the container's alone.
     const nproc = { Name: "nproc", Soft: PROCESS_LIMIT, Hard: PROCESS_LIMIT };
     const limits = privilege === "rootless" ? { Ulimits: [NO_CORE, nproc] } : {};
-    await this.#container(this.name, image, views.flat(), limits);
+    const binds = borrowed ? bindsFor(borrowed, mounts) : [];
+    await this.#container(this.name, image, [...views.flat(), ...binds], limits);
   }
 
   start(proxy: (stream: Stream) => Promise<null>): Promise<Guest> {

@@ -4,7 +4,7 @@ import { messageOf } from "../common/errors.ts";
 import type { Frontend, Stop, Whole } from "../common/events.ts";
 import { clip, plain, size } from "../common/text.ts";
 import { Clock } from "./clock.ts";
-import { Container, type Limits, type Mount, type Privilege } from "./container.ts";
+import { type Borrowed, Container, type Limits, type Mount, type Privilege } from "./container.ts";
 import { connect, type Engine } from "./engine.ts";
 import { saveRoot } from "./environments.ts";
 import { type Calls, type Job, LOG_LIMIT, type View } from "./guest/protocol.ts";
@@ -28,6 +28,7 @@ export interface SandboxSettings extends ImageSettings, Limits {
   publish: number[];
   /** Shell code for the first command's variables and folder. */
   firstState: string;
+  toolchains: Borrowed;
 }
 
 export interface Outcome {
@@ -65,6 +66,7 @@ export class Sandbox {
   #image = "";
   /** The images that `carryInstalls` made, newest first. */
   readonly #saved: string[] = [];
+  #toolchains?: Borrowed;
   #state: string;
   #clock?: Clock;
   #tidying?: Promise<unknown>;
@@ -84,6 +86,7 @@ export class Sandbox {
     this.gate = new Gate(grants, ask, tell, settings.publish);
     this.ports = new Ports(() => this.guest, settings.publish, frontend.ask, tell);
     this.#state = settings.firstState;
+    if (settings.toolchains.folders.length) this.#toolchains = settings.toolchains;
   }
 
   get container(): Container {
@@ -130,7 +133,7 @@ export class Sandbox {
     const failures = new Set<string>();
     for (const privilege of this.privilege ? [this.privilege] : (["rootful", "rootless"] as const)) {
       try {
-        await this.container.create(mounts, privilege, this.#saved[0] ?? this.#image);
+        await this.container.create(mounts, privilege, this.#saved[0] ?? this.#image, this.#toolchains);
         const opened = await this.restart(views, []);
         if (!this.privilege) this.#tidying = this.#afterFirstStart().catch(() => {});
         this.privilege = privilege;
@@ -139,7 +142,16 @@ export class Sandbox {
         failures.add(messageOf(error));
       }
     }
-    throw new Error([...failures].join("; "));
+    const toolchains = this.#toolchains;
+    if (!toolchains) throw new Error([...failures].join("; "));
+    // An engine behind a local socket may still be in a virtual machine, which lacks these folders.
+    this.#toolchains = undefined;
+    const opened = await this.start(mounts, views).catch((error) => {
+      this.#toolchains = toolchains;
+      throw error;
+    });
+    this.tellUserAndModel("The engine cannot show the toolchains on this machine, so the sandbox has only its own.");
+    return opened;
   }
 
   /** Starts the stopped container again. `excluded`: folders that its scans do not enter. */

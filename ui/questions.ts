@@ -31,6 +31,12 @@ export function wording(question: Question): Wording {
       return { title: "Discard?", choices: ["yes", "no", "diff"] };
     case "run":
       return { title: "Run?", choices: ["yes", "no", "tell it why not"] };
+    case "install":
+      return {
+        context: "The packages are in the sandbox only. Installing them runs their scripts, and cannot be undone.",
+        title: `Run \`${question.command}\` on your machine, in ${brief(question.where, 40)}?`,
+        choices: ["yes", "no"],
+      };
     case "continue":
       return { context: question.reason, title: "Continue?", choices: ["yes", "no"] };
     case "publish":

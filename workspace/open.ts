@@ -6,6 +6,7 @@ import type { Grants } from "../sandbox/network/gate.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { firstState } from "./setup.ts";
 import { checkShowable } from "./shared-folders.ts";
+import { toolchainsFor } from "./tool-setup.ts";
 import { View } from "./view.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -20,6 +21,9 @@ export function openView(
   const engine = findEngine();
   checkSocket(engine);
   for (const folder of workspace.folders) checkShowable(folder);
-  const shell = { firstState: firstState(workspace, settings.variables) };
+  const canBorrow = process.platform === "linux" && !!engine.socket && !settings.image;
+  const toolchains = toolchainsFor(workspace, { canBorrow });
+  workspace.toolchains = toolchains;
+  const shell = { firstState: firstState(workspace, toolchains, settings.variables), toolchains };
   return new View(workspace, new Sandbox(engine, { ...settings, ...shell }, grants, frontend, tellModel), settings);
 }

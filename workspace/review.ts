@@ -7,7 +7,7 @@ import { withNeeds } from "../changes/plan.ts";
 import type { Earlier } from "../changes/trees.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
-import { ancestors, byPath, parentOf, stat, within } from "../common/paths.ts";
+import { ancestors, byPath, fromText, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
 import { newId, some } from "../common/text.ts";
 import { type Offer, offer, undo, undoneNote } from "./offer.ts";
 import type { Workspace } from "./workspace.ts";
@@ -67,6 +67,7 @@ export class Review {
     // A sandbox that is still starting has changed nothing, and an interrupted task need not wait for it.
     if (!signal.aborted) await queue.run(() => this.#offerTheRest(signal));
     if (!signal.aborted) waiting.sweep();
+    await this.#offerInstalls(signal);
     this.#mentionInstalls();
   }
 
@@ -122,6 +123,21 @@ export class Review {
     for (const { path } of withNeeds(waiting, unshown).keys()) onNo.delete(path);
     await this.#offer(changes, onNo, { ...this.#consent(), signal });
     for (const change of changes) this.#offered.add(change);
+  }
+
+  async #offerInstalls(signal: AbortSignal): Promise<void> {
+    const { installed, project } = this.workspace;
+    if (!installed.size || !this.applied.length) return;
+    const { installsFor, offerInstall } = await import("./install.ts");
+    const applied = this.applied.map(({ path }) => toText(path));
+    for (const install of installsFor([...installed].map(toText), applied)) {
+      const folder = fromText(install.folder);
+      const where = folder === project.path ? "the project" : project.name(folder);
+      if (signal.aborted || !(await offerInstall(install, where, this.frontend, signal))) continue;
+      this.tellModel(`The user ran \`${install.command}\` on their machine.`);
+      for (const path of installed)
+        if (within(path, folder) && nameOf(path) === install.fills) this.#mentioned.add(path);
+    }
   }
 
   #mentionInstalls(): void {

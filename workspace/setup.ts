@@ -8,6 +8,8 @@ import { configFolder, readText } from "../common/state.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import { surroundingFiles, surroundingVariables } from "../sandbox/surroundings.ts";
 import { fileUpload, folderUpload, textUpload, type Upload } from "../sandbox/uploads.ts";
+import { pathSetup, quoted, toolVariables } from "./tool-setup.ts";
+import type { Toolchains } from "./toolchains.ts";
 import type { Workspace } from "./workspace.ts";
 
 export const INPUT = `${SCRATCH}/input`;
@@ -15,12 +17,12 @@ export const INPUT = `${SCRATCH}/input`;
 /** Not in /tmp, which commands feel free to empty. */
 const SETTINGS = "/.glovebox";
 
-const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
-
 /** Shell code for the first command's variables and folder. */
-export function firstState({ project, folders }: Workspace, passed: Record<string, string>): string {
+export function firstState(workspace: Workspace, toolchains: Toolchains, passed: Record<string, string>): string {
+  const { project, folders } = workspace;
   const variables = {
     ...surroundingVariables((args) => toText(project.git(args))),
+    ...toolVariables(workspace, toolchains),
     HOME: homeFolder(),
     LANG: "C.UTF-8",
     TERM: "dumb",
@@ -37,7 +39,7 @@ export function firstState({ project, folders }: Workspace, passed: Record<strin
   };
   const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${quoted(value)}\n`);
   return fromText(
-    `${exports.join("")}export PATH=$PATH:/opt/glovebox/bin\numask ${process.umask().toString(8)}\ncd -- ${quoted(join(toText(folders[0]?.path ?? ""), project.start))}\n`,
+    `${exports.join("")}${pathSetup(toolchains)}umask ${process.umask().toString(8)}\ncd -- ${quoted(join(toText(folders[0]?.path ?? ""), project.start))}\n`,
   );
 }
 

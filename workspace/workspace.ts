@@ -1,4 +1,5 @@
 // The shared folders and what waits to be applied to them. It needs no model, and no sandbox until a View gives it one.
+
 import type { Change } from "../changes/change.ts";
 import type { Project } from "../changes/project.ts";
 import { Trees } from "../changes/trees.ts";
@@ -8,6 +9,7 @@ import { within } from "../common/paths.ts";
 import { Hiding } from "./hiding.ts";
 import { type SharedFolder, sharedFolders } from "./shared-folders.ts";
 import { Survey } from "./survey.ts";
+import type { Toolchains } from "./toolchains.ts";
 
 export class Workspace {
   readonly folders: SharedFolder[];
@@ -21,6 +23,8 @@ export class Workspace {
   readonly openFiles = new Set<string>();
   /** The dependency folders that commands wrote in. */
   readonly installed = new Set<string>();
+  /** Known once there is a sandbox. */
+  toolchains?: Toolchains;
 
   /** `folder` is where the waiting changes are kept. */
   constructor(

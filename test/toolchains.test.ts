@@ -1,0 +1,122 @@
+import { expect, test } from "bun:test";
+import { looksLikeDependencies } from "../changes/dependencies.ts";
+import { installsFor } from "../workspace/install.ts";
+import { findToolchains } from "../workspace/toolchains.ts";
+import { bestMatch, wantedVersions } from "../workspace/versions.ts";
+import { ENGINE, world } from "./world.ts";
+
+/** Puts a script at a path in the home folder. */
+function program(w, path, script) {
+  w.write(`../${path}`, `#!/bin/sh\n${script}\n`);
+  w.sh(`chmod +x '../${path}'`);
+}
+
+test("a project's version files are read as people save them, and only versions come out", () => {
+  const files = {
+    ".nvmrc": "\ufeffv18\r\n",
+    ".python-version": "# pinned\n3.12\n3.11\n",
+    ".ruby-version": "$(reboot)",
+    "rust-toolchain.toml": '[toolchain]\nchannel = "1.80"\n',
+    "mise.toml": '[tools]\njava = ["21", "17"]\nzig = { version = "0.13" }',
+    ".mise.toml": "[damaged",
+    ".tool-versions": "golang 1.22.1 # comment\r\n",
+    "package.json": '{"packageManager": "pnpm@9.1.0+sha512.abc"}',
+    ".devcontainer.json": '{\n// "image": "old",\n"image": "python:3.12",\n}',
+  };
+  expect(wantedVersions((file) => files[file] ?? "").map(({ tool, version }) => `${tool} ${version}`)).toEqual([
+    "node v18",
+    "python 3.12",
+    "rust 1.80",
+    "java 21",
+    "zig 0.13",
+    "go 1.22.1",
+    "pnpm 9.1.0",
+    "image python:3.12",
+  ]);
+});
+
+test.each([
+  ["3.1", ["3.12.1", "3.1.9", "3.1.10"], "3.1.10"],
+  ["18", ["v18.2.0", "v180.0.0"], "v18.2.0"],
+  ["3.12", ["cpython-3.12.4-linux-x86_64-gnu"], "cpython-3.12.4-linux-x86_64-gnu"],
+  ["stable", ["stable-x86_64-unknown-linux-gnu"], "stable-x86_64-unknown-linux-gnu"],
+  ["3.13", ["3.12.1"], undefined],
+])("version %s among %p is %p", (wanted, installed, best) => expect(bestMatch(installed, wanted)).toBe(best));
+
+test("the project's version comes before the user's PATH, and that before a manager's default", () => {
+  const w = world({ "../.tool-versions": "nodejs 16\nruby 3.3\n" });
+  const bins = ["nodejs/16.0.0", "ruby/3.3.1"].map((name) => `.asdf/installs/${name}/bin`);
+  bins.push(".nvm/versions/node/v20.1.0/bin", ".nvm/versions/node/v22.1.0/bin", ".sdkman/candidates/java/current/bin");
+  w.sh(`cd ..; mkdir -p ${bins.join(" ")}`);
+  const PATH = [w.root, ...bins.slice(3).map((bin) => `${w.home}/${bin}`)].join(":");
+  const chosen = (wanted) =>
+    findToolchains(wanted, w.home, { PATH })
+      .onPath.filter(({ bin }) => bin.startsWith(w.home))
+      .map(({ version }) => version);
+  expect(chosen([])).toEqual(["v22.1.0", "current", "3.3.1"]);
+  expect(chosen([{ tool: "node", version: "20" }])).toEqual(["v20.1.0", "current", "3.3.1"]);
+});
+
+test.skipIf(ENGINE === "snapshot")("the user's toolchains run, read-only and without their credentials", async () => {
+  const w = world({
+    ".python-version": "3.9",
+    ".nvmrc": "18",
+    "../.pyenv/versions/3.9.1/pip.conf": "[global]\nindex-url = https://me:SECRET@pip.test",
+    "../.pyenv/other": "SECRET",
+    "../.nvm/.npmrc": "SECRET",
+  });
+  program(w, ".pyenv/versions/3.9.1/bin/python", "echo mine");
+  program(w, ".nvm/versions/node/v22.0.0/bin/node", "exit 127");
+  const run = [
+    "python; node -p '\"the image\"'",
+    "touch ~/.pyenv/versions/3.9.1/x",
+    "cat ~/.pyenv/versions/3.9.1/pip.conf; grep -rl SECRET ~ | wc -l",
+  ];
+  const env = { PATH: `${w.env.PATH}:${w.home}/.nvm/versions/node/v22.0.0/bin` };
+  const { results, requests } = await w.run([{ run }], [], { env });
+  expect(results).toEqual([
+    "mine\nthe image\n[exit status 0]",
+    expect.stringContaining("Read-only"),
+    "0\n[exit status 0]",
+  ]);
+  expect(requests[0].messages[0].content).toMatch(/on PATH: python 3\.9\.1.*\n.*install: node 18 \(\.nvmrc\)/);
+});
+
+test("the prompt gives the date where the user is", async () => {
+  const timeZone = "Pacific/Kiritimati";
+  const day = () => new Date().toLocaleDateString("en-US", { timeZone, month: "short", day: "2-digit" });
+  const before = day();
+  const { requests } = await world().run([], [], { env: { TZ: timeZone } });
+  expect(requests[0].messages[0].content).toMatch(new RegExp(`Date: \\w+ (${before}|${day()}) \\d{4}\n`));
+});
+
+test("pnpm is pointed at the store that the host's install recorded", async () => {
+  const w = world({ "node_modules/.modules.yaml": "storeDir: /data/pnpm store/v10\n" });
+  const { results } = await w.run(['$ echo "$npm_config_store_dir,$pnpm_config_store_dir"']);
+  expect(results[0]).toStartWith("/data/pnpm store,/data/pnpm store\n");
+});
+
+test("a CMake build folder is a cache, unless the sources are in it", () => {
+  expect(looksLikeDependencies("/a/build", ["CMakeCache.txt", "Makefile"])).toBe(true);
+  expect(looksLikeDependencies("/a/lib", ["CMakeCache.txt", "CMakeLists.txt"])).toBe(false);
+});
+
+test("a workspace gets one install, and only if its manifest was applied", () => {
+  const w = world({ "bun.lock": "", "package.json": "", "p/a/package.json": "" });
+  const commands = (applied) =>
+    installsFor(["node_modules", "p/a/node_modules"].map(w.at), applied.map(w.at)).map(({ command }) => command);
+  expect([commands(["p/a/package.json"]), commands(["p/a/index.js"])]).toEqual([["bun install"], []]);
+});
+
+test("the install runs on the host on an explicit yes, and never on --yes", async () => {
+  const w = world({ "package.json": "{}" });
+  program(w, "bin/npm", 'echo "$@" >../ran');
+  const env = { PATH: `${w.home}/bin:${w.env.PATH}` };
+  const add = (name) => [`$ mkdir -p node_modules/${name}; echo '{"${name}": 1}' >package.json`];
+  expect((await w.run(add("a"), ["--yes"], { env })).stderr).toContain("stays in the sandbox");
+  expect(w.has("../ran")).toBe(false);
+  const screen = w.tty(add("b"), ["--yes", "go"], { env });
+  await screen.see("Run `npm install` on your machine, in the project?", "y");
+  expect([await screen.exit(), w.read("../ran")]).toEqual([0, "install\n"]);
+  expect(screen.text).not.toContain("stays in the sandbox");
+});

@@ -1,0 +1,73 @@
+// What a package manager installs stays in the sandbox. Once its manifest or lock file has been applied, the user is
+// offered the same install on their own machine. No flag answers this question.
+import { existsSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { messageOf } from "../common/errors.ts";
+import type { Frontend } from "../common/events.ts";
+import { within } from "../common/paths.ts";
+import { brief, plain } from "../common/text.ts";
+
+const MANIFESTS = ["package.json", "pyproject.toml"];
+/** By the folder that they fill. The first whose file exists is the project's. */
+const INSTALLERS: Record<string, Record<string, string>> = {
+  node_modules: {
+    "pnpm-lock.yaml": "pnpm install",
+    "yarn.lock": "yarn install",
+    "bun.lock": "bun install",
+    "package.json": "npm install",
+  },
+  ".venv": {
+    "uv.lock": "uv sync",
+    "poetry.lock": "poetry install",
+    "requirements.txt": ".venv/bin/python -m pip install -r requirements.txt",
+  },
+};
+
+export interface Install {
+  folder: string;
+  command: string;
+  /** The name of the dependency folder. */
+  fills: string;
+}
+
+/** `installed`: the dependency folders that the sandbox wrote in. All paths are absolute. */
+export function installsFor(installed: string[], applied: string[]): Install[] {
+  const installs = installed.flatMap((path): Install[] => {
+    const folder = dirname(path);
+    const ways = Object.entries(INSTALLERS[basename(path)] ?? {});
+    const [file, command] = ways.find(([file]) => existsSync(join(folder, file))) ?? [];
+    const isInput = (path: string) => within(path, folder) && [file, ...MANIFESTS].includes(basename(path));
+    return command && applied.some(isInput) ? [{ folder, command, fills: basename(path) }] : [];
+  });
+  // The packages of a workspace have folders of their own, which the install at its top fills.
+  const isMember = ({ folder, command }: Install) =>
+    command === "npm install" &&
+    !existsSync(join(folder, "package-lock.json")) &&
+    installed.some((other) => dirname(other) !== folder && within(folder, dirname(other)));
+  const hasProgram = ({ folder, command }: Install) =>
+    Bun.which(command.split(" ")[0] ?? "", { cwd: folder, PATH: process.env.PATH });
+  return installs.filter((install) => !isMember(install) && hasProgram(install));
+}
+
+/** `where` names the folder to the user. Returns whether the install was run and succeeded. */
+export async function offerInstall(
+  { folder, command }: Install,
+  where: string,
+  { ask, emit }: Frontend,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const answer = await ask({ kind: "install", command, where }, signal);
+  if (answer?.choice !== "yes") return false;
+  emit({ type: "progress", text: `Running ${command}` });
+  let failure: string | undefined;
+  try {
+    const child = Bun.spawn(command.split(" "), { cwd: folder, stdin: "ignore", stderr: "pipe", signal });
+    const [status, ...output] = await Promise.all([child.exited, child.stdout.text(), child.stderr.text()]);
+    const lastLines = plain(output.join("")).trim().split("\n").slice(-8);
+    if (status) failure = [`exit status ${status}`, ...lastLines.map((line) => brief(line, 200))].join("\n");
+  } catch (error) {
+    failure = messageOf(error);
+  }
+  emit({ type: "notice", text: `\`${command}\` ${failure ? `failed on your machine: ${failure}` : "is done."}` });
+  return !failure;
+}

@@ -1,0 +1,66 @@
+// Which versions of its tools a project asks for, by the files that version managers read.
+
+export interface Wanted {
+  tool: string;
+  version: string;
+  file: string;
+}
+
+const ALIASES: Record<string, string> = { nodejs: "node", golang: "go" };
+export const toolName = (name: string): string => ALIASES[name] ?? name;
+
+type Pairs = (string | undefined)[][];
+const firstWord = (text: string) => /^[ \t]*([^\s#]+)/m.exec(text)?.[1];
+const pairs = (text: string, pattern: RegExp): Pairs => [...text.matchAll(pattern)].map((match) => match.slice(1));
+
+const mise = (text: string): Pairs =>
+  Object.entries((Bun.TOML.parse(text) as { tools?: object }).tools ?? {}).map(([tool, value]) => {
+    const first = [value].flat()[0];
+    return [tool, `${first?.version ?? first}`];
+  });
+const rust = (text: string): Pairs => [["rust", /^\s*channel\s*=\s*["'](.*?)["']/m.exec(text)?.[1] ?? firstWord(text)]];
+const devcontainer = (text: string): Pairs => [["image", /^[\s{]*"image"\s*:\s*"(.*?)"/m.exec(text)?.[1]]];
+
+/** The first file that names a tool decides. */
+const READERS: Record<string, (text: string) => Pairs> = {
+  ".nvmrc": (text) => [["node", firstWord(text)]],
+  ".node-version": (text) => [["node", firstWord(text)]],
+  ".python-version": (text) => [["python", firstWord(text)]],
+  ".ruby-version": (text) => [["ruby", firstWord(text)]],
+  "rust-toolchain": rust,
+  "rust-toolchain.toml": rust,
+  ".sdkmanrc": (text) => pairs(text, /^(\w+)=(\S+)/gm),
+  "mise.toml": mise,
+  ".mise.toml": mise,
+  ".config/mise/config.toml": mise,
+  ".tool-versions": (text) => pairs(text, /^([\w-]+)[ \t]+([^\s#]+)/gm),
+  "package.json": (text) => pairs(text, /"packageManager"\s*:\s*"(\w+)@([\w.-]+)/g),
+  ".devcontainer/devcontainer.json": devcontainer,
+  ".devcontainer.json": devcontainer,
+};
+
+/** `read` gives the text of a file in one folder, which is empty if there is none. */
+export function wantedVersions(read: (file: string) => string): Wanted[] {
+  const found = Object.entries(READERS).flatMap(([file, reader]) => {
+    try {
+      return reader(read(file).replace(/^\ufeff/, "")).map(([tool = "", version = ""]) => ({
+        tool: toolName(tool),
+        version,
+        file,
+      }));
+    } catch {
+      // A damaged file is for its own tool to report.
+      return [];
+    }
+  });
+  // The model is shown these, so they may be only what a name or a version looks like.
+  return found.filter(({ tool, version }) => [tool, version].every((text) => /^[\w.+*/:@-]{1,120}$/.test(text)));
+}
+
+/** The newest of the installed versions that is the wanted one, or begins with it. */
+export function bestMatch(installed: string[], wanted: string): string | undefined {
+  const bare = (version: string) => version.replace(/^(v|go|cpython-|ruby-)(?=\d)/, "");
+  const matches = (version: string) => [".", "-"].some((next) => `${bare(version)}.`.startsWith(bare(wanted) + next));
+  const newestFirst = installed.toSorted((a, b) => b.localeCompare(a, "en", { numeric: true }));
+  return newestFirst.find((version) => version === wanted) ?? newestFirst.find(matches);
+}

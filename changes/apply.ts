@@ -11,6 +11,7 @@ import { moveFolder } from "./copy.ts";
 import { mountPoints } from "./disk.ts";
 import type { Project } from "./project.ts";
 import { Stage, type Step } from "./stage.ts";
+import { withLandingTimes } from "./times.ts";
 import { keepForUndo, keptStage, type Origin } from "./undo-log.ts";
 import { migrated } from "./waiting.ts";
 
@@ -80,7 +81,7 @@ function assignStages(project: Project, changes: Change[]): { stages: string[]; 
 
 /** Takes a plan's ready changes, and returns them with `after` as it now is on disk. */
 export function apply(project: Project, ready: Change[], tell: (text: string) => void, origin?: Origin): Change[] {
-  const { stages, steps } = assignStages(project, ready);
+  const { stages, steps } = assignStages(project, withLandingTimes(project, ready, origin ? "apply" : "undo"));
   let journal: Journal = { stages, origin };
   const advance = (progress: Partial<Journal>) => {
     save(journalFile(project), { ...journal, ...progress });

@@ -28,6 +28,10 @@ export interface Change {
   from?: { path: string; entry: Entry };
   /** A path to share an inode with. */
   twin?: string;
+  /** Its time is merely that of the write. No command chose it. */
+  justWritten?: boolean;
+  /** A command wrote the contents that the file had already. Its new time matters only along with other changes. */
+  incidental?: boolean;
   /** Why it can never be applied. */
   blocked?: string;
   /** Why it needs an explicit yes, where only the sandbox could tell. */

@@ -39,7 +39,7 @@ function notable(changes: Change[]): Change[] {
     const [old, fresh] = [sources.has(path) ? undefined : before, after];
     return !(old && fresh) && (!(old ?? fresh) || (isFolder(old ?? fresh) && parents.has(path)));
   };
-  return changes.filter((change) => !implied(change));
+  return changes.filter((change) => !implied(change) && !change.incidental);
 }
 
 /** How many changes a person would count. */
@@ -60,6 +60,11 @@ export function describe(project: Project, changes: Change[], remarks: Remarks):
     const own = sources.has(change.path) ? { ...change, before: undefined } : change;
     return { ...describeOne(project, own, sources), ...remarks(change) };
   });
+  const [rewritten, ...others] = changes.filter(({ incidental }) => incidental);
+  if (rewritten) {
+    const detail = `${others.length ? `and ${count(others.length, "more file")}: ` : ""}same contents, new time`;
+    files.push({ status: "modified", kind: "file", path: project.name(rewritten.path), detail });
+  }
   groups.delete("");
   for (const [git, all] of groups) {
     for (const [waits, inside] of Map.groupBy(all, (change) => !!remarks(change).held)) {

@@ -61,7 +61,8 @@ export function plan(
   chosen: Change[],
   hold?: (change: Change) => string | undefined,
 ): Plan {
-  const neededBy = withNeeds(all, chosen);
+  // Whatever is applied may have been built from a file that was changed and then changed back.
+  const neededBy = withNeeds(all, [...chosen, ...all.all().filter(({ incidental }) => incidental && chosen.length)]);
   const changes = [...neededBy.keys()].sort(byPath);
   const waiting = new PathMap<Change>();
   for (const change of changes) waiting.set(change.path, change);

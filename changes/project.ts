@@ -4,11 +4,12 @@ import { existsSync, openSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
 import { UsageError } from "../common/errors.ts";
-import { fromText, raw, toText, within } from "../common/paths.ts";
+import { fromText, parentOf, raw, toText, within } from "../common/paths.ts";
 import { stateFolder } from "../common/state.ts";
 import type { Source } from "../common/transfer.ts";
 import type { Change } from "./change.ts";
 import { Disk, realPath, sourceAt } from "./disk.ts";
+import { gitFolderOf } from "./git.ts";
 
 export const homeFolder = (): string => realPath(homedir());
 
@@ -58,6 +59,21 @@ export class Project {
       return { size: after?.size ?? 0, offset: data.offset, open: () => openSync(join(this.state, data.file), "r") };
     if (!from) return { size: 0, open: () => undefined };
     return sourceAt(from.path, new Disk().get(from.path) ?? from.entry);
+  }
+
+  /** Those of the paths that the project's repository ignores. A folder's path must end in a slash. */
+  ignored(paths: string[]): Set<string> {
+    if (this.empty || !existsSync(join(this.root, ".git"))) return new Set();
+    const inside = paths.filter((path) => within(parentOf(path.replace(/\/$/, "")), this.path) && !gitFolderOf(path));
+    // "./" keeps a leading colon from being read as pathspec magic. Without the index, git's time does not grow with it.
+    const input = inside.map((path) => `.${path.slice(this.path.length)}\0`).join("");
+    const names = input ? this.git(["check-ignore", "--no-index", "-z", "--stdin"], { input }).split("\0") : [];
+    const matched = names.filter((name) => name).map((name) => this.path + name.slice(1));
+    const tracked = new Set(
+      matched.length ? this.git(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).split("\0") : [],
+    );
+    const untracked = matched.filter((path) => !tracked.has(this.relative(path)));
+    return new Set(untracked.map((path) => path.replace(/\/$/, "")));
   }
 
   /** Git's output, or "" where there is no git or no repository. `top` is the folder of another repository. */

@@ -67,8 +67,9 @@ export function reconcile(sides: Sides): Decision {
 }
 
 /** The user made the same change. One that is blocked for any reason but their edit stays blocked. */
-function isDone({ path, before, after, blocked }: Change, host: Tree): boolean {
+function isDone({ path, before, after, blocked, incidental }: Change, host: Tree): boolean {
   const now = host.get(path);
+  if (incidental) return !!blocked || !sameVersion(before, now);
   const hostMoved = blocked ? blocked === EDITED : !sameVersion(before, now);
   return hostMoved && sameVersion(after, now);
 }

@@ -97,17 +97,22 @@ export function record(trees: Trees, drafts: Iterable<Draft>): Change[] {
       recordDependencies(trees, change);
       continue;
     }
-    const keepsTime = !!old && sameTime(old.after, after);
+    const isSame = sameContents(before, after) && before?.mode === after?.mode;
+    const hasOldTime = !!old && sameTime(old.after, after);
     // Git touches objects that it already has, to keep them from being pruned.
-    const timeCounts = (report?.dated || keepsTime) && !gitFolderOf(path);
-    const isSame = sameContents(before, after);
-    if (isSame && before?.mode === after?.mode && !(timeCounts && !sameTime(before, after))) {
+    const hasNewTime = !!after && !gitFolderOf(path) && !sameTime(before, after);
+    const isDated = report?.dated || (hasOldTime && !old.incidental);
+    const isRewritten = after?.kind === "file" && (!report?.origin || hasOldTime);
+    const isKnownFile = !!report?.origin && !!change.from;
+    if (hasOldTime ? old.justWritten : report?.recent && !isKnownFile) change.justWritten = true;
+    if (isSame && !isDated) change.incidental = true;
+    if (isSame && !(hasNewTime && (isDated || isRewritten))) {
       trees.record(path, before);
     } else if (old && isRepeat(old, change, report)) {
       trees.record(path, old.after, old);
     } else {
       // If only its mode or time is new, the file itself can stay.
-      if (isSame && before?.kind === "file") change.from = { path, entry: before };
+      if (before?.kind === "file" && sameContents(before, after)) change.from = { path, entry: before };
       trees.record(path, after, change);
       fresh.push(change);
     }

@@ -84,7 +84,7 @@ export class Trees {
   /** Takes changes back. The next push takes them out of the view. */
   restore(earlier: Earlier): void {
     for (const [path, change] of earlier) this.waiting.set(path, change);
-    this.waiting.save?.();
+    this.save();
   }
 
   /** The host has these changes now, so at their paths it agrees with the view. */
@@ -99,6 +99,16 @@ export class Trees {
       const wasShown = sameContents(shown, this.waiting.get(path)?.after);
       if (wasShown) this.view.set(path, sameContents(after, onHost) ? onHost : after);
       this.waiting.set(path, undefined);
+    }
+    this.save();
+  }
+
+  /** With no other change, nothing can have been built from a file that was rewritten, so the host's stays as it is. */
+  save(): void {
+    const all = this.waiting.all();
+    for (const { path, before, after } of all.every(({ incidental }) => incidental) ? all : []) {
+      this.waiting.set(path, undefined);
+      if (this.view.get(path) === after) this.view.set(path, before);
     }
     this.waiting.save?.();
   }

@@ -49,6 +49,8 @@ export class Waiting extends PathMap<Change> {
     const pack = join(privateFolder(this.folder), `${crypto.randomUUID()}.pack`);
     const file = relative(this.project.state, pack);
     const fd = openSync(pack, "wx", 0o600);
+    using undo = new DisposableStack();
+    undo.defer(() => rmSync(pack));
     using _closed = { [Symbol.dispose]: () => closeSync(fd) };
     const take = splitter(bytes);
     let offset = 0;
@@ -63,6 +65,7 @@ export class Waiting extends PathMap<Change> {
       after.hash = hasher.digest();
       offset += after.size;
     }
+    undo.move();
   }
 
   /** Removes the contents that no waiting change needs, nor any of the `others`. */

@@ -20,8 +20,10 @@ export interface Report {
   shape?: Shape;
   /** The file has the very contents that this path had at the last report. */
   origin?: string;
-  /** The command set its time on purpose. */
+  /** The command set its time: to the present, as a plain `touch` does, or to one that it chose. */
   dated?: boolean;
+  /** Its time is about that of its last change. */
+  recent?: boolean;
   /** Another name of the same file. */
   twin?: string;
   /** What a new folder holds, or one that is not scanned. */

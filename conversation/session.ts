@@ -57,6 +57,7 @@ export class Session {
   readonly #images: Image[] = [];
   readonly #keys = knownKeys();
   #resumed: boolean;
+  #hasLostWork = false;
   #broken = new AbortController();
 
   /** With an `id`, goes on with that saved conversation. */
@@ -168,6 +169,11 @@ export class Session {
 
   /** The exit status, if all else went well. */
   get doneCode(): number {
+    if (this.#hasLostWork) return 1;
+    return this.#waitingCode;
+  }
+
+  get #waitingCode(): number {
     return this.workspace.waiting.size && !this.settings.scratch ? 4 : 0;
   }
 
@@ -245,11 +251,14 @@ export class Session {
     if (sandbox.busy) await sandbox.ports.offer((await view.jobs()).ports, interrupt);
     sandbox.gate.during(undefined);
     await review.afterTask(interrupt);
+    const lost = this.workspace.losses.take();
+    this.#hasLostWork ||= !!lost;
+    if (lost && ending.status === "done") ending = { status: "failed", reason: lost };
     if (interrupt.aborted) ending = { status: "interrupted" };
 
     const { usage } = this.conversation;
     const { waiting } = this;
-    const exitCode = { done: this.doneCode, failed: 1, limit: 3, interrupted: 130 }[ending.status];
+    const exitCode = { done: this.#waitingCode, failed: 1, limit: 3, interrupted: 130 }[ending.status];
     const result: Result = {
       type: "result",
       ...ending,

@@ -29,6 +29,7 @@ const report = z.object({
   shape: z.optional(shape),
   origin: z.optional(path),
   dated: flag,
+  recent: flag,
   twin: z.optional(path),
   names: z.optional(z.array(bytes)),
 });

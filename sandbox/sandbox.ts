@@ -173,7 +173,7 @@ export class Sandbox {
 
   async run(command: string, seconds: number, signal: AbortSignal, onOutput: (text: string) => void): Promise<Outcome> {
     const guest = this.guest as Guest;
-    const { maxOutput, disk } = this.settings;
+    const { maxOutput } = this.settings;
     const start = performance.now();
     const { line, answer } = guest.open("run", { command, state: this.#state, cap: maxOutput });
     line.setEncoding("utf8").on("data", onOutput);
@@ -211,9 +211,7 @@ export class Sandbox {
     if (ran.pids.length) outcome.job = { pids: ran.pids, log: ran.log };
     if (ran.jobsHit)
       this.tellUserAndModel(`Earlier background jobs had used up the ${ran.jobsHit} limit, and were stopped.`);
-    if (ran.broken) this.ruin("a command removed its system files, so that command's changes were dropped");
-    else if (ran.stopped === "disk")
-      this.ruin(`a command wrote more than ${size(disk)} or filled the disk, so that command's changes were dropped`);
+    if (ran.broken) this.ruin("a command removed its system files");
     return outcome;
   }
 

@@ -146,7 +146,8 @@ test("a container removed in mid-task comes back with the waiting changes", asyn
     "$ cat a",
   ]);
   const { child, done } = w.start(endpoint, ["go"]);
-  expect((await done).code).toBe(4);
+  // The command that was running may have changed something.
+  expect(await done).toMatchObject({ code: 1, stderr: expect.stringContaining("2 changes waiting") });
   expect(endpoint.results[1]).toMatch(/^new\nx\n1\n.*replaced by a new container/s);
   expect(endpoint.results[2]).toMatch(/^\[the sandbox was lost while this ran.*new container/s);
   expect(endpoint.results[3]).toBe(`new\n${OK}`);
@@ -203,7 +204,9 @@ test.each([
   const { results, code, stderr } = await w.run([`$ ${command}`, "$ cat a | cat"], ["--yes", ...limits]);
   expect(results[0] + (/cannot limit/.exec(stderr)?.[0] ?? "")).toMatch(said);
   expect(results[1]).toStartWith(`mine\n${OK}`);
-  expect([code, w.tree()]).toEqual([0, before]);
+  // Work that was dropped makes the task fail.
+  const dropped = ["a disk filler", "a huge sparse file", "removing everything"].includes(name);
+  expect([code, w.tree()]).toEqual([dropped || /lost while this ran/.test(results[0]) ? 1 : 0, before]);
 });
 
 test("the step and cost limits end a task with status 3", async () => {

@@ -43,7 +43,6 @@ test("after a yes, the project is what the command made", async () => {
     Array(2).fill("2001-02-03T04:05:06.000Z"),
   );
   expect(["touched", "same", "y", "run"].filter((path) => stat(w, path).mtime.getFullYear() === 2015)).toEqual([
-    "same",
     "y",
     "run",
   ]);

@@ -140,13 +140,6 @@ test("--yes does not replace a database that the user's program has open", async
   expect([code, reopened.query("select x from t").all()]).toEqual([4, [{ x: 1 }]]);
 });
 
-test("after a no, the model is told of build folders that may hold the declined code", async () => {
-  const screen = world({ a: "" }).tty(["$ echo 1 >a; mkdir target; touch target/CACHEDIR.TAG"], ["go"]);
-  await screen.see("Apply?", "n");
-  await screen.exit();
-  expect(screen.endpoint.results[0]).toContain("before you build: target");
-});
-
 test("undo --yes leaves a database that is open, and the sandbox's own use of one does not count", async () => {
   const w = world({ a: "" });
   const sql = (text, then = "") =>

@@ -124,8 +124,12 @@ export class LiveBase extends Base {
     );
     const best = (score: (entry: Entry) => number) =>
       files.reduce((best, file) => (score(file[1]) > score(best[1]) ? file : best));
-    // The smallest file is the cheapest to try a write on. The newest says most, but may be a temporary one.
-    const scores = [({ size }: Entry) => -size, ({ ctime = 0 }: Entry) => -ctime, ({ ctime = 0 }: Entry) => ctime];
+    // The first, which only its owner may write, is tried for that. The newest says most, but may be a temporary file.
+    const scores = [
+      ({ mode }: Entry) => -(mode & 0o022),
+      ({ ctime = 0 }: Entry) => -ctime,
+      ({ ctime = 0 }: Entry) => ctime,
+    ];
     this.#witnesses = files.length ? scores.map(best) : [];
     return { ...this.folder, witnesses: this.#witnesses.map(([path]) => path) };
   }

@@ -14,6 +14,7 @@ import { gitFolderOf } from "../changes/git.ts";
 import { findMoves, moveDependencyFolders } from "../changes/moves.ts";
 import { homeFolder } from "../changes/project.ts";
 import { type Draft, draft, record } from "../changes/record.ts";
+import { messageOf } from "../common/errors.ts";
 import { ancestors, fromText, parentOf, within } from "../common/paths.ts";
 import { size } from "../common/text.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
@@ -22,6 +23,7 @@ import type { Workspace } from "./workspace.ts";
 
 /** Above these sizes, a file that is only moved or removed is not hashed. Its inode, size and time identify it. */
 const WORTH_HASHING = { moved: 2 ** 18, removed: 2 ** 23, original: 2 ** 28 };
+const OWN_PACK = 2 ** 20;
 /** Where people keep files, besides their home folder. Elsewhere, such as in /tmp, a copy is plainly the sandbox's. */
 const USERS_PLACES = ["/home", "/Users", "/mnt", "/media", "/Volumes", "/srv"];
 
@@ -35,11 +37,12 @@ export async function exclude({ trees }: Workspace, guest: Guest): Promise<boole
 }
 
 export async function collect(workspace: Workspace, guest: Guest, openFiles: "small" | "all", limit: number) {
-  const { trees, waiting, survey, folders } = workspace;
+  const { trees, waiting, survey, folders, losses } = workspace;
   const { reports, writing } = await guest.call("scan", { openFiles });
   workspace.openFiles.clear();
   for (const path of writing) workspace.openFiles.add(path);
 
+  for (const { path } of reports) losses.files.delete(path);
   const made = waiting.all().filter(({ path, after }) => after?.kind === "folder" && hasDependencyName(path));
   const drafts = draft(
     trees,
@@ -66,10 +69,17 @@ export async function collect(workspace: Workspace, guest: Guest, openFiles: "sm
   }
   await exclude(workspace, guest);
   await flagStrandedFiles(workspace, guest, fresh);
-  if (drafts.size) waiting.save();
+  if (reports.some(({ path }) => losses.files.has(path))) flagRemovals(fresh);
+  if (drafts.size) trees.save();
   // A dependency folder that has become an ordinary one has yet to be scanned.
   if (drafts.values().some(({ path, after }) => after?.kind === "folder" && wasExcluded.has(path)))
     await collect(workspace, guest, openFiles, limit);
+}
+
+/** The file that could not be kept may be what became of the removed ones, as with `gzip` or `tar --remove-files`. */
+function flagRemovals(changes: Change[]): void {
+  for (const change of changes)
+    if (!change.after) change.flag ??= "the same command made a file that could not be kept";
 }
 
 /** Fills in hashes of versions that the host no longer has, from the mirror. */
@@ -104,17 +114,33 @@ async function hashBases(guest: Guest, drafts: Draft[]): Promise<void> {
   for (const { after, from } of drafts) if (after && from) after.hash ??= from.entry.hash;
 }
 
-/** Stores the contents that are not known yet. Returns the paths that were still being written. */
-async function pull({ waiting }: Workspace, guest: Guest, drafts: Draft[], limit: number): Promise<string[]> {
+/** Stores the contents that are not known yet. Returns the paths that were still being written, or cannot be kept. */
+async function pull({ waiting, losses }: Workspace, guest: Guest, drafts: Draft[], limit: number): Promise<string[]> {
+  const sizeOf = ({ after }: Draft) => after?.size ?? 0;
   const unread = drafts.filter(({ after, from, data }) => after?.kind === "file" && !from && !data);
-  if (!unread.length) return [];
-  const total = unread.reduce((sum, { after }) => sum + (after?.size ?? 0), 0);
-  if (total > limit) throw new Error(`they are ${size(total)}, over the limit of ${size(limit)}`);
-  const { line, answer } = guest.open("read", { paths: unread.map(({ path }) => path) });
-  return guest.watch(
-    line,
-    waiting.store(unread, line).then(() => answer),
-  );
+  // Small files share a pack and go first, and a large one has its own, so that it can cost no other.
+  const small: Draft[] = [];
+  const packs = [small];
+  let total = 0;
+  for (const change of unread.sort((a, b) => sizeOf(a) - sizeOf(b))) {
+    total += sizeOf(change);
+    if (total > limit) losses.files.set(change.path, `${size(sizeOf(change))}, over the limit that --disk sets`);
+    else if (sizeOf(change) < OWN_PACK) small.push(change);
+    else packs.push([change]);
+  }
+  const unsettled: string[] = [];
+  for (const pack of packs.filter(({ length }) => length)) {
+    const { line, answer } = guest.open("read", { paths: pack.map(({ path }) => path) });
+    try {
+      await guest.watch(line, waiting.store(pack, line));
+      for (const path of await guest.watch(line, answer)) unsettled.push(path);
+    } catch (error) {
+      if (guest.closed) throw error;
+      line.destroy();
+      for (const { path } of pack) losses.files.set(path, `it could not be stored: ${messageOf(error).split(",")[0]}`);
+    }
+  }
+  return [...unsettled, ...unread.map(({ path }) => path).filter((path) => losses.files.has(path))];
 }
 
 /** A file that was moved to where glovebox does not look would be lost with the sandbox, if its removal were applied. */

@@ -3,7 +3,7 @@ import { accessSync, constants, existsSync } from "node:fs";
 import { STAGING } from "../changes/apply.ts";
 import { type Entry, isBranch, isDependencies } from "../changes/change.ts";
 import { readSmall, realPath, USER } from "../changes/disk.ts";
-import { gitFolderOf, isGitConfig, isGitRef, withoutCredentials } from "../changes/git.ts";
+import { gitFolderOf, isGitConfig, isGitLock, isGitRef, withoutCredentials } from "../changes/git.ts";
 import type { Project } from "../changes/project.ts";
 import {
   ancestors,
@@ -20,7 +20,7 @@ import {
 } from "../common/paths.ts";
 import { configFolder, stateFolder } from "../common/state.ts";
 
-export type Hidden = "a secret" | "a mount point" | "unreadable" | "glovebox's own";
+export type Hidden = "a secret" | "a mount point" | "unreadable" | "git's lock" | "glovebox's own";
 
 /** What a path inherits from the folders above it. */
 export interface Surroundings {
@@ -72,6 +72,7 @@ export class Hiding {
   /** The reasons that have nothing to do with names. */
   barrier(path: string, entry: Entry): Hidden | undefined {
     if (this.isOwn(path)) return "glovebox's own";
+    if (isGitLock(path)) return "git's lock";
     if (entry.kind !== "link" && entry.guarded && !isReadable(path, entry)) return "unreadable";
   }
 

@@ -1,13 +1,12 @@
 // When changes are offered, and what the model is told of their fate.
 import { type Change, isDependencies, isFolder, isMove, makesFolder, removesFolder } from "../changes/change.ts";
-import { hasDependencyName, isCache } from "../changes/dependencies.ts";
+import { isCache } from "../changes/dependencies.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
-import { gitFolderOf } from "../changes/git.ts";
 import { withNeeds } from "../changes/plan.ts";
 import type { Earlier } from "../changes/trees.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
-import { ancestors, byPath, fromText, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
+import { ancestors, byPath, fromText, nameOf, parentOf, toText, within } from "../common/paths.ts";
 import { newId, some } from "../common/text.ts";
 import { type Offer, offer, undo, undoneNote } from "./offer.ts";
 import type { Workspace } from "./workspace.ts";
@@ -52,7 +51,7 @@ export class Review {
       if (!earlier.size) return;
       const changes = [...earlier.keys()].flatMap((path) => waiting.get(path) ?? []);
       const deferred = this.#deferred(changes);
-      const pressing = changes.filter((change) => !deferred.has(change.path));
+      const pressing = changes.filter((change) => !deferred.has(change.path) && !change.incidental);
       const atTheEnd = this.policy.review || this.#standing === "later";
       if (pressing.length && (atTheEnd || this.policy.scratch || signal.aborted)) {
         this.frontend.emit({ type: "changes", files: describe(project, pressing, () => ({})) });
@@ -151,8 +150,10 @@ export class Review {
 
   /** Changes that wait for the end of the task: what git ignores, files still being written, and dependency folders. */
   #deferred(changes: Change[]): Set<string> {
-    const { waiting, openFiles } = this.workspace;
-    const ignored = this.#ignored(changes);
+    const { project, waiting, openFiles } = this.workspace;
+    const ignored = project.ignored(
+      changes.map(({ path, before, after }) => path + (isFolder(after ?? before) ? "/" : "")),
+    );
     const moved = new Set(
       waiting
         .all()
@@ -181,19 +182,6 @@ export class Review {
       if (waits(change) || comesForThem || goesWithThem) picked.add(change.path);
     }
     return picked;
-  }
-
-  #ignored(changes: Change[]): Set<string> {
-    const { project, hiding } = this.workspace;
-    if (project.empty || !stat(`${project.path}/.git`)) return new Set();
-    const candidates = changes.filter(({ path }) => within(parentOf(path), project.path) && !gitFolderOf(path));
-    // "./" keeps a leading colon from being read as pathspec magic. Without the index, git's time does not grow with it.
-    const input = candidates
-      .map(({ path, before, after }) => `./${project.relative(path)}${isFolder(after ?? before) ? "/" : ""}\0`)
-      .join("");
-    const matched = input ? project.git(["check-ignore", "--no-index", "-z", "--stdin"], { input }).split("\0") : [];
-    const ignored = matched.filter((name) => name).map((name) => project.path + name.slice(1).replace(/\/$/, ""));
-    return new Set(ignored.filter((path) => !hiding.isTracked(path)));
   }
 
   async #offer(
@@ -250,16 +238,12 @@ export class Review {
   }
 
   #takeBack(earlier: Earlier, who: string, reason?: string): void {
-    const { project, waiting, trees, installed } = this.workspace;
+    const { project, waiting, trees } = this.workspace;
     const changes = [...earlier.keys()].flatMap((path) => waiting.get(path) ?? []);
     trees.restore(earlier);
     if (!changes.length) return;
     this.frontend.emit({ type: "outcome", outcome: "discarded", count: countOf(changes) });
     const advice = reason ? `They said: ${reason}` : "Do not make them again unless asked.";
     this.tellModel(`${who} the changes to ${namesOf(project, changes)}, so they are gone from the sandbox. ${advice}`);
-    // The files come back with their old times, which a build tool takes for no change.
-    const built = [...installed].filter((path) => !hasDependencyName(path)).map((path) => project.name(path));
-    if (built.length)
-      this.tellModel(`Touch those files before you build: ${some(built)} may hold what was made from them.`);
   }
 }

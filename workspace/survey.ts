@@ -11,7 +11,7 @@ import {
 } from "../changes/change.ts";
 import { looksLikeDependencies } from "../changes/dependencies.ts";
 import { entryAt, hashAt, mountPoints } from "../changes/disk.ts";
-import { isGitIndex, isGitLock } from "../changes/git.ts";
+import { isGitIndex } from "../changes/git.ts";
 import type { Edits, Trees } from "../changes/trees.ts";
 import { ancestors, join, list, nameOf, parentOf } from "../common/paths.ts";
 import type { Hidden, Hiding, Surroundings } from "./hiding.ts";
@@ -28,8 +28,10 @@ const TICK_MS = 20;
 
 interface Folder extends Surroundings {
   share: SharedFolder;
-  /** When it was last listed. */
-  ctime?: number;
+  /** Its ctime when it was last listed. */
+  listedAt?: number;
+  /** Any change since that listing has moved its ctime. */
+  isSettled?: boolean;
   /** Those of its paths that are hidden. */
   hiding?: Set<string>;
 }
@@ -78,7 +80,7 @@ export class Survey {
     let pause = performance.now() + 5;
     for (const [path, folder] of this.#folders) {
       const needsNoLook = depth === "names" || (depth === "sources" && folder.inDependencies);
-      if (!needsNoLook || folder.ctime !== entryAt(path)?.ctime) this.#list(path, folder);
+      if (!needsNoLook || !folder.isSettled || folder.listedAt !== entryAt(path)?.ctime) this.#list(path, folder);
       if (performance.now() < pause) continue;
       // The model's reply is streaming in, and the container is being made.
       await new Promise(setImmediate);
@@ -99,7 +101,7 @@ export class Survey {
     }
     const listNew = (path: string) => {
       const folder = this.#folders.get(path);
-      if (!folder || folder.ctime !== undefined) return;
+      if (!folder || folder.listedAt !== undefined) return;
       this.#list(path, folder);
       for (const child of this.trees.host.children(path)) listNew(child);
     };
@@ -147,7 +149,10 @@ export class Survey {
     const { ctime = 0 } = entryAt(path) ?? {};
     // An empty workspace holds only what glovebox has put there.
     const present = folder.share.empty ? known : list(path).map((name) => join(path, name));
-    folder.ctime = Date.now() - ctime > TICK_MS ? ctime : Number.NaN;
+    // Even a file that came and went may linger in the caches of a live view.
+    if (folder.listedAt !== ctime) this.#touch(folder.share);
+    folder.listedAt = ctime;
+    folder.isSettled = Date.now() - ctime > TICK_MS;
     for (const child of known.length ? new Set([...known, ...present]) : present)
       if (!this.#isRoot(child)) this.#visit(child, folder);
     for (const child of folder.hiding ?? []) this.#visit(child, folder);
@@ -156,7 +161,7 @@ export class Survey {
   #visit(path: string, parent: Folder): void {
     const old = this.trees.host.get(path);
     const entry = entryAt(path);
-    if (!entry || entry.size < 0 || nameOf(path).startsWith(STAGING) || isGitLock(path)) {
+    if (!entry || entry.size < 0 || nameOf(path).startsWith(STAGING)) {
       this.#forget(path, parent);
       return this.#set(path, undefined, parent);
     }
@@ -224,7 +229,7 @@ export class Survey {
       this.hidden.delete(path);
       parent.hiding.delete(path);
     }
-    this.#versions.set(parent.share, this.versionOf(parent.share) + 1);
+    this.#touch(parent.share);
   }
 
   #set(path: string, entry: Entry | undefined, { share }: Folder): void {
@@ -232,6 +237,10 @@ export class Survey {
     if (!old && !entry) return;
     this.#edits?.getOrInsert(path, old);
     this.trees.setHost(path, entry);
+    this.#touch(share);
+  }
+
+  #touch(share: SharedFolder): void {
     this.#versions.set(share, this.versionOf(share) + 1);
   }
 }

@@ -2,9 +2,11 @@
 import type { Entry } from "../changes/change.ts";
 import { hashAt, sourceAt } from "../changes/disk.ts";
 import type { Push } from "../changes/reconcile.ts";
+import { isPushedAsNew } from "../changes/times.ts";
 import type { Edits } from "../changes/trees.ts";
 import { unlessAborted } from "../common/async.ts";
 import { messageOf } from "../common/errors.ts";
+import { size } from "../common/text.ts";
 import { layerPath } from "../sandbox/guest/protocol.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
 import { type Outcome, type Sandbox, unanswered } from "../sandbox/sandbox.ts";
@@ -21,11 +23,15 @@ const WATCH_MS = 200;
 /** A pushed file up to this size is hashed, so that saving it unchanged later is no edit. */
 const WORTH_HASHING = 2 ** 23;
 
+const SALVAGED_BYTES = 2 ** 24;
+
 export class View {
   readonly mounts: Mounts;
   #isNewTask = true;
   #lastSurvey = { end: 0, ms: 0 };
   #watch?: Timer;
+  /** When files of a live base were taken back. */
+  readonly #newTimes = new Map<string, number>();
 
   constructor(
     private readonly workspace: Workspace,
@@ -59,7 +65,9 @@ export class View {
       if (signal.aborted) return unanswered("interrupted");
       started.resolve(true);
       const outcome = await sandbox.run(command, seconds, signal, onOutput);
-      if (outcome.changed || workspace.openFiles.size) await this.#collect("small");
+      if (outcome.stopped === "disk") await this.#salvage();
+      else if (sandbox.guest?.closed) workspace.losses.command = sandbox.guest.closed.message;
+      else if (outcome.changed || workspace.openFiles.size) await this.#collect("small");
       this.#watchHost();
       return outcome;
     });
@@ -94,6 +102,12 @@ export class View {
     clearTimeout(this.#watch);
     await this.workspace.queue.idle;
     await this.sandbox.close().finally(() => this.mounts.close());
+  }
+
+  /** After a command was stopped for filling the disk, its large files are cut short, and only a new container is clean. */
+  async #salvage(): Promise<void> {
+    await this.#collect("all", SALVAGED_BYTES);
+    this.sandbox.ruin(`a command wrote more than ${size(this.settings.disk)} or filled the disk`);
   }
 
   async #stopJobs(): Promise<void> {
@@ -145,6 +159,7 @@ export class View {
 
   async #remount(): Promise<void> {
     const { sandbox } = this;
+    const { trees } = this.workspace;
     if (sandbox.busy) {
       const hadJobs = (await sandbox.jobs()).jobs.length > 0;
       await this.#stopJobs();
@@ -155,7 +170,19 @@ export class View {
     }
     // The new mount must know of all that came and went since the last look.
     await this.#survey("names");
-    if (!sandbox.guest?.closed) await this.mounts.remount().catch(() => Object.assign(sandbox, { ruined: true }));
+    if (sandbox.guest?.closed) return;
+    for (const { path, entry } of trees.decide().push)
+      if (isPushedAsNew(trees.view.get(path), entry)) this.#newTimes.set(path, Date.now());
+    await this.mounts.remount().catch(() => Object.assign(sandbox, { ruined: true }));
+    // The live folder has the files that were taken back with their old times, and builds from the others are kept.
+    const retimed = [...this.#newTimes].flatMap(([path, mtime]) => {
+      const entry = trees.host.get(path);
+      const isOlder = entry?.kind === "file" && entry.mtime < mtime && !trees.waiting.get(path);
+      return isOlder
+        ? { path, renameFrom: path, shape: { ...shapeOf(entry), mtime }, source: sourceAt(path, entry) }
+        : [];
+    });
+    if (retimed.length) await sandbox.guest?.put(retimed).catch((error) => sandbox.lose(messageOf(error)));
   }
 
   async #push(): Promise<void> {
@@ -187,6 +214,7 @@ export class View {
       renameFrom: renameFrom && writable(renameFrom),
     };
     if (entry?.kind !== "file") return upload;
+    if (upload.shape && !renameFrom && isPushedAsNew(trees.view.get(path), entry)) upload.shape.mtime = Date.now();
     const change = waiting.get(path);
     if (change) return { ...upload, source: project.sourceOf(change) };
     if (entry.size <= WORTH_HASHING && !renameFrom && !trees.isInDependencies(path)) hashAt(path, entry);
@@ -213,12 +241,17 @@ export class View {
     trees.noteEdits(edits);
   }
 
-  async #collect(openFiles: "small" | "all"): Promise<void> {
-    const { guest } = this.sandbox;
-    if (!guest || guest.closed) return;
-    await collect(this.workspace, guest, openFiles, this.settings.disk).catch((error) =>
-      this.sandbox.lose(`the last command's changes could not be kept, and were dropped: ${messageOf(error)}`),
-    );
+  async #collect(openFiles: "small" | "all", limit: number = this.settings.disk): Promise<void> {
+    const { workspace, sandbox } = this;
+    const { losses } = workspace;
+    if (!sandbox.guest || sandbox.guest.closed) return;
+    const known = new Set(losses.files.keys());
+    await collect(workspace, sandbox.guest, openFiles, limit).catch((error) => {
+      losses.command = messageOf(error);
+      sandbox.lose(`the last command's changes could not be kept, and were dropped: ${messageOf(error)}`);
+    });
+    const lost = losses.describeFiles([...losses.files.keys()].filter((path) => !known.has(path)));
+    if (lost) sandbox.tellUserAndModel(lost);
   }
 
   /** While jobs run, the user's edits reach a mirrored view without waiting for a command. */

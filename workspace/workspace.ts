@@ -7,6 +7,7 @@ import { Waiting } from "../changes/waiting.ts";
 import { Queue } from "../common/async.ts";
 import { within } from "../common/paths.ts";
 import { Hiding } from "./hiding.ts";
+import { Losses } from "./losses.ts";
 import { type SharedFolder, sharedFolders } from "./shared-folders.ts";
 import { Survey } from "./survey.ts";
 import type { Toolchains } from "./toolchains.ts";
@@ -17,6 +18,7 @@ export class Workspace {
   readonly waiting: Waiting;
   readonly trees: Trees;
   readonly survey: Survey;
+  readonly losses: Losses;
   /** All that reads or changes the trees takes its turn here, so a question is about just what it shows. */
   readonly queue = new Queue();
   /** What background jobs had open for writing at the last scan. */
@@ -35,6 +37,7 @@ export class Workspace {
     this.folders = sharedFolders(project);
     this.hiding = new Hiding(project, unhide);
     this.waiting = new Waiting(project, folder);
+    this.losses = new Losses(project);
     this.trees = new Trees(this.waiting);
     this.survey = new Survey(this.folders, this.trees, this.hiding);
   }

@@ -192,9 +192,10 @@ export class Scanner {
     if (kind === "link") shape.target = readlinkSync(raw(path), "latin1");
     // Rewriting a file also moves its time. Only `touch` sets both times of the same inode, or one far from now.
     const touched = is.isFile() && is.atimeMs === is.mtimeMs && is.ino === was?.ino;
-    const dated = is.mtimeMs !== was?.mtimeMs && (touched || Math.abs(is.mtimeMs - is.ctimeMs) > 2000);
+    const recent = Math.abs(is.mtimeMs - is.ctimeMs) < 2000;
+    const dated = is.mtimeMs !== was?.mtimeMs && (touched || !recent);
     const mayBeDependencies = kind === "folder" && (!was?.isDirectory() || this.excluded.has(path));
-    return { path, shape, dated, names: mayBeDependencies ? list(path) : undefined };
+    return { path, shape, dated, recent, names: mayBeDependencies ? list(path) : undefined };
   }
 
   /** Points each name of a hard-linked file at another: at one that the base has, if there is one. */

@@ -1,5 +1,5 @@
 // The shared folders as the guest serves them: each a view, with its base and its upper layer mounted beside it.
-import { chmodSync, constants, mkdtempSync, openSync, renameSync, rmdirSync } from "node:fs";
+import { accessSync, constants, mkdtempSync, openSync, renameSync, rmdirSync } from "node:fs";
 import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { list, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
@@ -32,8 +32,8 @@ export function open(views: View[], excluded: string[]): Answer<"open"> {
     rmdirSync(raw(`${probe}d`));
     if (!witnesses) return { seal: sealOf(base), ctimes: [] };
     const found = witnesses.map((witness) => stat(base + witness.slice(path.length)));
-    // With userns-remap, the user's files belong to nobody that the container knows, and this fails.
-    if (found[0]) chmodSync(raw(view + witnesses[0]?.slice(path.length)), found[0].mode & 0o7777);
+    // With userns-remap, the user's files belong to nobody that the container knows, and this throws.
+    if (found[0]) accessSync(raw(view + witnesses[0]?.slice(path.length)), constants.W_OK);
     return { seal: "", ctimes: found.map((stats) => stats?.ctimeMs ?? -1) };
   });
   scanners = views.flatMap(({ path, readOnly }, n) => (readOnly ? [] : new Scanner(path, n, excluded)));

@@ -1,0 +1,68 @@
+// No build tool takes a changed file for an unchanged one, on the host or in the sandbox.
+import { expect, test } from "bun:test";
+import * as fs from "node:fs";
+import { world } from "./world.ts";
+
+// What `make` does for one rule. A tag makes `target` a folder that stays in the sandbox.
+const build = (out = "out") => `if [ ! -e ${out} -o src -nt ${out} ]; then cp src ${out}; fi; cat ${out}`;
+const IN_SANDBOX = `mkdir -p target; touch target/CACHEDIR.TAG; ${build("target/out")}`;
+
+function project(options) {
+  const w = world({ src: "old\n", ".gitignore": "out\n" }, options);
+  w.sh("touch -d 2015-01-01 src");
+  return w;
+}
+
+test("the host builds again after an edit that waited is applied, and after it is undone", async () => {
+  const w = project();
+  await w.run(["$ echo new >src"]);
+  expect(w.sh(build())).toBe("old\n");
+  await w.cli("apply", "--yes");
+  expect(w.sh(build())).toBe("new\n");
+  await w.cli("undo", "--yes");
+  expect(w.sh(build())).toBe("old\n");
+});
+
+test.each([true, false])("output of a source that was then changed back is out of date (git: %p)", async (git) => {
+  const w = project({ git });
+  const { stderr } = await w.run([`$ echo new >src; ${build()}; sleep .02; echo old >src`], ["--yes"]);
+  expect([w.read("out"), w.sh(build())]).toEqual(["new\n", "old\n"]);
+  expect(stderr).toMatch(/M src +same contents, new time/);
+});
+
+test("ignored output that lands last does not look newer than a source that was edited after it", async () => {
+  const w = project({ git: true });
+  await w.run([`$ echo one >src; ${build()}`, "$ sleep .02; echo two >src"], ["--yes"]);
+  expect([w.read("out"), w.sh(build())]).toEqual(["one\n", "two\n"]);
+});
+
+test("a file that is rewritten with the same contents, and nothing else, is no change", async () => {
+  const w = project();
+  const { code, stderr } = await w.run(["$ sed -i s/q/q/ src"]);
+  expect([code, stderr.includes("M src"), fs.statSync(w.at("src")).mtime.getFullYear()]).toEqual([0, false, 2015]);
+});
+
+test.each(["mirror", "live"])("the sandbox builds again after a no, on a %s base", async (mount) => {
+  const script = [`$ echo new >src; ${IN_SANDBOX}`, "$ touch other", `$ ${IN_SANDBOX}`];
+  const screen = project().tty(script, ["--mount", mount, "go"]);
+  await screen.see("Apply?", "n");
+  await screen.see("Apply?", "y");
+  await screen.exit();
+  expect([0, 2].map((n) => screen.endpoint.results[n].split("\n")[0])).toEqual(["new", "old"]);
+});
+
+test("the sandbox builds again after an edit that the user made just before its last build", async () => {
+  const w = project();
+  const edit = () => setTimeout(() => w.write("src", "user\n"), 300) && `$ sleep .8; ${IN_SANDBOX}`;
+  const { results } = await w.run(["$ true", edit, `$ ${IN_SANDBOX}`]);
+  expect(results[2]).toStartWith("user\n");
+});
+
+test("times that tar, cp -p and a move set are kept, however long they wait", async () => {
+  const w = project();
+  await w.run(["$ mkdir x; tar c src | tar x -C x; cp -p src copy; mv src moved", "$ chmod 600 copy"]);
+  await w.cli("apply", "--yes");
+  expect(["x/src", "copy", "moved"].map((path) => fs.statSync(w.at(path)).mtime.getFullYear())).toEqual([
+    2015, 2015, 2015,
+  ]);
+});

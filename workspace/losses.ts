@@ -1,0 +1,25 @@
+// Work that commands did and that glovebox could not keep. A task with any of it has failed.
+import type { Project } from "../changes/project.ts";
+import { some } from "../common/text.ts";
+
+export class Losses {
+  /** Files that exist only in the sandbox, each with the reason. A command may yet remove or shrink them. */
+  readonly files = new Map<string, string>();
+  /** Why all the changes of some command of this task were dropped. */
+  command?: string;
+
+  constructor(private readonly project: Project) {}
+
+  describeFiles(paths: string[] = [...this.files.keys()]): string | undefined {
+    const named = paths.map((path) => `${this.project.name(path)} (${this.files.get(path)})`);
+    return named.length ? `These could not be kept, and will go with the sandbox: ${some(named)}.` : undefined;
+  }
+
+  /** Says what a task has lost, if anything, and starts afresh for the next. */
+  take(): string | undefined {
+    const lost = [this.describeFiles(), this.command && `A command's changes were dropped: ${this.command}.`];
+    this.files.clear();
+    this.command = undefined;
+    return lost.filter((text) => text).join(" ") || undefined;
+  }
+}

@@ -40,8 +40,12 @@ export function clip(text: string | { head: string; tail: string; skipped: numbe
 }
 
 /** A short key is a local server's placeholder, and could be any word. */
+export const realKeys = (keys: (string | undefined)[]): string[] =>
+  keys.flatMap((key = "") => (key.length < 12 ? [] : key));
+
+/** For what is not sent to the model, such as an error. */
 export const redact = (text: string, ...keys: (string | undefined)[]): string =>
-  keys.reduce<string>((text, key = "") => (key.length < 12 ? text : text.replaceAll(key, "[API key]")), text);
+  realKeys(keys).reduce((text, key) => text.replaceAll(key, "[API key]"), text);
 
 /** The start of a text, on one line. */
 export function brief(text: string, length: number): string {

@@ -32,11 +32,9 @@ export async function runCommand(
 
   const outcome: Outcome =
     answer?.choice === "yes"
-      ? await view.run(command, seconds, signal, (text) => emit({ type: "output", id, text: redact(text) }))
+      ? await view.run(command, seconds, signal, (text) => emit({ type: "output", id, text }))
       : unanswered("declined");
-  outcome.output = redact(outcome.output);
-  const { status, stopped, output, ms } = outcome;
-  const whole = async () => outcome.whole?.().then((text) => text && redact(text));
+  const { status, stopped, output, ms, whole } = outcome;
   emit({ type: "exit", id, status, stopped, output, ms, whole });
   if (outcome.stopped !== "declined" && (outcome.status !== null || !signal.aborted)) await review.afterCommand(signal);
   await view.afterCommand(signal);

@@ -59,7 +59,7 @@ export class Context {
         if (text === undefined) continue;
         if (Buffer.byteLength(text) > INSTRUCTIONS_LIMIT)
           this.notice(`${where(name)} is over ${size(INSTRUCTIONS_LIMIT)}, so the model sees only its start and end.`);
-        return `Instructions from ${where(name)}:\n${clip(text, INSTRUCTIONS_LIMIT)}`;
+        return `Instructions from ${where(name)}:\n${clip(this.workspace.secrets.redact(text), INSTRUCTIONS_LIMIT)}`;
       }
       return [];
     };
@@ -101,7 +101,7 @@ export class Context {
         // People write a bare colon in a description, which YAML forbids.
         description = /^description:(.*)/m.exec(text)?.[1];
       }
-      return `- ${path.split("/")[2]}: ${brief(String(description ?? ""), 300)}`;
+      return `- ${path.split("/")[2]}: ${brief(this.workspace.secrets.redact(String(description ?? "")), 300)}`;
     });
     return lines.length
       ? [`Skills. When one fits, first read ${this.project.root}/.agents/skills/NAME/SKILL.md:\n${lines.join("\n")}`]

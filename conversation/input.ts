@@ -1,7 +1,7 @@
 // Piped input: saved whole for the sandbox. The message gets the head and tail of a text, or a picture as an image.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { clip, plain, size } from "../common/text.ts";
+import { clip, plain, redact, size } from "../common/text.ts";
 import { INPUT } from "../workspace/setup.ts";
 import { type Attachment, attachBinary } from "./attachments.ts";
 import { isText } from "./binary.ts";
@@ -12,11 +12,15 @@ export interface InputOptions {
   /** The most bytes of text to show. */
   cap: number;
   redact(text: string): string;
+  /** The API keys, which are all that is taken out of binary input: it is never shown, and a mark would damage it. */
+  keys: string[];
   notice(text: string): void;
 }
 
-export async function attachInput(input: Buffer, { folder, cap, redact, notice }: InputOptions): Promise<Attachment[]> {
-  const bytes = Buffer.from(redact(input.toString("latin1")), "latin1");
+export async function attachInput(input: Buffer, options: InputOptions): Promise<Attachment[]> {
+  const { folder, cap, keys, notice } = options;
+  const whole = input.toString("latin1");
+  const bytes = Buffer.from(isText(input) ? options.redact(whole) : redact(whole, ...keys), "latin1");
   writeFileSync(join(folder, "input"), bytes, { mode: 0o600 });
   const heading = `Piped input (${size(bytes.length)}, all of it in ${INPUT}):`;
   if (!isText(bytes)) {

@@ -84,6 +84,8 @@ function locate(workspace: Workspace, file: string): { isShared?: boolean; secre
   if (change && !change.after) return { isShared, waiting: { refused: "its removal is waiting" } };
   if (hiding.isOwn(path)) return { isShared, secret: "it is one of glovebox's own files" };
   const why = isShared ? "it is hidden as a secret (see --unhide)" : "it may hold a secret";
+  // Only then is it known which files a hidden link leads to.
+  workspace.secrets.lookAhead();
   const secret = hiding.withholds(path) ? why : undefined;
   if (change?.after?.kind !== "file") return { isShared, secret };
   return { isShared, secret, waiting: { size: change.after.size, read: () => readAll(project.sourceOf(change)) } };
@@ -164,7 +166,7 @@ export class Mentions {
 
   #exists(path: string): boolean {
     const file = this.#absolute(path);
-    return existsSync(file) || !!locate(this.workspace, file).waiting;
+    return existsSync(file) || !!this.workspace.waiting.get(fromText(file));
   }
 
   #absolute(path: string): string {
@@ -176,6 +178,6 @@ export class Mentions {
     if (Buffer.byteLength(text) > LIMITS.bytes)
       this.notice(`${path} is over ${size(LIMITS.bytes)}, so only its start and end are attached.`);
     const attributes = `path=${JSON.stringify(path)}${lines ? ` lines="${lines}"` : ""}`;
-    return `<file ${attributes}>\n${clip(text, LIMITS.bytes).trimEnd()}\n</file>`;
+    return `<file ${attributes}>\n${clip(this.workspace.secrets.redact(text), LIMITS.bytes).trimEnd()}\n</file>`;
   }
 }

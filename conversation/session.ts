@@ -7,7 +7,7 @@ import type { Project } from "../changes/project.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Ending, Frontend, Result } from "../common/events.ts";
 import type { Image, Message } from "../common/message.ts";
-import { newId, redact } from "../common/text.ts";
+import { newId, realKeys } from "../common/text.ts";
 import { knownKeys } from "../config/keys.ts";
 import type { Endpoint } from "../config/providers.ts";
 import { alwaysAllow, type Settings } from "../config/settings.ts";
@@ -25,6 +25,7 @@ import { History, noUsage, own } from "./history.ts";
 import { attachInput } from "./input.ts";
 import { seeOffJobs } from "./jobs.ts";
 import { Budget, LoopDetector } from "./limits.ts";
+import { explainMarks } from "./marks.ts";
 import { type FromEditor, Mentions } from "./mentions.ts";
 import { leaveNotes, takeNotes } from "./notes.ts";
 import { changeOfReader, systemPrompt, today } from "./prompt.ts";
@@ -55,7 +56,7 @@ export class Session {
   readonly #notes: string[] = [];
   /** From the user's own commands, for the next task. */
   readonly #images: Image[] = [];
-  readonly #keys = knownKeys();
+  readonly #keys: string[];
   #resumed: boolean;
   #hasLostWork = false;
   #broken = new AbortController();
@@ -71,10 +72,12 @@ export class Session {
     const tellModel = (note: string) => void this.#notes.push(note);
     const history = new History(project, id);
     this.history = history;
-    const frontend = new Recorder(project, history.id, shownTo, this.redact);
+    const frontend = new Recorder(project, history.id, shownTo, this.#redactKnown);
     this.frontend = frontend;
     const { emit } = frontend;
     this.workspace = new Workspace(project, history.folder, settings.unhide);
+    this.#keys = realKeys([endpoint.key, ...knownKeys()]);
+    for (const key of this.#keys) this.workspace.secrets.redactor.add(key, "API key");
     this.context = new Context(project, this.workspace, this.#notice);
     this.mentions = new Mentions(this.workspace, this.#notice);
     const reviewer = withUnsignedNotice(frontend, (args) => project.git(args));
@@ -119,11 +122,11 @@ export class Session {
     const budget = new Budget(this.settings, conversation.usage);
     return this.#turn(text, budget, !!last, signal, async (signal) => {
       const notes = [...this.#news(), ...changeOfReader(history.messages, piped)].map(note);
-      const parts = [...notes, ...this.#images.splice(0), text, ...(await this.#attachments(task))];
+      const parts = [...notes, ...this.#images.splice(0), this.redact(text), ...(await this.#attachments(task))];
       if (!history.messages.length)
         conversation.add({
           role: "system",
-          content: this.redact(
+          content: this.#forModel(
             systemPrompt(this.context, {
               ...this.settings,
               loopback: this.view.sandbox.gate.routes.loopback,
@@ -132,7 +135,7 @@ export class Session {
             }),
           ),
         });
-      history.add({ message: userMessage(parts, this.redact), task: this.redact(text) });
+      history.add({ message: userMessage(parts, this.#forModel), task: this.redact(text) });
       return runTask(
         {
           conversation,
@@ -183,17 +186,17 @@ export class Session {
     const { history } = this;
     await this.view.stopJobs().finally(() => this.view.close());
     if (!history.model && !history.messages.length) rmSync(history.folder, { recursive: true });
-    else leaveNotes(history.folder, this.#notes.map(this.redact));
+    else leaveNotes(history.folder, this.#notes.map(this.#redactKnown));
   }
 
   async #steering(): Promise<Message | undefined> {
     const text = this.frontend.steering?.().join("\n");
-    return text ? userMessage([text, ...(await this.mentions.in(text))], this.redact) : undefined;
+    return text ? userMessage([this.redact(text), ...(await this.mentions.in(text))], this.#forModel) : undefined;
   }
 
   async #attachments({ text, fromEditor = [], input }: Task): Promise<Attachment[]> {
     const { mentions, history, settings, redact } = this;
-    const options = { folder: history.folder, cap: settings.maxOutput, redact, notice: this.#notice };
+    const options = { folder: history.folder, cap: settings.maxOutput, redact, keys: this.#keys, notice: this.#notice };
     const piped = input?.length ? await attachInput(input, options) : [];
     const sent = await Promise.all(fromEditor.map((item) => mentions.fromEditor(item)));
     return [...(await mentions.in(text)), ...new Set(sent.flat()), ...piped];
@@ -274,12 +277,21 @@ export class Session {
     return result;
   }
 
-  #run(command: Command, signal: AbortSignal, settings: Settings = this.settings): Promise<CommandResult> {
-    const { view, review, frontend, redact } = this;
-    return runCommand({ view, review, frontend, redact, notes: this.#notes }, settings, command, signal);
+  async #run(command: Command, signal: AbortSignal, settings: Settings = this.settings): Promise<CommandResult> {
+    const { view, review, frontend } = this;
+    const parts = { view, review, frontend, redact: this.#redactKnown, notes: this.#notes };
+    const result = await runCommand(parts, settings, command, signal);
+    return { ...result, content: this.#forModel(result.content) };
   }
 
-  readonly redact = (text: string): string => redact(text, this.conversation.model.endpoint.key, ...this.#keys);
+  /** For what the user gives, which may hold a secret that no survey has found yet. */
+  readonly redact = (text: string): string => this.workspace.secrets.redact(text);
+
+  readonly #redactKnown = (text: string): string => this.workspace.secrets.redactor.redact(text);
+
+  /** The last step for all that is said to the model. */
+  readonly #forModel = (text: string): string =>
+    explainMarks(this.#redactKnown(text), this.history.messages, this.#notice);
 
   readonly #notice = (text: string): void => this.frontend.emit({ type: "notice", text });
 }

@@ -2,6 +2,7 @@
 import type Docker from "dockerode";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend, Stop, Whole } from "../common/events.ts";
+import type { Redactor } from "../common/redactor.ts";
 import { clip, plain, size } from "../common/text.ts";
 import { Clock } from "./clock.ts";
 import { type Borrowed, Container, type Limits, type Mount, type Privilege } from "./container.ts";
@@ -171,12 +172,19 @@ export class Sandbox {
     await this.container.stop();
   }
 
-  async run(command: string, seconds: number, signal: AbortSignal, onOutput: (text: string) => void): Promise<Outcome> {
+  async run(
+    command: string,
+    seconds: number,
+    signal: AbortSignal,
+    onOutput: (text: string) => void,
+    redactor: Redactor,
+  ): Promise<Outcome> {
     const guest = this.guest as Guest;
     const { maxOutput } = this.settings;
     const start = performance.now();
     const { line, answer } = guest.open("run", { command, state: this.#state, cap: maxOutput });
-    line.setEncoding("utf8").on("data", onOutput);
+    const redactPiece = redactor.stream();
+    line.setEncoding("utf8").on("data", (piece: string) => onOutput(redactPiece(piece)));
     this.gate.command = command;
     let stopped: Stop | undefined;
     let grace: Timer | undefined;
@@ -201,12 +209,16 @@ export class Sandbox {
     this.busy = ran.busy;
     const kept = ran.skipped + ran.head.length > LOG_LIMIT ? `first ${size(LOG_LIMIT)}` : "all";
     const output = clip(
-      { head: plain(ran.head), tail: plain(ran.tail), skipped: ran.skipped },
+      redactor.redactEnds({ head: plain(ran.head), tail: plain(ran.tail), skipped: ran.skipped }),
       maxOutput,
       `; ${kept} in ${ran.log}`,
     );
     const outcome: Outcome = { status: ran.status, stopped: stopped ?? ran.stopped, output, ms, changed: ran.changed };
-    outcome.whole = () => guest.log(ran.log).then(plain, () => undefined);
+    outcome.whole = () =>
+      guest.log(ran.log).then(
+        (log) => redactor.redact(plain(log)),
+        () => undefined,
+      );
     outcome.requests = checkRequests(ran.requests, this.gate.tell);
     if (ran.pids.length) outcome.job = { pids: ran.pids, log: ran.log };
     if (ran.jobsHit)

@@ -7,7 +7,8 @@ import { Disk, readAll, readSmall, realPath } from "../changes/disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, readGitIndex } from "../changes/git.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
 import { fromText, join, list, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
-import { hasSecretName } from "./hiding.ts";
+import { addsMark } from "./marks.ts";
+import { hasSecretName } from "./secret-names.ts";
 
 const BY_NAME: [RegExp, string][] = [
   [/(^|\/)(\.(husky|githooks)(\/.*)?|\.pre-commit-config\.ya?ml|\.?lefthook(-local)?\.\w+)$/is, "git runs this hook"],
@@ -108,6 +109,7 @@ export function flagger(project: Project, changes: Change[]): Flagger {
     if (runByGit.some((named) => named !== project.path && within(path, named)))
       return "git runs this, or reads its settings from it";
     if (isGitHook(path) && !path.endsWith(".sample")) return "git runs this hook";
+    if (addsMark(project, change)) return "it writes a redaction mark, where the model was not shown a secret";
     const named = BY_NAME.find(([pattern]) => pattern.test(project.relative(path)));
     if (named) return named[1];
 

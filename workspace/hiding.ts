@@ -19,6 +19,8 @@ import {
   within,
 } from "../common/paths.ts";
 import { configFolder, stateFolder } from "../common/state.ts";
+import { LinkedFiles } from "./linked-files.ts";
+import { hasSecretName } from "./secret-names.ts";
 
 export type Hidden = "a secret" | "a mount point" | "unreadable" | "git's lock" | "glovebox's own";
 
@@ -31,19 +33,8 @@ export interface Surroundings {
   sensitive?: boolean;
 }
 
-const EXAMPLE = /[._-](example|sample|template|dist|defaults|schema)s?(\.\w+)?$/i;
-const ALWAYS =
-  /^(\.env.*|\.ssh|\.aws|\.gnupg|\.kube|[._]netrc|\.pypirc|\.pgpass|\.git-credentials|.*\.tfstate(\.backup)?|id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*)$/i;
-/** Packages ship certificates and fixtures under these names, so they count only outside dependency folders. */
-const USUALLY =
-  /\.(env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars)$|^(\.npmrc|\.htpasswd|\.dev\.vars|\.?secrets?\.(json|ya?ml|toml)|(credentials|service[-_]account.*|client_secret.*)\.json)$/i;
-
-export function hasSecretName(path: string, { inDependencies }: Surroundings = {}): boolean {
-  const name = nameOf(path);
-  return (ALWAYS.test(name) || (!inDependencies && USUALLY.test(name))) && !EXAMPLE.test(name);
-}
-
 export class Hiding {
+  readonly linked = new LinkedFiles();
   readonly #unhide: Bun.Glob[];
   /** The config and state folders. */
   readonly #own: string[];
@@ -76,9 +67,10 @@ export class Hiding {
     if (entry.kind !== "link" && entry.guarded && !isReadable(path, entry)) return "unreadable";
   }
 
-  /** By its own name, or by that of a folder above. */
+  /** By its own name, by that of a link to it, or by that of a folder above. */
   looksSecret(path: string, around: Surroundings): boolean {
-    return (around.inSecret || hasSecretName(path, around)) && !this.#isUnhidden(path) && !isGitRef(path);
+    const isNamed = around.inSecret || hasSecretName(path, around) || this.linked.has(path);
+    return isNamed && !this.#isUnhidden(path) && !isGitRef(path);
   }
 
   /** Says whether a path that was just found is hidden. It marks one that may be shown, but not stored or not whole. */
@@ -86,7 +78,11 @@ export class Hiding {
     if (around.sensitive) entry.sensitive = true;
     if (isDependencies(entry)) return;
     const config = entry.kind === "file" ? configWithCredentials(path) : undefined;
-    const isNamedSecret = (around.inSecret || hasSecretName(path, around)) && !isGitRef(path);
+    const isNamedSecret =
+      (around.inSecret || hasSecretName(path, around) || this.linked.has(path, entry)) && !isGitRef(path);
+    // Git may track the link, and not what it leads to.
+    if (isNamedSecret && entry.kind === "link" && !around.inDependencies && !this.#isUnhidden(path))
+      this.linked.links.add(path);
     if (!config && (!isNamedSecret || (!around.inDependencies && this.isTracked(path)))) return;
     entry.sensitive = true;
     const holdsUnhidden = isBranch(entry) && list(path).some((name) => this.#isUnhidden(join(path, name)));

@@ -1,11 +1,10 @@
 // Starts the sandbox on the right base for each shared folder, and starts it again when it must be.
 import { isDependencies } from "../changes/change.ts";
 import { messageOf } from "../common/errors.ts";
-import { brief, some } from "../common/text.ts";
+import { brief } from "../common/text.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Opened, Sandbox } from "../sandbox/sandbox.ts";
 import { isLargeData, LiveBase, MirrorBase } from "./bases.ts";
-import type { Hidden } from "./hiding.ts";
 import { setupFiles } from "./setup.ts";
 import type { SharedFolder } from "./shared-folders.ts";
 import type { Workspace } from "./workspace.ts";
@@ -20,7 +19,6 @@ export class Mounts {
   /** Folders for which a live base was tried and failed. */
   readonly #notLive = new Set<SharedFolder>();
   #mirrors: MirrorBase[] = [];
-  #omissions = "";
 
   constructor(
     private readonly workspace: Workspace,
@@ -156,41 +154,5 @@ export class Mounts {
     ]);
     workspace.openFiles.clear();
     await sandbox.guest?.put(setupFiles(workspace));
-    this.#tellOmissions();
-  }
-
-  #tellOmissions(): void {
-    const { survey, trees, project, folders } = this.workspace;
-    const hidden = (reason: Hidden) =>
-      [...survey.hidden].flatMap(([path, why]) => (why === reason && !trees.isInDependencies(path) ? path : []));
-    const note = (what: string, paths: string[]) =>
-      paths.length
-        ? [
-            `${what}: ${some(
-              paths.map((path) => project.name(path)),
-              20,
-            )}.`,
-          ]
-        : [];
-    const forModel = [
-      ...note("Hidden from the sandbox as secrets (the user can pass --unhide)", hidden("a secret")),
-      ...note(
-        "Empty in the sandbox, since what the host installed cannot run there",
-        survey.withDependencies ? [] : trees.dependencyFolders(),
-      ),
-    ];
-    const forBoth = [
-      ...note("Not visible in the sandbox, being mount points", hidden("a mount point")),
-      ...note("Not visible in the sandbox, being unreadable", hidden("unreadable")),
-      ...note(
-        "Read-only in the sandbox",
-        folders.flatMap(({ path, readOnly }) => (readOnly ? path : [])),
-      ),
-    ];
-    const omissions = [...forModel, ...forBoth].join();
-    if (omissions === this.#omissions) return;
-    this.#omissions = omissions;
-    for (const text of forModel) this.sandbox.tellModel(text);
-    for (const text of forBoth) this.sandbox.tellUserAndModel(text);
   }
 }

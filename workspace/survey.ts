@@ -15,6 +15,7 @@ import { isGitIndex } from "../changes/git.ts";
 import type { Edits, Trees } from "../changes/trees.ts";
 import { ancestors, join, list, nameOf, parentOf } from "../common/paths.ts";
 import type { Hidden, Hiding, Surroundings } from "./hiding.ts";
+import type { Secrets } from "./secrets.ts";
 import type { SharedFolder } from "./shared-folders.ts";
 
 /**
@@ -54,6 +55,7 @@ export class Survey {
     private readonly shares: SharedFolder[],
     private readonly trees: Trees,
     private readonly hiding: Hiding,
+    private readonly secrets: Secrets,
   ) {}
 
   /** A number that grows whenever anything is found to have changed in the folder. */
@@ -86,7 +88,20 @@ export class Survey {
       await new Promise(setImmediate);
       pause = performance.now() + 5;
     }
+    this.#followSecrets();
     return this.#edits ?? new Map();
+  }
+
+  /** A file may have been seen before the hidden link that leads to it, and is then judged again. */
+  #followSecrets(): void {
+    for (const path of this.secrets.afterSurvey(this.hidden)) {
+      const parent = this.#folders.get(parentOf(path));
+      if (!parent || this.#isRoot(path)) continue;
+      this.#forget(path, parent);
+      this.#set(path, undefined, parent);
+      this.#visit(path, parent);
+      this.#listAll(path);
+    }
   }
 
   /** Looks at just these paths again, and at all within any that is a new folder. */

@@ -13,6 +13,7 @@ import { type Outcome, type Sandbox, unanswered } from "../sandbox/sandbox.ts";
 import { shapeOf, type Upload } from "../sandbox/uploads.ts";
 import { collect, exclude, hashOriginals } from "./collect.ts";
 import { type MountChoice, Mounts } from "./mounts.ts";
+import { Omissions } from "./omissions.ts";
 import type { Depth } from "./survey.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -27,6 +28,7 @@ const SALVAGED_BYTES = 2 ** 24;
 
 export class View {
   readonly mounts: Mounts;
+  readonly #omissions: Omissions;
   #isNewTask = true;
   #lastSurvey = { end: 0, ms: 0 };
   #watch?: Timer;
@@ -39,6 +41,7 @@ export class View {
     private readonly settings: { mount: MountChoice; disk: number },
   ) {
     this.mounts = new Mounts(workspace, sandbox, settings.mount);
+    this.#omissions = new Omissions(workspace, sandbox);
   }
 
   /** The user may have edited anything since the last task, and the model has yet to read it. */
@@ -64,7 +67,7 @@ export class View {
       await this.#sync(this.#depthBeforeCommand());
       if (signal.aborted) return unanswered("interrupted");
       started.resolve(true);
-      const outcome = await sandbox.run(command, seconds, signal, onOutput);
+      const outcome = await sandbox.run(command, seconds, signal, onOutput, workspace.secrets.redactor);
       if (outcome.stopped === "disk") await this.#salvage();
       else if (sandbox.guest?.closed) workspace.losses.command = sandbox.guest.closed.message;
       else if (outcome.changed || workspace.openFiles.size) await this.#collect("small");
@@ -138,6 +141,7 @@ export class View {
     if (this.#needsNewMount()) await this.#remount();
     if (!sandbox.guest?.closed) await this.#push().catch((error) => sandbox.lose(messageOf(error)));
     if (sandbox.guest?.closed) await this.#recover(sandbox.guest.closed.message);
+    this.#omissions.tell();
     await sandbox.gate.routes.attach(sandbox.guest as Guest);
   }
 

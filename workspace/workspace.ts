@@ -8,6 +8,7 @@ import { Queue } from "../common/async.ts";
 import { within } from "../common/paths.ts";
 import { Hiding } from "./hiding.ts";
 import { Losses } from "./losses.ts";
+import { Secrets } from "./secrets.ts";
 import { type SharedFolder, sharedFolders } from "./shared-folders.ts";
 import { Survey } from "./survey.ts";
 import type { Toolchains } from "./toolchains.ts";
@@ -15,6 +16,7 @@ import type { Toolchains } from "./toolchains.ts";
 export class Workspace {
   readonly folders: SharedFolder[];
   readonly hiding: Hiding;
+  readonly secrets: Secrets;
   readonly waiting: Waiting;
   readonly trees: Trees;
   readonly survey: Survey;
@@ -39,7 +41,8 @@ export class Workspace {
     this.waiting = new Waiting(project, folder);
     this.losses = new Losses(project);
     this.trees = new Trees(this.waiting);
-    this.survey = new Survey(this.folders, this.trees, this.hiding);
+    this.secrets = new Secrets(this.folders, this.trees, this.hiding);
+    this.survey = new Survey(this.folders, this.trees, this.hiding, this.secrets);
   }
 
   /** The innermost shared folder that holds a path. */

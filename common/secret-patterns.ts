@@ -1,0 +1,86 @@
+// The secrets that show what they are, wherever they stand: credentials in URLs, and private keys.
+
+export interface Span {
+  start: number;
+  end: number;
+  /** What the mark in its place calls it. */
+  label: string;
+}
+
+/** Defaults and stand-ins, which are all over a project's own files and protect nothing. */
+const PLACEHOLDERS = [
+  /^(my|db|test)?[_-]?(pass(word|wd)?|pwd?|user(name)?)$/i,
+  /^(postgres(ql)?|mysql|mariadb|mongo(db)?|redis|rabbitmq|minioadmin|root|admin|guest|x-oauth-basic)$/i,
+  /^(localhost|development|production|test(ing)?|(dis|en)abled|required|optional|undefined)$/i,
+  /^(change[_-]?(me|this|it)|example|placeholder|redacted|glovebox|your[_ -].*)$/i,
+  /^(.)\1*$/,
+  // A variable, or a blank in a template.
+  /^(\$\{.*|\$\(.*|\$[A-Z_]+|\$[a-z_]+|#?\{.*\}|<.*>|%s|%\(\w+\)s|%\w+%)$/s,
+];
+
+export const isPlaceholder = (value: string): boolean => PLACEHOLDERS.some((pattern) => pattern.test(value));
+
+export const hasLettersAndDigits = (word: string): boolean => /\d/.test(word) && /[a-z]/i.test(word);
+
+/** A port with more after it, as in `//host:80?to=a@b`, is no password. */
+const USER_INFO = /:\/\/([^\s/:"'`<>?#]{0,512})(?::(?!\d+[?#,;|])([^\s/"'`<>]{1,4096}))?@(?=[\w[$%{])/g;
+const IN_QUERY = /[?&](?:(?:access|private|auth|api|client)[_-]?)?(?:token|key|secret|password|sig)=([\w%.~+-]{8,})/gi;
+
+export function* credentialsInUrls(text: string): Generator<Span> {
+  const label = "credential";
+  for (const { 1: user = "", 2: password = "", index } of text.matchAll(USER_INFO)) {
+    const start = index + "://".length;
+    const end = start + user.length;
+    // Many services take a token in place of the user's name.
+    const isToken = user.length >= 20 && hasLettersAndDigits(user) && !/[@{]|%40/.test(user);
+    if (isToken) yield { start, end, label };
+    if (password && !isPlaceholder(password)) yield { start: end + 1, end: end + 1 + password.length, label };
+  }
+  for (const { 0: whole, 1: value = "", index } of text.matchAll(IN_QUERY)) {
+    const end = index + whole.length;
+    if (hasLettersAndDigits(value) && !isPlaceholder(value)) yield { start: end - value.length, end, label };
+  }
+}
+
+const KEY_MARKER = /-----(BEGIN|END) [A-Z0-9 ]{0,40}PRIVATE KEY(?: BLOCK)?-----/g;
+export const KEY_LINE = /[A-Za-z0-9+/]{40,}={0,2}/g;
+/** The most that may stand between two lines of a key: headers, quotes, or what grep puts before each line. */
+const GAP = 240;
+const LONGEST_KEY = 2 ** 14;
+
+/** The bodies of private keys, also where only the start or the end of one is shown. Code that names a marker stays. */
+export function* privateKeys(text: string): Generator<Span> {
+  const markers = [...text.matchAll(KEY_MARKER)];
+  for (let n = 0; markers.length && n <= markers.length; n++) {
+    const [before, after] = [markers[n - 1], markers[n]];
+    const from = before ? before.index + before[0].length : 0;
+    const to = after?.index ?? text.length;
+    const [opens, closes] = [before?.[1] === "BEGIN", after?.[1] === "END"];
+    const label = "private key";
+    if (opens && closes && isOnlyBase64(text.slice(from, to))) {
+      yield { start: from, end: to, label };
+      continue;
+    }
+    const first = opens ? runsOfLines(text, from, Math.min(to, from + LONGEST_KEY))[0] : undefined;
+    if (first && first.start - from <= GAP) yield { ...first, label };
+    const last = closes ? runsOfLines(text, Math.max(from, to - LONGEST_KEY), to).at(-1) : undefined;
+    if (last && to - last.end <= GAP) yield { start: last.start, end: to, label };
+  }
+}
+
+function isOnlyBase64(body: string): boolean {
+  return /[\w+/]{8}/.test(body) && !/[^\w\s+/=\\-]/.test(body);
+}
+
+/** Where lines of base64 follow one another. A shorter line belongs to them if the text ends with it. */
+function runsOfLines(text: string, from: number, to: number): { start: number; end: number }[] {
+  const runs: { start: number; end: number }[] = [];
+  for (const { 0: line, index } of text.slice(from, to).matchAll(KEY_LINE)) {
+    const [start, last] = [from + index, runs.at(-1)];
+    if (last && start - last.end <= GAP) last.end = start + line.length;
+    else runs.push({ start, end: start + line.length });
+  }
+  const last = runs.at(-1);
+  if (last && text.length - last.end <= GAP && /^\s+[\w+/=]+$/.test(text.slice(last.end))) last.end = text.length;
+  return runs;
+}

@@ -1,0 +1,147 @@
+import { expect, test } from "bun:test";
+import { generateKeyPairSync } from "node:crypto";
+import { MARK, Redactor } from "../common/redactor.ts";
+import { secretsIn } from "../workspace/secret-values.ts";
+
+const TOKEN = "tok_9fQ2xLm7Zr4Vb8Kd";
+const mark = (label) => `${MARK} ${label}]`;
+const KEY = generateKeyPairSync("rsa", { modulusLength: 1024 }).privateKey.export({ type: "pkcs8", format: "pem" });
+const KEY_LINES = KEY.trim().split("\n").slice(1, -1);
+
+function knowing(...values) {
+  const redactor = new Redactor();
+  for (const value of values) redactor.add(value, "NAME");
+  return redactor;
+}
+
+function seeded(seed) {
+  const below = (n) => {
+    seed = (Math.imul(seed, 1664525) + 1013904223) >>> 0;
+    return Math.floor((seed / 2 ** 32) * n);
+  };
+  const word = (letters, length) => Array.from({ length }, () => letters[below(letters.length)]).join("");
+  return { below, word };
+}
+
+test.each([
+  `API_TOKEN=${TOKEN}`,
+  `\ufeffexport API_TOKEN="${TOKEN}" # mine\r\n`,
+  `API_TOKEN=${TOKEN} # mine\r\nHOST=localhost\r\n`,
+  `# OLD_SECRET='${TOKEN}'`,
+  `db:\n  password: ${TOKEN}\n`,
+  `{"auths":{"r.example":{"auth":"${TOKEN}"}}}`,
+  `{"credentials":{"user":"someone","apiKey":"${TOKEN}"}}`,
+  `[default]\naws_secret_access_key = ${TOKEN}`,
+  `//r.example/:_authToken=${TOKEN}`,
+  `machine r.example login someone password ${TOKEN}`,
+  `<server><password>${TOKEN}</password></server>`,
+  `db.example:5432:app:someone:${TOKEN}`,
+  `DATABASE_URL=postgres://app:${TOKEN}@localhost/app`,
+  `GITHUB_TOKEN=${TOKEN} make release`,
+  `curl -H "Authorization: Bearer ${TOKEN}" r.example`,
+  `${TOKEN}\n`,
+])("the secret is found in %j", (text) => {
+  expect([...secretsIn(text).keys()].filter((value) => !value.includes(" "))).toEqual([TOKEN]);
+});
+
+test("a passphrase is found whole", () => {
+  expect([...secretsIn("PASSPHRASE=mountain horse battery\n")]).toEqual([["mountain horse battery", "PASSPHRASE"]]);
+});
+
+test("ordinary values are no secrets, whatever their keys", () => {
+  const settings = `DB_HOST=localhost
+    NODE_ENV=production
+    POSTGRES_PASSWORD=postgres
+    DB_USER=bookshop
+    DB_PASSWORD=bookshop
+    AUTH_ENABLED=true
+    TOKEN_URL=https://login.example/token
+    TOKEN_EXPIRES_IN=86400000
+    MAX_TOKENS=100000
+    JWT_SECRET_ALGORITHM=sha256
+    SSL_KEY=/etc/ssl/server.key
+    STRIPE_PUBLIC_KEY=pk_test_123456
+    API_KEY=your-api-key-here
+    SECRET=xxxxxxxxxx
+    OTHER_SECRET=\${API_KEY}
+    EMPTY_TOKEN=
+    AUTHOR=Somebody1`;
+  expect([...secretsIn(settings)]).toEqual([]);
+});
+
+test("a value is removed as it stands in JSON, in a URL and in base64", () => {
+  const value = 'pä"ss/word1';
+  const text = `${JSON.stringify(value)} ${encodeURIComponent(value)} ${Buffer.from(value).toString("base64")}`;
+  expect(knowing(value).redact(text)).toBe(`"${mark("NAME")}" ${mark("NAME")} ${mark("NAME")}`);
+});
+
+test.each([
+  ["pull https://u:TOKEN@r.example/a: done", "pull https://u:*@r.example/a: done"],
+  ["redis://:p@ss#1@cache:6379", "redis://:*@cache:6379"],
+  [`https://${TOKEN}@r.example`, "https://*@r.example"],
+  [`https://${TOKEN}:x-oauth-basic@r.example`, "https://*:x-oauth-basic@r.example"],
+  [`https://r.example/?a=1&access_token=${TOKEN}&b=2`, "https://r.example/?a=1&access_token=*&b=2"],
+])("the credential is removed from %s", (text, expected) => {
+  expect(knowing().redact(text)).toBe(expected.replace("*", mark("credential")));
+});
+
+test.each([
+  "ssh://git@r.example/a",
+  "http://localhost:3000/@scope/a http://localhost:80?to=a@b.example",
+  '["http://localhost:3000","a@b.example"]',
+  "postgres://user:password@localhost postgres://$USER:$PASSWORD@db amqp://{user}:{password}@{host}",
+  'const pem = "-----BEGIN PRIVATE KEY-----\\n" + privateKeyBody + "\\n-----END PRIVATE KEY-----";',
+  KEY.replaceAll("PRIVATE", "PUBLIC"),
+])("what holds no secret stays: %#", (text) => {
+  expect(knowing(TOKEN).redact(text)).toBe(text);
+});
+
+test.each([
+  ["whole", KEY],
+  ["in JSON", JSON.stringify({ key: KEY })],
+  ["from grep", KEY.replace(/^/gm, "deploy/notes.txt:12:")],
+  ["its start", KEY.slice(0, 400)],
+  ["its end", KEY.split("\n").slice(5).join("\n")],
+])("a private key is removed: %s", (_, text) => {
+  const result = knowing().redact(text);
+  expect(result).toContain(mark("private key"));
+  expect(KEY_LINES.filter((line) => result.includes(line.slice(0, 12)))).toEqual([]);
+});
+
+test("lines from the middle of a hidden key are removed", () => {
+  expect(knowing(...secretsIn(KEY).keys()).redact(KEY_LINES[3])).toBe(mark("NAME"));
+});
+
+test("random texts lose their secrets and nothing else, however they are cut", () => {
+  const { below, word } = seeded(7);
+  for (let round = 0; round < 300; round++) {
+    const values = Array.from({ length: 1 + below(5) }, () => word("ABCDEF$*(Ж", 8 + below(30)));
+    const redactor = knowing(...values);
+    const between = Array.from({ length: 6 }, () => word("xyz \né", 1 + below(20)));
+    const text = between.reduce((all, part) => all + values[below(values.length)] + part);
+    const redacted = redactor.redact(text);
+    expect(redacted).toBe(between.join(mark("NAME")));
+    expect(redactor.redact(redacted)).toBe(redacted);
+
+    const [first, second] = [below(text.length), below(text.length)].sort((a, b) => a - b);
+    const { head, tail } = redactor.redactEnds({ head: text.slice(0, first), tail: text.slice(second), skipped: 1 });
+    const pieces = [text.slice(0, first), text.slice(first, second), text.slice(second)].map(redactor.stream());
+    for (const part of [head, tail, ...pieces]) expect(part.replaceAll(mark("NAME"), " ")).not.toMatch(/[A-F$*(Ж]{4}/);
+  }
+});
+
+test("a stream loses a URL's password and a private key that come in pieces", () => {
+  const pieces = ["https://u:pa55", "w0rd@r.example\n", ...KEY.split(/(?<=\n)/)].map(knowing().stream());
+  expect(pieces.join("")).not.toMatch(/pa55|w0rd|[\w+/]{20}/);
+});
+
+test("long, repetitive input takes no longer than its size warrants", () => {
+  const redactor = knowing(...Array.from({ length: 2000 }, (_, n) => `tok_live_${Bun.hash(`${n}`)}`));
+  const units = ["a", " ", "://a:", "://a:@", "?key=", "key=", 'key="', "key: ", "tok_live_", "a:1:", "\n"];
+  for (const unit of [...units, "-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----"]) {
+    const text = unit.repeat(2 ** 18 / unit.length);
+    const start = performance.now();
+    secretsIn(redactor.redact(text));
+    expect([unit, performance.now() - start < 2000]).toEqual([unit, true]);
+  }
+});

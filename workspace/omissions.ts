@@ -1,0 +1,43 @@
+// Tells the user and the model what the sandbox does not show as it is on the host. Each path is named once.
+import { some } from "../common/text.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
+import type { Hidden } from "./hiding.ts";
+import type { Workspace } from "./workspace.ts";
+
+const MOST_NAMED = 20;
+
+export class Omissions {
+  /** The paths that have been named, by what was said of them. */
+  readonly #told = new Map<string, Set<string>>();
+
+  constructor(
+    private readonly workspace: Workspace,
+    private readonly sandbox: Sandbox,
+  ) {}
+
+  tell(): void {
+    const { survey, trees, folders } = this.workspace;
+    const hidden = (reason: Hidden) =>
+      [...survey.hidden].flatMap(([path, why]) => (why === reason && !trees.isInDependencies(path) ? path : []));
+    const readOnly = folders.flatMap(({ path, readOnly }) => (readOnly ? path : []));
+    const empty = survey.withDependencies ? [] : trees.dependencyFolders();
+
+    const forBoth = [
+      ...this.#news("Hidden from the sandbox as secrets (glovebox --unhide shows one)", hidden("a secret")),
+      ...this.#news("Not visible in the sandbox, being mount points", hidden("a mount point")),
+      ...this.#news("Not visible in the sandbox, being unreadable", hidden("unreadable")),
+      ...this.#news("Read-only in the sandbox", readOnly),
+    ];
+    for (const text of forBoth) this.sandbox.tellUserAndModel(text);
+    for (const text of this.#news("Empty in the sandbox, since what the host installed cannot run there", empty))
+      this.sandbox.tellModel(text);
+  }
+
+  #news(what: string, paths: string[]): string[] {
+    const told = this.#told.getOrInsert(what, new Set());
+    const fresh = paths.filter((path) => !told.has(path));
+    for (const path of fresh) told.add(path);
+    const names = fresh.map((path) => this.workspace.project.name(path));
+    return names.length ? [`${what}: ${some(names, MOST_NAMED)}.`] : [];
+  }
+}

@@ -1,0 +1,78 @@
+// Picks the secrets out of a hidden file. One loose reading serves .env, INI, YAML, TOML, JSON, XML and shell lines.
+import {
+  credentialsInUrls,
+  hasLettersAndDigits,
+  isPlaceholder,
+  KEY_LINE,
+  privateKeys,
+} from "../common/secret-patterns.ts";
+
+const KEY = /(?<![\w.-])([\w.-]{1,100})(?:["']?[ \t]*(?:=>|:=|[=:>])|(?<=password)[ \t])[ \t]*/g;
+const VALUE = /"((?:[^"\\\n]|\\.){0,4096})"|'([^'\n]{0,4096})'|([^\s]{1,4096})/y;
+const REST_OF_LINE = /.{0,4096}/y;
+/** The value of a key such as "auth" may have keys of its own. */
+const TABLE = /[{[]+["\s]|<\w+>/y;
+const WORD = /["']?([a-z_-]{1,32})(?![^\s"',])/y;
+const NAMING_KEY = /(user|name|db|database|host)$/i;
+
+const SECRET_KEY =
+  /secret|token|passw|passphrase|credential|apikey|webhook|(^|_)(pass|pwd?|keys?|auth|authorization|salt|pepper|dsn|pat|cookie)(_|$)|[a-z](pass|pwd)$|(access|private|secret)key/;
+/** `TOKEN_URL` and `KEY_FILE` only say something about a secret, and a public key is none. */
+const ABOUT_A_SECRET =
+  /(^|_)(public|publishable)_|(?<!webhook)_(ur[li]|endpoint)$|_(file|path|dir|name|type|host|domain|port|user(name)?|email|header|prefix|alg(orithm)?|method|mode|provider|region|issuer|audience|scopes?|ttl|timeout|lifetime|expir[a-z]*(_[a-z]+)?|version|model)$/;
+const PATH = /^(~|\.{1,2})\/|^(\/[a-z_.-]+){2,}/;
+const PGPASS_LINE = /^[^:\s]+:(?:\d+|\*):[^:\s]+:[^:\s]+:(.+)$/gm;
+
+const matchAt = (pattern: RegExp, text: string, lastIndex: number): RegExpExecArray | null =>
+  Object.assign(pattern, { lastIndex }).exec(text);
+
+function looksSecret(key: string): boolean {
+  const words = key.replace(/(?<=[a-z])(?=[A-Z])|[.-]/g, "_").toLowerCase();
+  return SECRET_KEY.test(words) && !ABOUT_A_SECRET.test(words);
+}
+
+/** Whether a value can be removed wherever it stands, without taking everyday words and numbers along. */
+function isDistinctive(value: string): boolean {
+  const isWordOrNumber = /^([a-z]+|[\d.]+)$/i.test(value);
+  return value.length >= (isWordOrNumber ? 8 : 6) && value.length <= 4096 && !isPlaceholder(value) && !PATH.test(value);
+}
+
+/** The ways to read the value that starts at a place. The first is what it takes up in the text. */
+function readValue(text: string, start: number, { toLineEnd }: { toLineEnd: boolean }): string[] {
+  const [written = "", double, single] = matchAt(VALUE, text, start) ?? [];
+  if (single !== undefined) return [single];
+  if (double !== undefined) return [double, double.replace(/\\(.)/g, "$1")];
+  const line = toLineEnd ? (matchAt(REST_OF_LINE, text, start)?.[0] ?? "") : written;
+  const value = line.replace(/\s#.*|<\/.*/, "").trim();
+  // The first word of a sentence is an ordinary one, but a token may have a command after it.
+  const word = written.replace(/<\/.*|["',;]$/, "");
+  return value.includes(" ") && /^[a-z]+$/i.test(word) ? [value] : [word, value];
+}
+
+/** The values that must not reach the model, each with what it is called. */
+export function secretsIn(text: string): Map<string, string> {
+  const secrets = new Map<string, string>();
+  const words = new Set<string>();
+  for (let found = matchAt(KEY, text, 0); found; ) {
+    const { 0: whole, 1: key = "", index } = found;
+    const start = index + whole.length;
+    // Only a setting that has a line to itself can have spaces in a value without quotes.
+    const toLineEnd = /(^|\n)[ \t]*$/.test(text.slice(Math.max(index - 32, 0), index));
+    const values = looksSecret(key) && !matchAt(TABLE, text, start) ? readValue(text, start, { toLineEnd }) : [];
+    for (const value of values) secrets.set(value, key);
+    if (NAMING_KEY.test(key)) words.add(matchAt(WORD, text, start)?.[1] ?? "");
+    found = matchAt(KEY, text, start + (values[0]?.length ?? 0));
+  }
+  // A password that is also the name of the user or the database is a word of the project.
+  for (const word of words) secrets.delete(word);
+
+  for (const [, value = ""] of text.matchAll(/\b(?:bearer|basic) ([\w+/=.~-]{12,})/gi))
+    if (hasLettersAndDigits(value)) secrets.getOrInsert(value, "credential");
+  for (const [, value = ""] of text.matchAll(PGPASS_LINE)) secrets.getOrInsert(value, "password");
+  for (const { start, end, label } of credentialsInUrls(text)) secrets.getOrInsert(text.slice(start, end), label);
+  for (const { start, end, label } of privateKeys(text))
+    for (const [line] of text.slice(start, end).matchAll(KEY_LINE)) secrets.set(line, label);
+  // Such as .vault_pass, or Rails' master.key.
+  if (/^[^\s=:]+=*$/.test(text.trim()) && !/^[A-Z_]+=$/.test(text.trim())) secrets.set(text.trim(), "password");
+  return new Map(secrets.entries().filter(([value]) => isDistinctive(value)));
+}

@@ -14,8 +14,8 @@ const SECRETS = names(`
   gcloud/credentials.db | gcloud/access_tokens.db | .azure/accessTokens.json | .azure/msal_token_cache.json`);
 const ORDINARY = names(`
   .env.example | .env.sample | prod.env.dist | id_rsa.pub | secrets.example.yaml | config.json | docker/config.json
-  environment.ts | env.d.ts | keys.ts | history.ts | command_history | secrets.py | kubeconfig.go | settings.xml
-  hosts.yml | auth.json | monkey | notes.txt | .gitignore | vault.ts | token.ts | main.tf | credentials`);
+  test-environment.ts | vite-env.d.ts | keys.ts | history.ts | secrets.py | kubeconfig.go | settings.xml
+  hosts.yml | auth.json | monkey | notes.txt | .gitignore | vault.ts | token.ts | main.tf`);
 const COPIES = [
   ...[
     "~",
@@ -54,6 +54,11 @@ test("a copy, and a copy of a copy, is a secret just if its original is", () => 
 test("a copy may be marked before its extension", () => {
   const copies = names("credentials (1).json | secrets copy.yaml | .docker/config.bak.json | rclone-old.conf");
   expect(copies.filter((name) => !isSecret(name))).toEqual([]);
+});
+
+test("a swap file is a secret if its original would be one with a dot in front", () => {
+  expect(["credentials", ".credentials", ".credentials.swp"].map(isSecret)).toEqual([false, true, true]);
+  expect(["command_history", ".command_history", ".command_history.swp"].map(isSecret)).toEqual([false, true, true]);
 });
 
 test("a package's certificates are no secrets, but its .env is", () => {

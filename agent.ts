@@ -12,23 +12,31 @@ export interface Parts {
   bash(command: Command): Promise<CommandResult>;
   /** What the user has said since it was last called, if anything. */
   steering(): Promise<Message | undefined>;
+  /** Runs the user's check, if there is one. Returns what to tell the model if it failed. */
+  check(): Promise<string | undefined>;
   ask: Ask;
   budget: Budget;
   loops: LoopDetector;
 }
 
 export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending> {
-  const { conversation, bash, steering, ask, budget, loops } = parts;
+  const { conversation, bash, steering, check, ask, budget, loops } = parts;
+  /** For the last message of a step. A warning in a message of its own would end the model's turn of reasoning. */
+  const warned = (content: string) => [content, budget.warning()].filter((part) => part).join("\n");
   let answer = "";
+  /** The last step's answer, if it did not end the task. */
+  let account: string | undefined;
   while (!signal.aborted && !loops.stuck) {
     const reason = budget.exceeded();
     if (reason && (await ask({ kind: "continue", reason }, signal))?.choice !== "yes")
-      return { status: "limit", reason };
-    if (reason) budget.renew();
+      return { status: "limit", reason, answer: account };
+    const renewed = reason && budget.renew();
+    if (renewed) conversation.add({ role: "user", content: renewed });
 
     const said = await steering();
     if (said) conversation.add(said);
-    budget.steps++;
+    budget.beginStep();
+    account = undefined;
     const reply = await conversation.next(signal);
     const { message, finish, refusal } = reply;
     if (refusal || finish === "content_filter")
@@ -40,22 +48,28 @@ export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending
     answer += message.content ?? "";
     const unfinished = commands.length ? undefined : whyUnfinished(reply);
     if (!commands.length && !unfinished) {
+      const judged = budget.judge(answer);
+      const failure = await check();
+      if (failure) conversation.add({ role: "user", content: warned(failure) });
+      if (failure) loops.failedCheck();
       // The user may have spoken while the answer was being written.
       const late = await steering();
-      if (!late) return { status: "done", answer };
-      conversation.add(late);
+      if (late) conversation.add(late);
+      if (judged.finished && !failure && !late) return { status: "done", answer: judged.answer };
+      account = judged.answer;
       answer = "";
       continue;
     }
     // Only a reply that was cut off is the start of the answer.
     if (unfinished !== "cutOff" && unfinished !== "empty") answer = "";
-    if (unfinished) conversation.add({ role: "user", content: loops.unfinished(unfinished) });
+    if (unfinished) conversation.add({ role: "user", content: warned(loops.unfinished(unfinished)) });
     else if (commands.every((command) => "error" in command)) loops.badCalls();
 
     for (const command of commands) {
       const result = "error" in command ? { content: command.error } : loops.ran(command.command, await bash(command));
-      conversation.add({ role: "tool", tool_call_id: command.id, ...result });
+      const content = command === commands.at(-1) ? warned(result.content) : result.content;
+      conversation.add({ role: "tool", tool_call_id: command.id, ...result, content });
     }
   }
-  return loops.stuck ? { status: "failed", reason: loops.stuck } : { status: "interrupted" };
+  return loops.stuck ? { status: "failed", reason: loops.stuck, answer: account } : { status: "interrupted" };
 }

@@ -6,13 +6,14 @@ import { NAMES, suggestion, take } from "../config/settings.ts";
 import { ID } from "../conversation/history.ts";
 
 /** With the most arguments that each takes. */
-const COMMANDS = { diff: 1, apply: 1, discard: 1, undo: 1, list: 0, login: 0, doctor: 0, acp: 0 };
+const COMMANDS = { diff: 1, apply: 1, discard: 1, undo: 1, list: 0, log: 1, login: 0, doctor: 0, acp: 0 };
 
 export interface Args {
   command?: keyof typeof COMMANDS | "help" | "version";
   /** A conversation, or `true` for the user to pick one. */
   id?: string | true;
   continue?: boolean;
+  all?: boolean;
   task?: string;
   paths: string[];
   folder: string;
@@ -27,6 +28,7 @@ export function parse(argv: string[]): Args {
     yes: { type: "boolean", short: "y" },
     help: { type: "boolean", short: "h" },
     continue: { type: "boolean", short: "c" },
+    all: { type: "boolean" },
     directory: { type: "string", short: "C" },
   } as const;
   const { tokens } = parseArgs({ args: argv, options, strict: false, tokens: true });
@@ -47,6 +49,7 @@ export function parse(argv: string[]): Args {
       else into.push(token.value);
     } else if (token.name === "help" || token.name === "version") return { ...args, command: token.name };
     else if (token.name === "continue") args.continue = true;
+    else if (token.name === "all") args.all = true;
     else if (token.name === "resume") args.id = token.value ?? true;
     else {
       const name = NAMES.get(token.name);
@@ -63,6 +66,7 @@ export function parse(argv: string[]): Args {
     }
   }
   const [first = "", ...rest] = words;
+  if (args.all && first !== "list") throw new UsageError("--all goes only with `glovebox list`.");
   if (!Object.hasOwn(COMMANDS, first)) {
     const given = [...words, ...args.paths];
     if (given.length && !given.join("").trim())

@@ -65,10 +65,7 @@ export async function chat(
   };
 
   terminal.completeIn(join(session.project.root, session.project.start), Object.keys(commands));
-  terminal.greet(
-    `${session.conversation.model.endpoint.model} in ${session.project.root}`,
-    [...session.history.tasks.values()].at(-1),
-  );
+  terminal.greet(`${session.conversation.model.endpoint.model} in ${session.project.root}`);
   session.prepare();
   while (!leaving && interrupts.exitCode === undefined) {
     const line = await terminal.readTask();

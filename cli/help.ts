@@ -6,12 +6,12 @@ const usual = <Name extends keyof typeof OPTIONS>(name: Name): (typeof OPTIONS)[
 export const HELP = `glovebox: a terminal agent that asks before anything leaves its sandbox
 
   glovebox                           task after task; /help lists commands
-  glovebox "fix the failing test"    one task
+  glovebox "fix the failing test"    one task; --check CMD: until CMD passes
   make 2>&1 | glovebox "why?"        piped input is context
   glovebox --scratch "try v2" && glovebox diff
 
   diff, apply, discard [ID] [-- PATH…]   the changes that wait
-  undo [ID]    list    login    doctor    acp
+  undo [ID]    list [--all]    log [ID]    login    doctor    acp
   --continue, --resume [ID]    go on with a conversation      -C DIR
 
 Changes   --review (ask at the end)  --yes (apply)  --scratch (never apply)

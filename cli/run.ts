@@ -7,7 +7,7 @@ import { size } from "../common/text.ts";
 import { findEndpoint, lacksKey, requireUsable } from "../config/keys.ts";
 import type { Settings } from "../config/settings.ts";
 import { isText } from "../conversation/binary.ts";
-import { conversations, findConversation } from "../conversation/history.ts";
+import { conversations, findConversation, folderOf } from "../conversation/history.ts";
 import { Session } from "../conversation/session.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import type { Args } from "./args.ts";
@@ -40,7 +40,7 @@ async function conversationToResume(args: Args, project: Project, terminal: Term
     throw new UsageError("There is no conversation here to go on with: start one without --continue or --resume.");
   if (args.continue || recent.length === 1) return recent[0]?.id;
   if (!terminal.canAsk) throw new UsageError("--resume needs an id here: see `glovebox list`.");
-  const { row } = await import("./saved.ts");
+  const { row } = await import("./list.ts");
   const picked =
     recent[
       (await terminal.pick(
@@ -50,6 +50,15 @@ async function conversationToResume(args: Args, project: Project, terminal: Term
     ];
   if (!picked) throw new UsageError("No conversation was picked.");
   return picked.id;
+}
+
+async function showLastExchange(project: Project, id: string, settings: Settings): Promise<void> {
+  const [{ readEvents }, { Replay }] = await Promise.all([
+    import("../conversation/replay.ts"),
+    import("../ui/replay.ts"),
+  ]);
+  const events = readEvents({ id, folder: folderOf(project, id) });
+  new Replay(process.stdout.isTTY ? process.stdout : process.stderr, settings).lastExchange(events);
 }
 
 /** Scripts read the last line, and a sandbox that is still starting may have more to say after the result. */
@@ -90,6 +99,7 @@ export async function run(
   const text = args.task ?? new TextDecoder().decode(input).trim();
   if (!text && !interactive) throw new UsageError('There is no task: glovebox "the task".');
 
+  if (id && !settings.json && (interactive || args.id)) await showLastExchange(project, id, settings);
   const interrupts = new Interrupts(terminal);
   const open = (id?: string, using = endpoint) => new Session(project, settings, using, frontend, id);
   if (interactive) return (await import("./chat.ts")).chat(open, id, terminal, interrupts);

@@ -9,12 +9,10 @@ import { countOf, describe, namesOf } from "../changes/describe.ts";
 import { PATCH_LIMIT, patch } from "../changes/patch.ts";
 import { plan } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
-import { Waiting } from "../changes/waiting.ts";
-import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
-import { brief, count, size } from "../common/text.ts";
+import { count, size } from "../common/text.ts";
 import type { Settings } from "../config/settings.ts";
-import { findConversation, folderOf, History, own, runs, type Saved } from "../conversation/history.ts";
+import { findConversation, folderOf, own, runs } from "../conversation/history.ts";
 import { leaveNotes } from "../conversation/notes.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import { choose } from "../workspace/choose.ts";
@@ -22,31 +20,7 @@ import { undo, undoneNote } from "../workspace/offer.ts";
 import { Review } from "../workspace/review.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import type { Args } from "./args.ts";
-
-function summary(
-  project: Project,
-  { id, folder, time }: Saved,
-): { id: string; time: string; waiting: number; task: string } {
-  const when = new Date(time.getTime() - time.getTimezoneOffset() * 60_000)
-    .toISOString()
-    .slice(0, 16)
-    .replace("T", " ");
-  try {
-    return {
-      id,
-      time: when,
-      waiting: countOf(new Waiting(project, folder).all()),
-      task: new History(project, id).tasks.values().next().value ?? "",
-    };
-  } catch (error) {
-    return { id, time: when, waiting: 0, task: messageOf(error) };
-  }
-}
-
-export function row(project: Project, saved: Saved): string {
-  const { id, time, waiting, task } = summary(project, saved);
-  return `${id}  ${time}  ${waiting ? `[${waiting} waiting] ` : ""}${brief(task, 80)}`;
-}
+import { list, row } from "./list.ts";
 
 export async function showDiff({ project, waiting }: Workspace, changes: Change[], terminal: Terminal): Promise<void> {
   const { held, done } = plan(project, waiting, changes);
@@ -69,7 +43,7 @@ export async function showDiff({ project, waiting }: Workspace, changes: Change[
 }
 
 export async function runSaved(
-  { command, id, paths }: Args,
+  { command, id, paths, all }: Args,
   project: Project,
   settings: Settings,
   terminal: Terminal,
@@ -77,18 +51,12 @@ export async function runSaved(
 ): Promise<number> {
   const notice = (text: string) => frontend.emit({ type: "notice", text });
   await recover(project, notice);
+  if (command === "log")
+    return (await import("./log.ts")).log(project, typeof id === "string" ? id : undefined, settings, frontend);
   const named = typeof id === "string" ? findConversation(project, id) : undefined;
   const unasked = () => notice(`Nobody can be asked here: pass --yes to ${command} these.`);
 
-  if (command === "list") {
-    const all = runs(project);
-    for (const saved of all)
-      terminal.print(
-        settings.json ? JSON.stringify({ type: "conversation", ...summary(project, saved) }) : row(project, saved),
-      );
-    if (!all.length) notice("There are no saved conversations here.");
-    return 0;
-  }
+  if (command === "list") return list(project, { all, json: settings.json }, terminal, frontend);
   if (command === "undo") {
     const outcome = await undo(project, frontend, { yes: settings.yes, conversation: named?.id });
     if (!outcome) notice("There is nothing to undo.");

@@ -24,7 +24,10 @@ export interface Usage {
 }
 
 export type Ending =
-  { status: "done"; answer: string } | { status: "failed" | "limit"; reason: string } | { status: "interrupted" };
+  | { status: "done"; answer: string }
+  /** `answer` is the model's account of what is done and what remains, if it gave one. */
+  | { status: "failed" | "limit"; reason: string; answer?: string }
+  | { status: "interrupted" };
 
 export type Stop = "timeout" | "memory" | "disk" | "interrupted" | "lost" | "declined";
 
@@ -35,6 +38,7 @@ export type Result = Ending & {
   applied: number;
   waiting: number;
   usage: Usage;
+  check?: { command: string; passed: boolean };
   exitCode: number;
 };
 
@@ -45,10 +49,10 @@ export type Event =
   | { type: "progress"; text: string }
   | { type: "text" | "reasoning"; text: string }
   | { type: "retry"; reason: string; seconds: number }
-  | { type: "command"; id: string; command: string }
+  | { type: "command"; id: string; command: string; check?: true }
   | { type: "output"; id: string; text: string }
-  /** `whole` fetches the output where it was cut, for as long as the sandbox has it. */
-  | { type: "exit"; id: string; status: number | null; stopped?: Stop; output: string; ms: number; whole?: Whole }
+  /** `whole` fetches the output where it was cut, for as long as the sandbox has it. Old logs lack `ms`. */
+  | { type: "exit"; id: string; status: number | null; stopped?: Stop; output: string; ms?: number; whole?: Whole }
   | { type: "changes"; files: FileChange[] }
   | { type: "outcome"; outcome: "applied" | "waiting" | "discarded" | "undone"; count: number }
   | { type: "notice"; text: string }

@@ -47,7 +47,7 @@ export interface Saved {
   time: Date;
 }
 
-const newestFirst = (a: Saved, b: Saved): number => b.time.getTime() - a.time.getTime();
+export const newestFirst = (a: Saved, b: Saved): number => b.time.getTime() - a.time.getTime();
 
 /** This project's runs, newest first. One without a model has only events, and one of format 1 only a history. */
 export function runs(project: Pick<Project, "state">): Saved[] {

@@ -4,26 +4,84 @@ import { count } from "../common/text.ts";
 import type { Unfinished } from "../providers/finish.ts";
 import { type CommandResult, note } from "../tools.ts";
 
+/** The model is first warned when this share of a limit is left, or this many steps. */
+const NEAR = { share: 0.15, steps: 3 };
+/** A step may cost this many times as much as the one before it. */
+const COST_GROWTH = 1.5;
+const LAST_STEP =
+  "Your next reply is the last before this task's limit. Call no tool: say what is done and what remains. Only if nothing remains, end with a line that says just DONE.";
+const DONE = /(?:^|\n)[*` ]*done[.*` ]*$/i;
+
 export class Budget {
   steps = 0;
   #from = { steps: 0, cost: 0 };
+  #costBeforeStep = 0;
+  #told?: "near" | "last";
+  /** The model has stopped work because it was told to, though a little money may be left. */
+  #wrappedUp = false;
 
   constructor(
     private readonly limits: { maxSteps: number; maxCost: number },
     private readonly usage: Usage,
   ) {}
 
-  exceeded(): string | undefined {
-    const { maxSteps, maxCost } = this.limits;
-    const cost = this.usage.cost ?? 0;
-    if (this.steps - this.#from.steps >= maxSteps)
-      return `The task has reached its step limit: ${count(this.steps, "step")} (--max-steps).`;
-    if (cost - this.#from.cost >= maxCost)
-      return `The task has reached its cost limit: $${cost.toFixed(2)} (--max-cost).`;
+  beginStep(): void {
+    this.steps++;
+    this.#costBeforeStep = this.#cost;
   }
 
-  renew(): void {
-    this.#from = { steps: this.steps, cost: this.usage.cost ?? 0 };
+  exceeded(): string | undefined {
+    const { steps, cost } = this.#left;
+    if (steps <= 0) return `The task has reached its step limit: ${count(this.steps, "step")} (--max-steps).`;
+    if (cost <= 0 || this.#wrappedUp)
+      return `The task has reached its cost limit: $${this.#cost.toFixed(2)} (--max-cost).`;
+  }
+
+  /** What to tell the model before its next step, if anything. */
+  warning(): string | undefined {
+    if (this.exceeded()) return;
+    const { maxSteps, maxCost } = this.limits;
+    const { steps, cost } = this.#left;
+    const isCostSpent = cost <= (this.#cost - this.#costBeforeStep) * COST_GROWTH;
+    if (steps === 1 || isCostSpent) {
+      this.#told = "last";
+      return note(`${steps === 1 ? "1 step is" : `$${cost.toFixed(2)} is`} left. ${LAST_STEP}`);
+    }
+    const left = [
+      ...(steps <= Math.max(NEAR.steps, maxSteps * NEAR.share) ? [count(steps, "step")] : []),
+      ...(cost <= maxCost * NEAR.share || this.#told ? [`$${cost.toFixed(2)}`] : []),
+    ];
+    if (this.#told === "near" || !left.length) return;
+    this.#told = "near";
+    return note(
+      `Left before this task's limit: ${left.join(" and ")}. Do what matters most, and leave things working.`,
+    );
+  }
+
+  /** An answer that the limit forced counts as finished only if it says so. It comes back without that mark. */
+  judge(answer: string): { answer: string; finished: boolean } {
+    if (this.#told !== "last") return { answer, finished: true };
+    const text = answer.trimEnd();
+    this.#wrappedUp = !DONE.test(text);
+    return { answer: text.replace(DONE, "").trimEnd() || text, finished: !this.#wrappedUp };
+  }
+
+  /** Grants as much again. Returns what to tell the model, if it expects to be stopped. */
+  renew(): string | undefined {
+    const wasTold = this.#told;
+    this.#from = { steps: this.steps, cost: this.#cost };
+    this.#told = undefined;
+    this.#wrappedUp = false;
+    return wasTold && note("The user has raised the limit. Go on with the task.");
+  }
+
+  get #cost(): number {
+    return this.usage.cost ?? 0;
+  }
+
+  get #left(): { steps: number; cost: number } {
+    const { maxSteps, maxCost } = this.limits;
+    return { steps: maxSteps - (this.steps - this.#from.steps), cost: maxCost - (this.#cost - this.#from.cost) };
   }
 }
 
@@ -57,6 +115,12 @@ export class LoopDetector {
   /** For a reply with calls, none of which can be run. */
   badCalls(): void {
     this.#miss("sent a tool call that could not be run");
+  }
+
+  /** For an answer that the user's check has refuted. */
+  failedCheck(): void {
+    if (++this.#misses >= MISSES)
+      this.stuck = `The check still fails, and the model has answered ${MISSES} times in a row without trying anything.`;
   }
 
   unfinished(why: Unfinished): string {

@@ -5,15 +5,21 @@ import type { Project } from "../changes/project.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Answer, Ask, Emit, Event, Frontend, Question } from "../common/events.ts";
 import { FORMAT, privateFolder } from "../common/state.ts";
+import type { HostTraffic } from "../sandbox/network/traffic.ts";
 import { EVENTS_FILE, folderOf, historySize } from "./history.ts";
 import { noteEnd, noteStart } from "./summary.ts";
 
-/** A stored run also holds the user's side: each answer, and what was typed during a task. */
+/** A stored run also holds the user's answers, what was typed during a task, and the hosts that a task tried. */
 export type Recorded =
-  Event | { type: "question"; question: Question; answer?: Answer } | { type: "said"; text: string };
+  | Event
+  | { type: "question"; question: Question; answer?: Answer }
+  | { type: "said"; text: string }
+  | { type: "hosts"; hosts: HostTraffic[] };
+
+const COUNTS = ["reached", "refused", "failed", "sent", "received"] as const;
 
 /** Comes before all that one process stores. `historySize` is how much of the history was there by then. */
-interface Header {
+export interface Header {
   format: number;
   historySize: number;
 }
@@ -28,6 +34,7 @@ export class Recorder implements Frontend, Disposable {
   readonly #folder: string;
   #file?: number;
   #stopped = false;
+  #traffic = new Map<string, HostTraffic>();
   /** The pieces of a reply so far, which are stored as one. */
   #reply?: { type: "text" | "reasoning"; text: string };
 
@@ -58,16 +65,24 @@ export class Recorder implements Frontend, Disposable {
     return answer;
   };
 
-  readonly steering = (): string[] => {
-    const lines = this.frontend.steering?.() ?? [];
-    for (const text of lines) this.record({ type: "said", text });
-    return lines;
-  };
+  readonly steering = (): string[] => this.frontend.steering?.() ?? [];
 
   /** Stores an event without showing it. */
   record(event: Recorded): void {
     this.#flushReply();
     this.#store(event);
+  }
+
+  /** Takes the sandbox's totals, and stores what they have gained since the last call. */
+  recordHosts(totals: HostTraffic[]): void {
+    const nameOf = ({ host, port }: HostTraffic) => `${host}:${port}`;
+    const gains = totals.map((now) => {
+      const before = this.#traffic.get(nameOf(now));
+      return { ...now, ...Object.fromEntries(COUNTS.map((key) => [key, now[key] - (before?.[key] ?? 0)])) };
+    });
+    this.#traffic = new Map(totals.map((now) => [nameOf(now), now]));
+    const hosts = gains.filter((gain) => COUNTS.some((key) => gain[key]));
+    if (hosts.length) this.record({ type: "hosts", hosts });
   }
 
   [Symbol.dispose](): void {

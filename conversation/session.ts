@@ -1,5 +1,6 @@
 // One conversation, with its parts wired together. Every front end drives one of these.
 import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { runTask } from "../agent.ts";
 import { recover } from "../changes/apply.ts";
 import { countOf, namesOf } from "../changes/describe.ts";
@@ -18,7 +19,8 @@ import { Review } from "../workspace/review.ts";
 import type { View } from "../workspace/view.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import { type Attachment, userMessage } from "./attachments.ts";
-import { LONGEST_TIMEOUT, runCommand } from "./command.ts";
+import { Check } from "./check.ts";
+import { LONGEST_TIMEOUT, runCommand, type ShellParts } from "./command.ts";
 import { Context } from "./context.ts";
 import { Conversation } from "./conversation.ts";
 import { History, noUsage, own } from "./history.ts";
@@ -52,6 +54,7 @@ export class Session {
   readonly context: Context;
   readonly mentions: Mentions;
   readonly #lock: Disposable;
+  readonly #check?: Check;
   /** For the model, with the next message that it gets. */
   readonly #notes: string[] = [];
   /** From the user's own commands, for the next task. */
@@ -81,7 +84,10 @@ export class Session {
     this.context = new Context(project, this.workspace, this.#notice);
     this.mentions = new Mentions(this.workspace, this.#notice);
     const reviewer = withUnsignedNotice(frontend, (args) => project.git(args));
-    this.review = new Review(this.workspace, history.id, settings, reviewer, tellModel);
+    const folder = join(this.context.root, project.start);
+    this.#check = settings.check ? new Check(settings.check, folder, settings.timeout) : undefined;
+    const policy = this.#check?.holding(settings) ?? settings;
+    this.review = new Review(this.workspace, history.id, policy, reviewer, tellModel);
 
     const hosts = [...settings.allowHost, ...history.hosts];
     const remember = (host: string, always: boolean) => {
@@ -120,8 +126,11 @@ export class Session {
     const { history, conversation } = this;
     conversation.usage = noUsage();
     const budget = new Budget(this.settings, conversation.usage);
+    const check = this.#check;
+    check?.reset();
     return this.#turn(text, budget, !!last, signal, async (signal) => {
-      const notes = [...this.#news(), ...changeOfReader(history.messages, piped)].map(note);
+      const rules = check ? [this.redact(check.rule)] : [];
+      const notes = [...this.#news(), ...changeOfReader(history.messages, piped), ...rules].map(note);
       const parts = [...notes, ...this.#images.splice(0), this.redact(text), ...(await this.#attachments(task))];
       if (!history.messages.length)
         conversation.add({
@@ -139,7 +148,11 @@ export class Session {
       return runTask(
         {
           conversation,
-          bash: (command) => this.#run(command, signal),
+          bash: (command) => {
+            check?.reset();
+            return this.#run(command, signal);
+          },
+          check: () => this.#runCheck(signal),
           steering: () => this.#steering(),
           ask: this.frontend.ask,
           budget,
@@ -173,7 +186,7 @@ export class Session {
   /** The exit status, if all else went well. */
   get doneCode(): number {
     if (this.#hasLostWork) return 1;
-    return this.#waitingCode;
+    return this.#waitingCode || (this.#check?.passed === false ? 1 : 0);
   }
 
   get #waitingCode(): number {
@@ -190,8 +203,11 @@ export class Session {
   }
 
   async #steering(): Promise<Message | undefined> {
-    const text = this.frontend.steering?.().join("\n");
-    return text ? userMessage([this.redact(text), ...(await this.mentions.in(text))], this.#forModel) : undefined;
+    const text = this.frontend.steering().join("\n");
+    if (!text) return;
+    const said = this.redact(text);
+    this.frontend.record({ type: "said", text: said });
+    return userMessage([said, ...(await this.mentions.in(text))], this.#forModel);
   }
 
   async #attachments({ text, fromEditor = [], input }: Task): Promise<Attachment[]> {
@@ -270,18 +286,28 @@ export class Session {
       applied: countOf(review.applied),
       waiting,
       usage,
+      check: this.#check?.result,
       exitCode,
     };
+    frontend.recordHosts(sandbox.gate.traffic.list());
     if (text !== undefined) frontend.emit(result);
     else if (ending.status === "failed") this.#notice(ending.reason);
     return result;
   }
 
   async #run(command: Command, signal: AbortSignal, settings: Settings = this.settings): Promise<CommandResult> {
-    const { view, review, frontend } = this;
-    const parts = { view, review, frontend, redact: this.#redactKnown, notes: this.#notes };
-    const result = await runCommand(parts, settings, command, signal);
+    const result = await runCommand(this.#shellParts, settings, command, signal);
     return { ...result, content: this.#forModel(result.content) };
+  }
+
+  async #runCheck(signal: AbortSignal): Promise<string | undefined> {
+    const failure = await this.#check?.run(this.#shellParts, signal);
+    return failure && this.#forModel(failure);
+  }
+
+  get #shellParts(): ShellParts {
+    const { view, review, frontend } = this;
+    return { view, review, frontend, redact: this.#redactKnown, notes: this.#notes };
   }
 
   /** For what the user gives, which may hold a secret that no survey has found yet. */

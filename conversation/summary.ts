@@ -3,23 +3,25 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Project } from "../changes/project.ts";
 import type { Result } from "../common/events.ts";
+import { tryLock } from "../common/locks.ts";
 import { load, save } from "../common/state.ts";
 import { type Entry, historySize, readEntries } from "./history.ts";
 
 const TASK_LENGTH = 10_000;
 
 /** The task is the first, the ending is the last task's, and the steps and cost are those of all. */
-interface Summary {
+export interface Summary {
   task: string;
   /** "unfinished" is all that a history alone can tell of a task without an answer. */
-  status: Result["status"] | "running" | "unfinished";
+  status: Result["status"] | "running" | "killed" | "unfinished";
   exitCode?: number;
+  checkPassed?: boolean;
   steps: number;
   cost: number | null;
 }
 
 /** While a task runs, its steps and cost are only in the history, after `historySize` bytes. */
-type Stored = Summary & { historySize?: number };
+type Stored = Summary & { format: number; historySize?: number };
 
 const fileIn = (folder: string): string => join(folder, "summary.json");
 const sum = (a: number | null, b: number | null): number | null => (b === null ? a : (a ?? 0) + b);
@@ -45,7 +47,27 @@ function fromHistory(entries: Entry[]): Summary {
 function readSummary(folder: string): Summary {
   const stored = load<Stored>(fileIn(folder));
   if (!stored) return fromHistory(readEntries(folder));
-  return stored.status === "running" ? withEntries(stored, readEntries(folder, { from: stored.historySize })) : stored;
+  const { format: _, historySize: from, ...summary } = stored;
+  return summary.status === "running" ? withEntries(summary, readEntries(folder, { from })) : summary;
+}
+
+export function summaryOf(folder: string): Summary {
+  const summary = readSummary(folder);
+  if (summary.status !== "running") return summary;
+  // The kernel frees a run's lock however it dies.
+  using unowned = tryLock(folder, "shared");
+  // It may also have just ended.
+  const hasEnded = unowned && load<Stored>(fileIn(folder))?.status !== "running";
+  return hasEnded ? readSummary(folder) : { ...summary, status: unowned ? "killed" : "running" };
+}
+
+/** The folder of the project that has this state folder, if a run has noted it and the note can be read. */
+export function rootOf(state: string): string | undefined {
+  try {
+    return load<{ root: string }>(join(state, "project.json"))?.root;
+  } catch {
+    return undefined;
+  }
 }
 
 export function noteStart({ root, state }: Project, folder: string, text: string): void {
@@ -55,7 +77,8 @@ export function noteStart({ root, state }: Project, folder: string, text: string
   if (!existsSync(join(state, "project.json"))) save(join(state, "project.json"), { root });
 }
 
-export function noteEnd(folder: string, { status, exitCode, steps, usage }: Result): void {
+export function noteEnd(folder: string, { status, exitCode, steps, usage, check }: Result): void {
   const { task = "", steps: earlier = 0, cost = null } = load<Stored>(fileIn(folder)) ?? {};
-  save(fileIn(folder), { task, status, exitCode, steps: earlier + steps, cost: sum(cost, usage.cost) });
+  const totals = { steps: earlier + steps, cost: sum(cost, usage.cost) };
+  save(fileIn(folder), { task, status, exitCode, checkPassed: check?.passed, ...totals });
 }

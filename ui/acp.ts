@@ -97,6 +97,7 @@ export async function serve(settings: Settings): Promise<number> {
     if (result?.status === "failed") throw new Error(result.reason);
     return {
       stopReason: stop.signal.aborted ? "cancelled" : result?.status === "limit" ? "max_turn_requests" : "end_turn",
+      ...(result?.check && { _meta: { check: result.check } }),
     };
   }
 

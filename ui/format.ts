@@ -118,22 +118,25 @@ export function exitText({ status, stopped, output, ms }: Extract<Event, { type:
   };
   const lines = output ? count(output.trimEnd().split("\n").length, "line") : undefined;
   return [
-    stopped ? words[stopped] : status ? `exit ${status}` : "ok",
+    stopped ? words[stopped] : status === 0 ? "ok" : `exit ${status ?? "unknown"}`,
     isClipped(output) ? "long output" : lines,
-    stopped !== "declined" && duration(ms),
+    stopped !== "declined" && ms !== undefined && duration(ms),
   ]
     .filter((part) => part)
     .join(", ");
 }
 
+export const dollars = (cost: number): string => `$${cost.toFixed(cost < 0.1 ? 4 : 2)}`;
+
 export function usageText({ input, cached, output, cost }: Usage): string {
   const tokens = (n: number) => (n < 10_000 ? n.toLocaleString("en") : `${Math.round(n / 1000).toLocaleString("en")}k`);
   const share = cached ? ` (${Math.round((100 * cached) / Math.max(input, cached))}% cached)` : "";
-  return `${tokens(input)} tokens in${share}, ${tokens(output)} out${cost === null ? "" : ` · $${cost.toFixed(cost < 0.1 ? 4 : 2)}`}`;
+  return `${tokens(input)} tokens in${share}, ${tokens(output)} out${cost === null ? "" : ` · ${dollars(cost)}`}`;
 }
 
-export function summaryLine({ steps, applied, waiting, usage }: Result): string {
+export function summaryLine({ steps, applied, waiting, usage, check }: Result): string {
   return [
+    ...(check ? [`check ${check.passed ? "passed" : "not passed"}`] : []),
     count(steps, "step"),
     `${count(applied, "file")} changed${waiting ? `, ${waiting} waiting` : ""}`,
     usageText(usage),

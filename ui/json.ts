@@ -7,15 +7,18 @@ import type { Terminal } from "./terminal.ts";
 
 let ended = false;
 
-function print(event: Event): void {
-  ended = event.type === "result";
-  const clean = event.type === "output" ? { ...event, text: plain(event.text) } : event;
+export function printJson<Line extends { type: string }>(event: Line): void {
   // JSON leaves some as they are, and a terminal would act on them.
-  const line = JSON.stringify(clean).replace(
+  const line = JSON.stringify(event).replace(
     CONTROLS,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
   process.stdout.write(`${line}\n`);
+}
+
+function print(event: Event): void {
+  ended = event.type === "result";
+  printJson(event.type === "output" ? { ...event, text: plain(event.text) } : event);
 }
 
 export function withJson(terminal: Terminal): Frontend {

@@ -64,7 +64,7 @@ export class Panel implements Frontend {
       case "command":
         this.#settleChanges("completed");
         this.#output = "";
-        return this.#startCommand(event.id, event.command);
+        return this.#startCommand(event.id, event.command, event.check && "Check: ");
       case "output":
         this.#output = (this.#output + event.text).slice(-4000);
         return this.#update({
@@ -177,11 +177,11 @@ export class Panel implements Frontend {
     return choice;
   }
 
-  #startCommand(toolCallId: string, command: string): void {
+  #startCommand(toolCallId: string, command: string, label = ""): void {
     const title = brief(command, 200);
     this.#command = {
       toolCallId,
-      title,
+      title: label + title,
       kind: "execute",
       status: "in_progress",
       rawInput: { command },

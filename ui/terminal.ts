@@ -3,7 +3,7 @@ import { fstatSync } from "node:fs";
 import { Queue } from "../common/async.ts";
 import type { Ask, Emit, Event, FileChange } from "../common/events.ts";
 import { errorCode } from "../common/paths.ts";
-import { brief, count, oneLine, visible } from "../common/text.ts";
+import { count, oneLine, visible } from "../common/text.ts";
 import { completer } from "./complete.ts";
 import { Dialog } from "./dialog.ts";
 import { isClipped, wholeDiff } from "./format.ts";
@@ -108,11 +108,10 @@ export class Terminal {
     process.stdout.write(`${visible(line)}\n`);
   }
 
-  greet(where: string, lastTask?: string): void {
+  greet(where: string): void {
     const { style } = this.#screen;
     this.#chatting = true;
     this.#screen.lines([`${style.bold("glovebox")} ${style.dim(`${oneLine(where)} · /help`)}`], "");
-    if (lastTask) this.#screen.lines([style.dim(`Going on after: ${brief(lastTask, 200)}`)]);
   }
 
   sayWaiting(waiting: number, id: string): void {

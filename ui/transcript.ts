@@ -20,7 +20,7 @@ export class Transcript {
 
   constructor(
     private readonly screen: Screen,
-    private readonly options: { showReasoning: boolean; confirm: boolean; canPage: boolean },
+    private readonly options: { showReasoning: boolean; confirm: boolean; canPage: boolean; unfolded?: boolean },
   ) {
     this.#markdown = new MarkdownStream(screen);
   }
@@ -95,17 +95,17 @@ export class Transcript {
     screen.wait(MODEL);
   }
 
-  #command({ command }: Extract<Event, { type: "command" }>): void {
+  #command({ command, check }: Extract<Event, { type: "command" }>): void {
     const { screen } = this;
     this.#flushText(true);
     this.#recent = "";
     const lines = visible(command).trimEnd().split("\n");
     // What the user is asked to approve is never folded.
-    const folded = lines.length > FOLD.command + 1 && !this.options.confirm;
+    const folded = lines.length > FOLD.command + 1 && !this.options.confirm && !this.options.unfolded;
     const shown = folded
       ? [...lines.slice(0, FOLD.command), screen.style.dim(`… ${count(lines.length - FOLD.command, "more line")}`)]
       : lines;
-    if (this.#inTask) screen.lines(shown.map(screen.style.bold), screen.style.cyan("$ "));
+    if (this.#inTask) screen.lines(shown.map(screen.style.bold), screen.style.cyan(check ? "check $ " : "$ "));
     screen.wait("Running");
   }
 
@@ -123,6 +123,7 @@ export class Transcript {
   #fold(output: string): string[] {
     const { style, width, stream } = this.screen;
     const rows = this.#rows(output);
+    if (this.options.unfolded) return rows;
     const hidden = rows.length - FOLD.head - FOLD.tail;
     const amount = isClipped(output) ? "more" : count(hidden, "more line");
     const gap = style.dim(`┊ … ${amount}${this.options.canPage ? " (Ctrl-O shows all)" : ""}`);

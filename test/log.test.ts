@@ -108,3 +108,16 @@ test("--resume shows the last exchange", async () => {
 test.each([[["log", "the", "errors"]], [["log", "errors"]]])("the task %j gets the hint to quote it", async (args) => {
   expect(await world().cli(...args)).toMatchObject({ code: 2, stderr: expect.stringContaining("in quotes") });
 });
+
+test("log holds what the user answered, and what they typed during the task", async () => {
+  const w = world();
+  const typed = Promise.withResolvers();
+  const screen = w.tty(["$ touch a", () => typed.promise], ["go"]);
+  await screen.see("Apply?", "n");
+  await until(() => screen.endpoint.seen.length === 2);
+  screen.type("be brief\r");
+  await screen.see("be brief");
+  typed.resolve("First.");
+  await screen.exit();
+  expect((await w.cli("log")).stdout).toMatch(/A a\n +Apply\? no\n.*discarded.*First\..*be brief/s);
+});

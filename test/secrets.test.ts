@@ -81,3 +81,14 @@ test("the values of an unhidden file are shown", async () => {
   const { results } = await world({ ".env": ENV }).run(["$ cat .env"], ["--unhide", ".env"]);
   expect(results[0]).toStartWith(ENV);
 });
+
+test("a line typed during a task, and the user's own command, lose a hidden value", async () => {
+  const screen = world({ ".env": ENV, log: TOKEN }).tty(["$ echo begun; sleep 1"], []);
+  await screen.task("!cat log");
+  await screen.task("go");
+  await screen.see("│ begun", `try ${TOKEN}\r`);
+  await screen.see("done");
+  const said = screen.endpoint.requests.at(-1).messages.filter(({ role }) => role === "user");
+  expect(said.map(({ content }) => content.includes(MARKED))).toEqual([true, true]);
+  expect(JSON.stringify(screen.endpoint.requests)).not.toMatch(PIECE);
+});

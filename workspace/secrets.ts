@@ -34,7 +34,10 @@ export class Secrets {
 
   /** For text that does not come from the sandbox, and so may be sent before any survey has ended. */
   readonly redact = (text: string): string => {
-    const mayHoldToken = text.matchAll(/\S{8,}/g).some(([word]) => hasLettersAndDigits(word));
+    // A whole look would delay the first request in a large folder, so plain prose gets a quick one.
+    const mayHoldToken = text
+      .matchAll(/\S{6,}/g)
+      .some(([word]) => hasLettersAndDigits(word) || /[a-z]{16}/i.test(word));
     this.lookAhead(mayHoldToken ? Number.POSITIVE_INFINITY : MOST_NAMES.quickLook);
     return this.redactor.redact(text);
   };

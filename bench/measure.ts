@@ -1,7 +1,11 @@
 // What the benchmarks share.
+
+import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
 import { readText } from "../common/state.ts";
-import { docker, leftovers } from "../test/world.ts";
+import { findEngine } from "../sandbox/engine.ts";
+import { docker, leftovers, world } from "../test/world.ts";
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
@@ -38,6 +42,32 @@ export const sources = (count) =>
       `export function handler${n}(input: string) {\n  return input.length + ${n};\n}\n`,
     ]),
   );
+
+/** Packed, as after a clone. */
+export function repository(files) {
+  const w = world(sources(files));
+  w.sh("git init -q; git -c core.bigFileThreshold=1 add -A; git -c gc.auto=0 commit -qm first; git gc -q; sync");
+  return w;
+}
+
+export async function time(work) {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
+/** An address on loopback that leads to the engine's socket. */
+export async function overTcp() {
+  const engine = () => connect({ path: findEngine().socket, allowHalfOpen: true }).on("error", () => {});
+  const pass = (client) =>
+    client
+      .on("error", () => {})
+      .pipe(engine())
+      .pipe(client);
+  const relay = createServer({ allowHalfOpen: true, noDelay: true }, pass).listen(0, "127.0.0.1");
+  await once(relay, "listening");
+  return `tcp://127.0.0.1:${relay.address().port}`;
+}
 
 export function table(rows) {
   const cell = (value) =>

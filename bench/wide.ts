@@ -2,18 +2,12 @@
 // Usage: bun bench/wide.ts [pattern for the rows' names]
 import * as acp from "@agentclientprotocol/sdk";
 import { ensureImage } from "../sandbox/image.ts";
-import { BIN, cleanUp, docker, model, removeAll, serve, until, world } from "../test/world.ts";
-import { guestOf, median, megabytes, peak, sources, table } from "./measure.ts";
+import { BIN, cleanUp, docker, model, removeAll, serve, world } from "../test/world.ts";
+import { guestOf, repository as makeRepository, median, megabytes, peak, table, time } from "./measure.ts";
 
 await import("../scripts/build.ts");
 const image = await ensureImage(await docker(), { packages: [] }, () => {});
 const wanted = (name) => new RegExp(Bun.argv[2] ?? "").test(name);
-
-async function time(work) {
-  const start = performance.now();
-  await work();
-  return performance.now() - start;
-}
 
 const interfaces = {
   terminal(w, endpoint, flags) {
@@ -81,20 +75,15 @@ async function row(name, sizes, measure) {
 }
 
 const repositories = new Map();
-const repository = (size) =>
-  repositories.getOrInsertComputed(size, () => {
-    const w = world(sources(size));
-    // Packed, as after a clone.
-    w.sh("git init -q; git -c core.bigFileThreshold=1 add -A; git -c gc.auto=0 commit -qm first; git gc -q; sync");
-    return w;
-  });
+const repository = (size) => repositories.getOrInsertComputed(size, makeRepository);
 const idle = Array.from({ length: 15 }, (_, n) => `echo ${n}`);
 const many = (folder, size) =>
   `python3 -c 'import os\nfor n in range(${size}): os.makedirs(f"${folder}/{n // 50}", exist_ok=True); open(f"${folder}/{n // 50}/{n}", "w").write(str(n) * 99)'`;
 const last = ({ times, memory }, note) => [times.at(-1), memory, note];
 
 table([["Milliseconds", "Terminal", "--json", "ACP", "Peak MB, host + guest", "For comparison"]]);
-await row("Launch to the first result, N files", [10_000, 100_000], async (via, size) => {
+await row("A second start, to the first result, N files", [10_000, 100_000], async (via, size) => {
+  await session(via, repository(size), ["true"]);
   const { launch, times, memory } = await session(via, repository(size), ["true"]);
   return [launch + times[0], memory];
 });
@@ -205,21 +194,5 @@ for (const size of wanted("apply and undo") ? [1000, 10_000] : []) {
     ]);
 }
 
-// Over TCP an engine always gets a snapshot.
-const { socket } = (await import("../sandbox/engine.ts")).findEngine();
-const { connect, createServer } = await import("node:net");
-const relay = createServer({ allowHalfOpen: true, noDelay: true }, (client) =>
-  client
-    .on("error", () => {})
-    .pipe(connect({ path: socket, allowHalfOpen: true }).on("error", () => {}))
-    .pipe(client),
-).listen(0, "127.0.0.1");
-await until(() => relay.address());
-await row("Launch to the first result with a snapshot, N files", [10_000, 100_000], async (via, size) => {
-  const w = repository(size);
-  w.env.DOCKER_HOST = `tcp://127.0.0.1:${relay.address().port}`;
-  const { launch, times, memory } = await session(via, w, ["true"]);
-  return [launch + times[0], memory];
-});
 removeAll();
 process.exit(0);

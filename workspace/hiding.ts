@@ -91,6 +91,7 @@ export class Hiding {
       // Git cannot work without its settings, so they are replaced rather than left out.
       entry.standIn = withoutCredentials(config);
       entry.size = Buffer.byteLength(entry.standIn);
+      entry.hash = Bun.SHA256.hash(entry.standIn, "base64");
     }
     return "a secret";
   }

@@ -53,7 +53,10 @@ export class Mounts {
       if (starting && unready.length && !(await starting)) await sandbox.stop();
       this.bases = bases;
       for (const base of unready) await this.#prepare(base);
-      const failure = await (starting && !unready.length ? starting : this.#start());
+      const started = starting && !unready.length ? starting : this.#start();
+      // A file that the user saved while it was being copied may have arrived torn.
+      if (unready.length && !this.live.length) await Promise.all([started, this.#compareAgain(survey)]);
+      const failure = await started;
       if (!failure) return this.#furnish([]);
       await sandbox.stop().catch(() => {});
       starting = undefined;
@@ -123,6 +126,11 @@ export class Mounts {
     withMounts.delete(folder);
     await survey();
     return live;
+  }
+
+  async #compareAgain(survey: () => Promise<void>): Promise<void> {
+    await survey();
+    for (const mirror of this.#mirrors) mirror.compare();
   }
 
   async #prepare(base: Base): Promise<void> {

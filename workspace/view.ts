@@ -64,7 +64,7 @@ export class View {
     const { workspace, sandbox } = this;
     const started = Promise.withResolvers<boolean>();
     const outcome = workspace.queue.run(async () => {
-      await this.#sync(this.#depthBeforeCommand());
+      await this.#syncForCommand();
       if (signal.aborted) return unanswered("interrupted");
       started.resolve(true);
       const outcome = await sandbox.run(command, seconds, signal, onOutput, workspace.secrets.redactor);
@@ -116,6 +116,17 @@ export class View {
   async #stopJobs(): Promise<void> {
     await this.sandbox.stopJobs();
     await this.#collect("all");
+  }
+
+  async #syncForCommand(): Promise<void> {
+    const { sandbox, workspace, mounts } = this;
+    const before = sandbox.guest;
+    await this.#sync(this.#depthBeforeCommand());
+    if (sandbox.guest === before || !mounts.live.length) return;
+    // Mounting takes long enough for a secret to appear. Any other change can wait for the next command.
+    const masked = new Set(workspace.survey.hidden.keys());
+    await this.#survey("names");
+    if (!masked.isSupersetOf(workspace.survey.hidden)) await this.#syncForCommand();
   }
 
   #depthBeforeCommand(): Depth | undefined {

@@ -1,4 +1,5 @@
 // The command line, taken apart.
+import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { UsageError } from "../common/errors.ts";
 import { OPTIONS, type Options } from "../config/options.ts";
@@ -61,7 +62,8 @@ export function parse(argv: string[]): Args {
       const value = token.value ?? (name && OPTIONS[name].kind.flag ? "true" : undefined);
       if (value === undefined || (!token.inlineValue && value.startsWith("--")))
         throw new UsageError(`${token.rawName} needs a value.`);
-      if (name) take(args.flags, name, value, token.rawName);
+      const isRelative = name && OPTIONS[name].kind.path && /^(?!~(\/|$))./.test(value);
+      if (name) take(args.flags, name, isRelative ? resolve(value) : value, token.rawName);
       else args.folder = value;
     }
   }

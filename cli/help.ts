@@ -16,6 +16,7 @@ export const HELP = `glovebox: a terminal agent that asks before anything leaves
 
 Changes   --review (ask at the end)  --yes (apply)  --scratch (never apply)
           --confirm (ask before each command too)  --no-input (never ask)
+Folders   --share PATH (show it too)  --read PATH (show it read-only)
 Network   --allow-host HOST[:PORT]  --allow-network  --publish PORT
 Limits    --max-steps ${usual("maxSteps")}  --max-cost ${usual("maxCost")}  --timeout ${usual("timeout")}  --max-output ${usual("maxOutput")}
 Model     --model NAME  --base-url URL  --provider NAME  --effort LEVEL

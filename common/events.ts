@@ -62,6 +62,8 @@ export type Question =
   | { kind: "apply" | "undo" | "discard"; files: FileChange[]; midTask?: boolean }
   /** `grant` is what a yes allows: a host, or a host and port. */
   | { kind: "host"; grant: string; private: boolean; command?: string }
+  /** `missing`: those of the paths that do not exist yet. */
+  | { kind: "share"; paths: string[]; missing: string[] }
   | { kind: "publish"; port: number }
   /** A single task has left a server running. Any answer stops it. */
   | { kind: "stop"; addresses: string[] }
@@ -72,7 +74,7 @@ export type Question =
 
 export type Answer =
   /** `all`: yes, and to the rest of this task's changes too. */
-  | { choice: "yes" | "no" | "always" | "later" | "all"; reason?: string }
+  | { choice: "yes" | "no" | "always" | "read-only" | "later" | "all"; reason?: string }
   /** `picked` are some of the question's own `files`. */
   | { choice: "pick"; picked: FileChange[]; reason?: undefined };
 

@@ -8,6 +8,7 @@ export interface Kind<T> {
   parse(text: string): T | undefined;
   expected: string;
   flag?: boolean;
+  path?: boolean;
 }
 
 const kind = <T>(expected: string, parse: Kind<T>["parse"]): Kind<T> => ({ expected, parse });
@@ -40,6 +41,9 @@ const bytes = kind("a size of 64m or more, such as 512m or 4g", (text) => {
 });
 const host = kind("HOST or HOST:PORT, where HOST may start with *.", (text) => parseGrant(text) && text);
 
+/** A relative path would start from the project, whose links may lead anywhere. A flag's is resolved before it gets here. */
+const path = { ...matching("a path that starts with / or ~/", /^(\/|~\/|~$)/), path: true };
+
 export interface Option<T> {
   kind: Kind<unknown>;
   otherwise: T;
@@ -67,6 +71,8 @@ export const OPTIONS = {
   noInput: off,
   json: off,
   check: one(matching("a command", /\S/)),
+  share: many(path),
+  read: many(path),
   allowHost: many(host),
   allowNetwork: off,
   publish: many(atLeast(1, true, 65_535)),

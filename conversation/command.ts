@@ -4,6 +4,7 @@ import type { Answer, Frontend } from "../common/events.ts";
 import { type Outcome, unanswered } from "../sandbox/sandbox.ts";
 import { type Command, type CommandResult, NOT_RUN, resultText } from "../tools.ts";
 import type { Review } from "../workspace/review.ts";
+import { askToShare } from "../workspace/share-requests.ts";
 import type { View } from "../workspace/view.ts";
 
 export const LONGEST_TIMEOUT = 1800;
@@ -19,7 +20,7 @@ export interface ShellParts {
 
 export async function runCommand(
   { view, review, frontend: { emit, ask }, notes, redact }: ShellParts,
-  settings: { timeout: number; confirm: boolean },
+  settings: { timeout: number; confirm: boolean; yes: boolean },
   { id, command, timeout = settings.timeout }: Command,
   signal: AbortSignal,
 ): Promise<CommandResult> {
@@ -37,6 +38,8 @@ export async function runCommand(
   const { status, stopped, output, ms, whole } = outcome;
   emit({ type: "exit", id, status, stopped, output, ms, whole });
   if (outcome.stopped !== "declined" && (outcome.status !== null || !signal.aborted)) await review.afterCommand(signal);
+  const toShare = (outcome.requests ?? []).flatMap((request) => (request.type === "share" ? request.path : []));
+  if (toShare.length && !signal.aborted) await askToShare(view, toShare, ask, settings, signal);
   await view.afterCommand(signal);
   const images = (outcome.requests ?? [])
     .filter((request) => request.type === "image")

@@ -6,6 +6,7 @@ import type { Project } from "../changes/project.ts";
 import { errorCode, fromText, toText, unlessAbsent, within } from "../common/paths.ts";
 import { configFolder } from "../common/state.ts";
 import { brief, clip, size, some } from "../common/text.ts";
+import { describeShares } from "../workspace/sharing.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { isText } from "./binary.ts";
 
@@ -33,7 +34,9 @@ export class Context {
 
   shape(): string {
     const { project } = this;
-    if (project.empty) return "The workspace starts empty.";
+    const { added } = this.workspace.shares;
+    const shared = added.length ? `Shared: ${describeShares(this.workspace, added)}` : "";
+    if (project.empty) return shared || "It starts empty: the user's own files are there once you `share` them.";
     const top = readdirSync(project.root, { withFileTypes: true }).filter(({ name }) => !name.startsWith("."));
     const names = top.map((entry) => brief(entry.name, 28) + (entry.isDirectory() ? "/" : "")).sort();
     const branch = /refs\/heads\/(.*)/.exec(readSmall(`${project.path}/.git/HEAD`))?.[1];
@@ -41,6 +44,7 @@ export class Context {
       `Top level: ${some(names, 24) || "empty"}`,
       branch && `Git branch: ${branch}`,
       project.start && `You start in ${join(project.root, project.start)}`,
+      shared,
     ];
     return facts.filter((fact) => fact).join("\n");
   }

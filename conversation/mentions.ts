@@ -78,8 +78,7 @@ type Contents = { size: number; read(): Buffer } | { refused: string };
 function locate(workspace: Workspace, file: string): { isShared?: boolean; secret?: string; waiting?: Contents } {
   const { project, hiding, waiting } = workspace;
   const path = fromText(file);
-  const folder = workspace.folderOf(path);
-  const isShared = !!folder && !folder.empty;
+  const isShared = !!workspace.shares.of(path);
   const change = waiting.get(path);
   if (change && !change.after) return { isShared, waiting: { refused: "its removal is waiting" } };
   if (hiding.isOwn(path)) return { isShared, secret: "it is one of glovebox's own files" };

@@ -78,7 +78,7 @@ export class Session {
     const frontend = new Recorder(project, history.id, shownTo, this.#redactKnown);
     this.frontend = frontend;
     const { emit } = frontend;
-    this.workspace = new Workspace(project, history.folder, settings.unhide);
+    this.workspace = new Workspace(project, history.folder, settings);
     this.#keys = realKeys([endpoint.key, ...knownKeys()]);
     for (const key of this.#keys) this.workspace.secrets.redactor.add(key, "API key");
     this.context = new Context(project, this.workspace, this.#notice);
@@ -109,8 +109,8 @@ export class Session {
     const options = { contextWindow: settings.contextWindow, summariser, onSent: () => this.prepare() };
     this.conversation = new Conversation(history, new Model(endpoint, emit), options, emit);
 
-    if (project.empty)
-      this.#notice("In your home folder or above it, the workspace starts empty. Name a project with -C DIR.");
+    if (project.empty && !this.workspace.shares.added.length)
+      this.#notice("In your home folder or above it, the workspace starts empty. The model asks for what it needs.");
     this.#resumed = history.messages.length > 0;
     history.closeCalls(note("glovebox was stopped here. This command may not have run or finished."));
   }

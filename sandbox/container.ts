@@ -66,6 +66,8 @@ function bindsFor({ folders, masked }: Borrowed, shared: Mount[]): Docker.MountS
 
 export class Container {
   readonly name = `glovebox-${crypto.randomUUID().slice(0, 13)}`;
+  /** Whether a container that is made again starts with what the upper layers hold. */
+  keepsUpperLayers = false;
   readonly #labels = ownerLabels();
   /** By name, each with its path on the engine's machine. */
   readonly #volumes = new Map<string, Promise<string>>();
@@ -82,7 +84,8 @@ export class Container {
 
   /** Makes the container, or makes it again, with views that the engine mounts when it starts. */
   async create(mounts: Mount[], privilege: Privilege, image: string, borrowed?: Borrowed): Promise<void> {
-    if (this.#created) await this.#remove([...this.#volumes.keys()].filter((name) => !/-(own|mask)-\d+$/.test(name)));
+    const kept = this.keepsUpperLayers ? /-(own|mask|upper)-\d+$/ : /-(own|mask)-\d+$/;
+    if (this.#created) await this.#remove([...this.#volumes.keys()].filter((name) => !kept.test(name)));
     this.#created = true;
     const views = await Promise.all(mounts.map((mount, n) => this.#view(mount, n, privilege)));
     // A rootless engine may have no cgroup to limit processes with. There, this limit counts the container's alone.

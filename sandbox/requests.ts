@@ -13,6 +13,7 @@ const REQUEST: z.ZodMiniType<Request> = z.discriminatedUnion("type", [
     // Any other address would have the provider fetch it, which is a way out of the sandbox.
     url: z.string().check(z.maxLength(LONGEST_URL), z.regex(/^data:image\/(png|jpeg);base64,[A-Za-z\d+/]+={0,2}$/)),
   }),
+  z.object({ type: z.literal("share"), path: z.string().check(z.maxLength(4095), z.regex(/^[/~][^\0]*$/)) }),
 ]);
 
 function parse(json: string): Request[] {

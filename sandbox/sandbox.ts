@@ -96,6 +96,10 @@ export class Sandbox {
 
   tellUserAndModel(text: string): void {
     this.tellModel(text);
+    this.notice(text);
+  }
+
+  notice(text: string): void {
     this.frontend.emit({ type: "notice", text });
   }
 

@@ -17,6 +17,7 @@ const DIFFS = { files: 100, bytes: 2 ** 22 };
 const KINDS: Record<string, acp.PermissionOptionKind> = {
   yes: "allow_once",
   pick: "allow_once",
+  "read-only": "allow_once",
   always: "allow_always",
   all: "allow_always",
   no: "reject_once",

@@ -1,6 +1,6 @@
 // The wording of each question, and the keys that answer it.
 import type { Question } from "../common/events.ts";
-import { brief, some } from "../common/text.ts";
+import { brief, some, visible } from "../common/text.ts";
 
 export interface Wording {
   /** What to know before answering. */
@@ -39,6 +39,14 @@ export function wording(question: Question): Wording {
       };
     case "continue":
       return { context: question.reason, title: "Continue?", choices: ["yes", "no"] };
+    case "share": {
+      const missing = question.missing.length ? ` Not there yet: ${question.missing.join(", ")}.` : "";
+      return {
+        context: `The model can read what you share, but for secrets. Changes to it need your approval.${missing}`,
+        title: `Share ${visible(question.paths.join(", ")).replaceAll("\n", "\\n")}?`,
+        choices: ["yes", "read-only", "no"],
+      };
+    }
     case "publish":
       return {
         context: `A server in the sandbox listens on port ${question.port}.`,

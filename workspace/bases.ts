@@ -58,12 +58,18 @@ abstract class Base {
     const modeOf = (path: string) => (trees.view.get(path) ?? trees.host.get(path))?.mode ?? 0o755;
     const folders = [...new Set([...kept, ...hide].flatMap(ancestors))].filter((path) => this.holds(path));
     const modes = folders.map((path): [string, number] => [this.inside(path), modeOf(path)]);
-    const layers = { index: this.index, keep: kept.map(this.inside), hide: hide.map(this.inside), modes };
+    const mountPoints = this.nested().map(this.inside);
+    const layers = { index: this.index, keep: kept.map(this.inside), hide: hide.map(this.inside), mountPoints, modes };
     await this.sandbox.container.withLayers(this.index, (guest) => guest.call("layers", layers));
   }
 
   protected masked(): string[] {
     return [];
+  }
+
+  /** The shared folders that are mounted within this one. */
+  protected nested(): string[] {
+    return this.workspace.folders.map(({ path }) => path).filter((path) => this.holds(parentOf(path)));
   }
 
   protected readonly inside = (path: string): string => path.slice(this.folder.path.length);
@@ -150,8 +156,9 @@ export class LiveBase extends Base {
     return this.masked().map((path) => [path, undefined]);
   }
 
+  /** Commands can read the base itself, where a folder that is mounted within it would show its secrets. */
   protected override masked(): string[] {
-    return [...this.workspace.survey.hidden.keys()].filter((path) => this.holds(path));
+    return [...this.workspace.survey.hidden.keys().filter((path) => this.holds(path)), ...this.nested()];
   }
 }
 
@@ -194,7 +201,8 @@ export class MirrorBase extends Base {
     // What the mirror has there is of no interest, as it is about to be replaced.
     const outdated = (stamp?: string): Entry | undefined =>
       stamp ? { kind: stamp.startsWith("d") ? "folder" : "file", mode: -1, size: -1, mtime: 0, ctime: 0 } : undefined;
-    return this.#stale.map((path) => [path, outdated(this.#manifest?.stamps.get(this.inside(path)))]);
+    const held = this.#stale.filter((path) => this.holds(path));
+    return held.map((path) => [path, outdated(this.#manifest?.stamps.get(this.inside(path)))]);
   }
 
   /** Compares the mirror with the surveyed host. Returns whether to refresh it. */
@@ -285,7 +293,7 @@ export class MirrorBase extends Base {
     for (const batch of batches(changed)) {
       if (done || changed.length > batch.length)
         this.sandbox.progress(
-          `Copying the project into the sandbox: ${done.toLocaleString("en")} of ${count(changed.length, "file")}`,
+          `Copying ${this.index ? toText(this.folder.path) : "the project"} into the sandbox: ${done.toLocaleString("en")} of ${count(changed.length, "file")}`,
         );
       await guest.put(batch.map(upload));
       done += batch.length;
@@ -304,7 +312,7 @@ export class MirrorBase extends Base {
     const largest = sizes.sort((a, b) => b.bytes - a.bytes).slice(0, 3);
     const named = largest.map(({ name, bytes }) => `${toText(name)} ${size(bytes)}`).join(", ");
     throw new Error(
-      `${toText(this.folder.path)} must be copied for this engine or disk, and ${size(total)} is over the ${size(MIRROR_LIMIT.bytes)} that glovebox copies (largest: ${named}): move those out, or name a smaller folder with -C.`,
+      `${toText(this.folder.path)} must be copied for this engine or disk, and ${size(total)} is over the ${size(MIRROR_LIMIT.bytes)} that glovebox copies (largest: ${named}): move those out, or name a smaller folder${this.index || this.workspace.project.empty ? "" : " with -C"}.`,
     );
   }
 }

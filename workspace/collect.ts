@@ -1,35 +1,25 @@
 // Brings what commands and jobs have changed out of the sandbox, and records it as waiting changes.
-import {
-  type Change,
-  EDITED,
-  type Entry,
-  isDependencies,
-  isMove,
-  removesFolder,
-  sameStamp,
-} from "../changes/change.ts";
+import { type Change, EDITED, type Entry, isDependencies, sameStamp } from "../changes/change.ts";
 import { hasDependencyName } from "../changes/dependencies.ts";
 import { Disk, entryAt, hashAt } from "../changes/disk.ts";
-import { gitFolderOf } from "../changes/git.ts";
 import { findMoves, moveDependencyFolders } from "../changes/moves.ts";
-import { homeFolder } from "../changes/project.ts";
 import { type Draft, draft, record } from "../changes/record.ts";
 import { messageOf } from "../common/errors.ts";
-import { ancestors, fromText, parentOf, within } from "../common/paths.ts";
+import { within } from "../common/paths.ts";
 import { size } from "../common/text.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
+import { recogniseLargeMoves } from "./large-moves.ts";
+import { holdStrandedFiles } from "./stranded.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** Above these sizes, a file that is only moved or removed is not hashed. Its inode, size and time identify it. */
 const WORTH_HASHING = { moved: 2 ** 18, removed: 2 ** 23, original: 2 ** 28 };
 const OWN_PACK = 2 ** 20;
-/** Where people keep files, besides their home folder. Elsewhere, such as in /tmp, a copy is plainly the sandbox's. */
-const USERS_PLACES = ["/home", "/Users", "/mnt", "/media", "/Volumes", "/srv"];
 
 /** Tells the guest which folders not to scan. Returns whether that is news to it. */
-export async function exclude({ trees }: Workspace, guest: Guest): Promise<boolean> {
-  const paths = [SCRATCH, ...trees.dependencyFolders().sort()];
+export async function exclude({ trees, unshared }: Workspace, guest: Guest): Promise<boolean> {
+  const paths = [SCRATCH, ...trees.dependencyFolders().sort(), ...unshared.inViews];
   if (Bun.deepEquals(paths, guest.excluded)) return false;
   guest.excluded = paths;
   await guest.call("exclude", { paths });
@@ -44,15 +34,16 @@ export async function collect(workspace: Workspace, guest: Guest, openFiles: "sm
 
   for (const { path } of reports) losses.files.delete(path);
   const made = waiting.all().filter(({ path, after }) => after?.kind === "folder" && hasDependencyName(path));
-  const drafts = draft(
-    trees,
+  const shared = workspace.unshared.leaveOut(
     reports.filter(({ path }) => !within(path, SCRATCH) && !workspace.folderOf(path)?.readOnly),
-    {
-      roots: folders.map(({ path }) => path),
-      lookalikes: [...survey.lookalikes, ...made.map(({ path }) => path)],
-      whyHidden: (path) => survey.whyHidden(path),
-    },
   );
+  await recogniseLargeMoves(workspace, guest, shared);
+  const drafts = draft(trees, shared, {
+    roots: folders.map(({ path }) => path),
+    lookalikes: [...survey.lookalikes, ...made.map(({ path }) => path)],
+    whyHidden: (path) =>
+      survey.whyHidden(path) ?? (workspace.shares.of(path)?.readOnly ? "shared read-only" : undefined),
+  });
   await hashBases(
     guest,
     [...drafts.values()].filter(({ path }) => !waiting.get(path)),
@@ -68,7 +59,7 @@ export async function collect(workspace: Workspace, guest: Guest, openFiles: "sm
     else workspace.installed.delete(path);
   }
   await exclude(workspace, guest);
-  await flagStrandedFiles(workspace, guest, fresh);
+  await holdStrandedFiles(workspace, guest, fresh, await workspace.unshared.look(guest));
   if (reports.some(({ path }) => losses.files.has(path))) flagRemovals(fresh);
   if (drafts.size) trees.save();
   // A dependency folder that has become an ordinary one has yet to be scanned.
@@ -141,52 +132,4 @@ async function pull({ waiting, losses }: Workspace, guest: Guest, drafts: Draft[
     }
   }
   return [...unsettled, ...unread.map(({ path }) => path).filter((path) => losses.files.has(path))];
-}
-
-/** A file that was moved to where glovebox does not look would be lost with the sandbox, if its removal were applied. */
-async function flagStrandedFiles({ trees, waiting, project }: Workspace, guest: Guest, fresh: Change[]): Promise<void> {
-  const removals = fresh.filter(({ path, before, after }) => before && !after && !gitFolderOf(path));
-  if (!removals.length) return;
-  const moved = new Set(
-    waiting
-      .all()
-      .filter(isMove)
-      .map(({ from }) => from?.path),
-  );
-  const witnessesOf = (path: string, entry?: Entry): Entry[] => {
-    if (entry?.kind === "file") return entry.size > 0 ? [entry] : [];
-    return isDependencies(entry) ? someFilesIn(path) : [];
-  };
-  const someFilesIn = (folder: string): Entry[] => {
-    const files = trees.host.children(folder).map((path) => [path, trees.host.get(path)] as const);
-    const [path, entry] = files.find(([, entry]) => entry?.kind === "file" && entry.size > 0) ?? [];
-    if (!path || !entry)
-      return files
-        .values()
-        .flatMap(([path]) => someFilesIn(path))
-        .take(1)
-        .toArray();
-    hashAt(path, entry);
-    return [entry];
-  };
-  const gone = removals.filter(({ path }) => !moved.has(path));
-  const files = gone.flatMap((change) => witnessesOf(change.path, change.before).map((entry) => ({ change, entry })));
-  if (!files.length) return;
-  const copies = await guest.call("findCopies", {
-    files: files.map(({ entry: { size, hash } }) => ({ size, hash })),
-    places: [...new Set([fromText(homeFolder()), ...USERS_PLACES])],
-  });
-
-  // A removed folder is one thing to the user, so one stranded file flags all of it.
-  const isRemovedFolder = (path: string) => [waiting.get(path)].some((change) => change && removesFolder(change));
-  const topOf = (path: string) => ancestors(path).find(isRemovedFolder) ?? path;
-  const stranded = new Map<string, string>();
-  for (const [n, { change }] of files.entries()) {
-    const copy = copies[n];
-    if (copy) stranded.getOrInsert(topOf(change.path), project.name(parentOf(copy)));
-  }
-  for (const change of stranded.size ? gone : []) {
-    const place = stranded.get(topOf(change.path));
-    if (place) change.flag = `it was moved to ${place}/, which stays in the sandbox, so you would lose it`;
-  }
 }

@@ -40,10 +40,12 @@ function gitSettings(project: Project, text: string): string[] | undefined {
   return listed.includes("end.end") ? listed : undefined;
 }
 
-function leavesProject(project: Project, path: string, target: string): boolean {
+export type IsShared = (path: string) => boolean;
+
+function leavesShares(isShared: IsShared, path: string, target: string): boolean {
   // ".." after a name may climb out of wherever that name, if it is a link, leads.
   const climbsAfterName = /(^|\/)(?!\.\.?\/)[^/]+\/(.*\/)?\.\.(\/|$)/s.test(target);
-  return climbsAfterName || !within(posix.resolve(parentOf(path), target), project.path);
+  return climbsAfterName || !isShared(posix.resolve(parentOf(path), target));
 }
 
 /** Where the repository's hooks and included settings really are, which may be anywhere in the project. */
@@ -87,7 +89,7 @@ export function inUseFlagger(): Flagger {
   };
 }
 
-export function flagger(project: Project, changes: Change[]): Flagger {
+export function flagger(project: Project, changes: Change[], isShared: IsShared): Flagger {
   const whyInUse = inUseFlagger();
   const paths = new Set(changes.map(({ path }) => path));
   const runByGit = namedByGit(project);
@@ -103,7 +105,7 @@ export function flagger(project: Project, changes: Change[]): Flagger {
     const isOfHome = within(path, home) && (project.empty || !within(path, project.path));
     if (isOfHome && /^\/(\.|bin\/|Library\/)/i.test(path.slice(home.length)))
       return "programs read their settings from your home folder";
-    if (after.kind === "link" && leavesProject(project, path, after.target ?? ""))
+    if (after.kind === "link" && leavesShares(isShared, path, after.target ?? ""))
       return "this link leaves the project";
     if (after.kind === "link" && gitFolderOf(path)) return "it tells git where to look or what to run";
     if (runByGit.some((named) => named !== project.path && within(path, named)))

@@ -30,20 +30,21 @@ export class Mounts {
     return this.bases.filter((base) => base instanceof LiveBase);
   }
 
-  /** Makes a new container. `survey` brings the host's tree up to date. */
-  async open(survey: () => Promise<void>): Promise<void> {
+  /** Makes a new container. `survey` brings the host's tree up to date. `keep` is what `leave` gave. */
+  async open(survey: () => Promise<void>, keep: string[] = []): Promise<void> {
     const { workspace, sandbox } = this;
     await sandbox.connect();
     workspace.survey.withDependencies = sandbox.runsHostPrograms;
     const surveyed = survey();
     surveyed.catch(() => {});
-    await sandbox.replaceContainer();
+    if (keep.length) sandbox.container.keepsUpperLayers = true;
+    else await sandbox.replaceContainer();
     this.close();
     const mirrors = workspace.folders.map((folder, n) => new MirrorBase(workspace, sandbox, folder, n));
     [this.#mirrors, this.bases] = [mirrors, mirrors];
     // Most starts find the mirrors as good as the last one left them, so the container need not wait for the survey.
     const filled = await Promise.all(mirrors.map((mirror) => mirror.open()));
-    let starting = filled.every(Boolean) && this.choice !== "live" ? this.#start() : undefined;
+    let starting = filled.every(Boolean) && this.choice !== "live" && !keep.length ? this.#start() : undefined;
     await surveyed.catch((error) => Promise.allSettled([starting]).then(() => Promise.reject(error)));
 
     for (let tries = 0; ; tries++) {
@@ -53,11 +54,12 @@ export class Mounts {
       if (starting && unready.length && !(await starting)) await sandbox.stop();
       this.bases = bases;
       for (const base of unready) await this.#prepare(base);
+      for (const base of keep.length ? bases : []) await base.reset(keep);
       const started = starting && !unready.length ? starting : this.#start();
       // A file that the user saved while it was being copied may have arrived torn.
       if (unready.length && !this.live.length) await Promise.all([started, this.#compareAgain(survey)]);
       const failure = await started;
-      if (!failure) return this.#furnish([]);
+      if (!failure) return this.#furnish(keep);
       await sandbox.stop().catch(() => {});
       starting = undefined;
       for (const { folder } of this.live) this.#notLive.add(folder);
@@ -68,10 +70,8 @@ export class Mounts {
 
   /** Mounts the views afresh in the same container, which keeps its packages and its dependency folders. */
   async remount(): Promise<void> {
-    const { sandbox, workspace } = this;
-    const { view } = workspace.trees.decide();
-    const stays = (path: string) => !workspace.waiting.get(path) && (!view.has(path) || isDependencies(view.get(path)));
-    const keep = workspace.trees.dependencyFolders().filter(stays);
+    const { sandbox } = this;
+    const keep = this.#keepable();
     const overLive = keep.filter((path) => this.live.some((base) => base.holds(path)));
     if (overLive.length) await sandbox.guest?.call("detach", { folders: overLive }).catch(() => {});
     await sandbox.stop();
@@ -84,6 +84,24 @@ export class Mounts {
     const failure = this.#verify(await sandbox.restart(views, [...keep, SCRATCH]));
     if (failure) throw new Error(failure);
     await this.#furnish(keep);
+  }
+
+  /** Stops the container so that the next can have its packages. Returns what the next views can keep. */
+  async leave(): Promise<string[]> {
+    const { sandbox } = this;
+    const keep = this.#keepable();
+    await sandbox.guest?.call("detach", { folders: keep });
+    await sandbox.stop();
+    await sandbox.carryInstalls();
+    return keep;
+  }
+
+  /** What commands wrote in the views that is no change, and so cannot be pushed again. */
+  #keepable(): string[] {
+    const { trees, waiting, unshared } = this.workspace;
+    const { view } = trees.decide();
+    const stays = (path: string) => !waiting.get(path) && (!view.has(path) || isDependencies(view.get(path)));
+    return [...trees.dependencyFolders().filter(stays), ...unshared.inViews];
   }
 
   /** Brings back a sandbox that was lost. Returns what became of it. */
@@ -162,5 +180,7 @@ export class Mounts {
     ]);
     workspace.openFiles.clear();
     await sandbox.guest?.put(setupFiles(workspace));
+    if (sandbox.guest) await workspace.unshared.begin(sandbox.guest);
+    workspace.shares.save();
   }
 }

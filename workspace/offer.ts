@@ -9,7 +9,7 @@ import type { Project } from "../changes/project.ts";
 import { displacedBytes, keptBytes, lastTask, nextTime, type Origin, UNDO_LIMIT } from "../changes/undo-log.ts";
 import type { Answer, Frontend } from "../common/events.ts";
 import { count, size, some } from "../common/text.ts";
-import { flagger, inUseFlagger } from "./flags.ts";
+import { flagger, type IsShared, inUseFlagger } from "./flags.ts";
 import { DECLINED, declinedIn, split } from "./pick.ts";
 
 export interface Offer {
@@ -21,6 +21,8 @@ export interface Offer {
   trusted?: boolean;
   /** Absent for an undo. */
   origin?: Pick<Origin, "conversation" | "task">;
+  /** A link to any other path needs an explicit yes. */
+  isShared?: IsShared;
   midTask?: boolean;
   signal?: AbortSignal;
 }
@@ -81,9 +83,9 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
   });
 }
 
-function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin }: Offer) {
+function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin, isShared = () => false }: Offer) {
   const first = plan(project, all, chosen);
-  const flagOf = origin ? flagger(project, first.ready) : inUseFlagger();
+  const flagOf = origin ? flagger(project, first.ready, isShared) : inUseFlagger();
   const flags = new Map(first.ready.map((change) => [change.path, flagOf(change)]));
   const bytes = origin ? displacedBytes(first.ready) : 0;
   const total = bytes && origin ? bytes + keptBytes(project, origin.task) : 0;

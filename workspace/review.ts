@@ -191,11 +191,14 @@ export class Review {
   ): Promise<boolean> {
     const { workspace, frontend, conversation } = this;
     const { project, waiting, trees } = workspace;
+    const isShared = (path: string) => !!workspace.shares.of(path);
     const origin = { conversation, task: this.#task };
-    const outcome = await offer(project, frontend, { all: waiting, chosen, origin, ...how }).catch((error) => {
-      frontend.emit({ type: "notice", text: `${messageOf(error)} The changes keep waiting.` });
-      this.tellModel(`${messageOf(error)} The changes are still in the sandbox.`);
-    });
+    const outcome = await offer(project, frontend, { all: waiting, chosen, origin, isShared, ...how }).catch(
+      (error) => {
+        frontend.emit({ type: "notice", text: `${messageOf(error)} The changes keep waiting.` });
+        this.tellModel(`${messageOf(error)} The changes are still in the sandbox.`);
+      },
+    );
     // Where nobody was asked, offering them again at the end of the task would only repeat what was shown.
     if (how.yes || (!outcome?.answer && !how.signal?.aborted)) for (const change of chosen) this.#offered.add(change);
     if (!outcome) return false;

@@ -1,45 +1,80 @@
-// The user's folders that the sandbox is shown, each at its own path. The project comes first.
-import { join, resolve } from "node:path";
-import { readSmall, realPath } from "../changes/disk.ts";
-import { gitFolderOf } from "../changes/git.ts";
-import { homeFolder, type Project } from "../changes/project.ts";
+// The folders that are mounted in the sandbox, each at its own path, so that it shows what is shared.
+import { mountPoints } from "../changes/disk.ts";
+import { homeFolder, readable } from "../changes/project.ts";
 import { UsageError } from "../common/errors.ts";
-import { fromText, within } from "../common/paths.ts";
-import { readText } from "../common/state.ts";
+import { ancestors, byPath, fromText, parentOf, stat, within } from "../common/paths.ts";
+import { SCRATCH } from "../sandbox/guest/protocol.ts";
+import type { Hiding } from "./hiding.ts";
+import { innermost, type Share, type Shares } from "./shares.ts";
 
 export interface SharedFolder {
   path: string;
   readOnly?: boolean;
-  /** Commands may write there, but are shown nothing that glovebox did not put there itself. */
+  /** It has no base. It shows single files at most, which are pushed into it. */
   empty?: boolean;
 }
 
 /** The sandbox needs its own of these. */
-const SYSTEM = /^\/(s?bin|dev|etc|lib\w*|opt|usr(\/(s?bin|lib\w*|share))?|var|(proc|sys|opt\/glovebox)(\/.*)?)$/s;
+export const SYSTEM =
+  /^(|\/(s?bin|dev|etc|lib\w*|opt|usr(\/(s?bin|lib\w*|share))?|var|(proc|sys|\.glovebox|opt\/glovebox)(\/.*)?))$/s;
 
-export function sharedFolders(project: Project): SharedFolder[] {
-  // Nothing can be mounted over the file system's root.
-  if (project.empty) return [{ path: project.path || fromText(homeFolder()), empty: true }];
-  return [{ path: project.path }, ...outsideGitFolder(project)];
-}
+/** A file is shown in a view of its folder. Mounted by itself, it could not be replaced by a rename. */
+const folderFor = ({ path, isFolder }: Share): string => (isFolder ? path : parentOf(path));
 
 export function checkShowable({ path }: SharedFolder): void {
   if (SYSTEM.test(path))
-    throw new UsageError(`${path} cannot be shown in the sandbox, which needs its own: name a folder inside it.`);
+    throw new UsageError(
+      `${path || "/"} cannot be shown in the sandbox, which needs its own: name a folder inside it.`,
+    );
 }
 
-/** A linked worktree or a submodule keeps its git folder outside the project. */
-function outsideGitFolder(project: Project): SharedFolder[] {
-  const named = /^gitdir: (.*)/.exec(readSmall(`${project.path}/.git`))?.[1];
-  if (!named) return [];
-  const own = realPath(resolve(project.root, named));
-  const folder = realPath(resolve(own, readText(join(own, "commondir"))?.trim() ?? "."));
-  // It must name this project in return, or a ".git" file could put any folder of the host in view.
-  const worktree = /^\s*worktree = (.*)/m.exec(readText(join(folder, "config")) ?? "")?.[1];
-  const gitFile = readText(join(own, "gitdir"))?.trim();
-  const back = gitFile?.replace(/\/\.git$/, "") ?? worktree;
-  if (!back || realPath(resolve(own, back)) !== project.root) return [];
-  if (!within(own, folder) || within(own, project.root)) return [];
-  // Git's hooks and settings are known by their place under ".git". Under another name they would go unflagged.
-  return [{ path: fromText(folder), readOnly: !gitFolderOf(folder) }];
+export function checkShareable(share: Share, hiding: Hiding): void {
+  const refuse = (why: string) => new UsageError(`${readable(share.path) || "/"} cannot be shared: ${why}.`);
+  const folder = folderFor(share);
+  if (SYSTEM.test(folder) || within(folder, SCRATCH) || (share.isFolder && share.readOnly && within(SCRATCH, folder)))
+    throw refuse(`the sandbox needs its own ${readable(folder) || "/"}`);
+  if (hiding.isOwn(share.path)) throw refuse("it is glovebox's own");
+  if (hiding.withholds(share.path)) throw refuse("it is hidden as a secret (see --unhide)");
+}
+
+/** Adds the folders that `shares` need, the project first. Those that are there keep their places. */
+export function arrangeFolders(folders: SharedFolder[], shares: Shares): void {
+  const { project } = shares;
+  const placed: Share[] = [];
+  const home = fromText(homeFolder());
+  // Nothing can be mounted over the file system's root.
+  if (!folders.length) folders.push({ path: project.path || home });
+  const isEmptyProject = (folder: SharedFolder) => project.empty && folder === folders[0];
+
+  const describeAll = () => {
+    for (const folder of folders) {
+      const held = placed.filter(({ path }) => innermost(folders, path) === folder);
+      const shown = [...held, shares.of(folder.path) ?? []].flat();
+      folder.empty = !shown.some(({ isFolder }) => isFolder);
+      const isWorkedIn = isEmptyProject(folder) || within(home, folder.path) || within(SCRATCH, folder.path);
+      folder.readOnly = shown.every(({ readOnly }) => readOnly) && !(folder.empty && isWorkedIn);
+    }
+  };
+  /** Within one view a move is a rename, which copies nothing. */
+  const fitsIn = (outer: SharedFolder, share: Share) => {
+    if (!isOnSameMount(folderFor(share), outer.path)) return false;
+    if (!share.isFolder) return share.readOnly || !outer.readOnly;
+    if (outer.empty) return isEmptyProject(outer) && !share.readOnly;
+    return !share.readOnly === !outer.readOnly;
+  };
+
+  describeAll();
+  for (const share of shares.all.toSorted(byPath)) {
+    const [outer, path] = [innermost(folders, share.path), folderFor(share)];
+    if (!outer || (outer.path !== path && !fitsIn(outer, share))) folders.push({ path });
+    placed.push(share);
+    describeAll();
+  }
+}
+
+function isOnSameMount(path: string, outer: string): boolean {
+  if (path === outer) return true;
+  const mounts = mountPoints();
+  const between = [...ancestors(path), path].filter((folder) => !within(outer, folder));
+  return stat(path)?.dev === stat(outer)?.dev && !between.some((folder) => mounts.has(folder));
 }

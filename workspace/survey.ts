@@ -56,6 +56,8 @@ export class Survey {
     private readonly trees: Trees,
     private readonly hiding: Hiding,
     private readonly secrets: Secrets,
+    /** Asked of each name in a folder that is shown. */
+    private readonly isShared: (path: string) => boolean,
   ) {}
 
   /** A number that grows whenever anything is found to have changed in the folder. */
@@ -111,8 +113,7 @@ export class Survey {
     const pending = new Set([...new Set(paths.map(parentOf))].flatMap((folder) => [...ancestors(folder), folder]));
     for (const path of [...new Set([...pending, ...paths])].sort()) {
       const parent = this.#folders.get(parentOf(path));
-      const isShown = parent && (!parent.share.empty || this.trees.host.get(path));
-      if (isShown && !this.#isRoot(path)) this.#visit(path, parent);
+      if (parent && !this.#isRoot(path)) this.#visit(path, parent);
     }
     const listNew = (path: string) => {
       const folder = this.#folders.get(path);
@@ -141,6 +142,14 @@ export class Survey {
     for (const { path, after } of changes) if (isDependencies(after)) this.#listAll(path);
   }
 
+  /** The folder is no longer one of the shared folders. */
+  drop({ path }: SharedFolder): void {
+    const folder = this.#folders.get(path);
+    if (!folder) return;
+    this.#forget(path, folder);
+    this.#set(path, undefined, folder);
+  }
+
   #listAll(path: string): void {
     const folder = this.#folders.get(path);
     if (folder) this.#list(path, folder);
@@ -152,7 +161,7 @@ export class Survey {
   }
 
   #visitRoot(share: SharedFolder): void {
-    const folder = this.#folders.getOrInsert(share.path, { share });
+    const folder = Object.assign(this.#folders.getOrInsert(share.path, { share }), { share });
     const [old, entry] = [this.trees.host.get(share.path), entryAt(share.path)];
     if (!isFolder(entry)) throw new Error(`${this.hiding.project.name(share.path)} is no longer a folder on the host.`);
     if (old && old.mode === entry?.mode && old.ino === entry.ino) Object.assign(old, entry);
@@ -162,20 +171,26 @@ export class Survey {
   #list(path: string, folder: Folder): void {
     const known = this.trees.host.children(path);
     const { ctime = 0 } = entryAt(path) ?? {};
-    // An empty workspace holds only what glovebox has put there.
-    const present = folder.share.empty ? known : list(path).map((name) => join(path, name));
+    const present = list(path).map((name) => join(path, name));
     // Even a file that came and went may linger in the caches of a live view.
     if (folder.listedAt !== ctime) this.#touch(folder.share);
     folder.listedAt = ctime;
     folder.isSettled = Date.now() - ctime > TICK_MS;
     for (const child of known.length ? new Set([...known, ...present]) : present)
       if (!this.#isRoot(child)) this.#visit(child, folder);
-    for (const child of folder.hiding ?? []) this.#visit(child, folder);
+    for (const child of folder.hiding ?? []) {
+      if (this.#isRoot(child)) this.#hide(child, undefined, folder);
+      else this.#visit(child, folder);
+    }
   }
 
   #visit(path: string, parent: Folder): void {
     const old = this.trees.host.get(path);
     const entry = entryAt(path);
+    if (entry && !this.isShared(path)) {
+      this.#forget(path, parent, "not shared");
+      return this.#set(path, undefined, parent);
+    }
     if (!entry || entry.size < 0 || nameOf(path).startsWith(STAGING)) {
       this.#forget(path, parent);
       return this.#set(path, undefined, parent);
@@ -218,7 +233,7 @@ export class Survey {
       inSecret: !isDependencies(entry) && this.hiding.looksSecret(path, parent),
       sensitive: entry.sensitive,
     };
-    Object.assign(this.#folders.getOrInsert(path, { share: parent.share }), surroundings);
+    Object.assign(this.#folders.getOrInsert(path, { share: parent.share }), surroundings, { share: parent.share });
   }
 
   /** Drops all that was known to be within a path. */

@@ -14,6 +14,8 @@ import { shapeOf, type Upload } from "../sandbox/uploads.ts";
 import { collect, exclude, hashOriginals } from "./collect.ts";
 import { type MountChoice, Mounts } from "./mounts.ts";
 import { Omissions } from "./omissions.ts";
+import type { Share } from "./shares.ts";
+import { addShares, tellOfUnsharedWrites } from "./sharing.ts";
 import type { Depth } from "./survey.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -36,7 +38,7 @@ export class View {
   readonly #newTimes = new Map<string, number>();
 
   constructor(
-    private readonly workspace: Workspace,
+    readonly workspace: Workspace,
     readonly sandbox: Sandbox,
     private readonly settings: { mount: MountChoice; disk: number },
   ) {
@@ -100,6 +102,18 @@ export class View {
     if (this.sandbox.busy) await this.workspace.queue.run(() => this.#stopJobs());
   }
 
+  /** Shows more of the user's folders or files. If that fails, the sandbox goes on as it was. */
+  share(wanted: Share[]): Promise<void> {
+    return this.workspace.queue.run(async () => {
+      await this.#sync();
+      await this.#stopJobsFor(
+        "as the sandbox had to be started again to show more folders. Installed packages are kept",
+      );
+      await this.#survey("everything");
+      await addShares(this.workspace, this.sandbox, this.mounts, wanted).finally(() => this.#sync());
+    });
+  }
+
   async close(): Promise<void> {
     this.sandbox.closing.abort();
     clearTimeout(this.#watch);
@@ -127,6 +141,14 @@ export class View {
     const masked = new Set(workspace.survey.hidden.keys());
     await this.#survey("names");
     if (!masked.isSupersetOf(workspace.survey.hidden)) await this.#syncForCommand();
+  }
+
+  async #stopJobsFor(reason: string): Promise<void> {
+    const { sandbox } = this;
+    if (!sandbox.busy) return;
+    const hadJobs = (await sandbox.jobs()).jobs.length > 0;
+    await this.#stopJobs();
+    if (hadJobs) sandbox.tellUserAndModel(`Background jobs were stopped, ${reason}.`);
   }
 
   #depthBeforeCommand(): Depth | undefined {
@@ -175,14 +197,9 @@ export class View {
   async #remount(): Promise<void> {
     const { sandbox } = this;
     const { trees } = this.workspace;
-    if (sandbox.busy) {
-      const hadJobs = (await sandbox.jobs()).jobs.length > 0;
-      await this.#stopJobs();
-      if (hadJobs)
-        sandbox.tellUserAndModel(
-          "Background jobs were stopped, as a large folder that is mounted live had to be mounted afresh. Installed packages are kept, and --mount mirror avoids this.",
-        );
-    }
+    await this.#stopJobsFor(
+      "as a large folder that is mounted live had to be mounted afresh. Installed packages are kept, and --mount mirror avoids this",
+    );
     // The new mount must know of all that came and went since the last look.
     await this.#survey("names");
     if (sandbox.guest?.closed) return;
@@ -267,6 +284,7 @@ export class View {
     });
     const lost = losses.describeFiles([...losses.files.keys()].filter((path) => !known.has(path)));
     if (lost) sandbox.tellUserAndModel(lost);
+    tellOfUnsharedWrites(this.workspace, this.sandbox);
   }
 
   /** While jobs run, the user's edits reach a mirrored view without waiting for a command. */

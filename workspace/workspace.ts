@@ -5,16 +5,19 @@ import type { Project } from "../changes/project.ts";
 import { Trees } from "../changes/trees.ts";
 import { Waiting } from "../changes/waiting.ts";
 import { Queue } from "../common/async.ts";
-import { within } from "../common/paths.ts";
 import { Hiding } from "./hiding.ts";
 import { Losses } from "./losses.ts";
 import { Secrets } from "./secrets.ts";
-import { type SharedFolder, sharedFolders } from "./shared-folders.ts";
+import { arrangeFolders, checkShareable, type SharedFolder } from "./shared-folders.ts";
+import { innermost, Shares, sharesIn } from "./shares.ts";
 import { Survey } from "./survey.ts";
 import type { Toolchains } from "./toolchains.ts";
+import { Unshared } from "./unshared.ts";
 
 export class Workspace {
-  readonly folders: SharedFolder[];
+  readonly shares: Shares;
+  readonly folders: SharedFolder[] = [];
+  readonly unshared = new Unshared(this);
   readonly hiding: Hiding;
   readonly secrets: Secrets;
   readonly waiting: Waiting;
@@ -34,21 +37,25 @@ export class Workspace {
   constructor(
     readonly project: Project,
     folder: string,
-    unhide: string[] = [],
+    settings: { unhide?: string[]; share?: string[]; read?: string[] } = {},
   ) {
-    this.folders = sharedFolders(project);
-    this.hiding = new Hiding(project, unhide);
+    this.hiding = new Hiding(project, settings.unhide ?? []);
+    this.shares = new Shares(project, folder);
+    const named = sharesIn(settings);
+    for (const share of named) checkShareable(share, this.hiding);
+    // A secret that an earlier run unhid is hidden again.
+    this.shares.added = [...this.shares.added.filter(({ path }) => !this.hiding.withholds(path)), ...named];
+    arrangeFolders(this.folders, this.shares);
     this.waiting = new Waiting(project, folder);
     this.losses = new Losses(project);
     this.trees = new Trees(this.waiting);
     this.secrets = new Secrets(this.folders, this.trees, this.hiding);
-    this.survey = new Survey(this.folders, this.trees, this.hiding, this.secrets);
+    this.survey = new Survey(this.folders, this.trees, this.hiding, this.secrets, (path) => this.shares.showsChild(path));
   }
 
   /** The innermost shared folder that holds a path. */
   folderOf(path: string): SharedFolder | undefined {
-    const holding = this.folders.filter((folder) => within(path, folder.path));
-    return holding.sort((a, b) => b.path.length - a.path.length)[0];
+    return innermost(this.folders, path);
   }
 
   /** These have reached the host, where they now are as `after` says. */

@@ -11,6 +11,7 @@ import { openMirror, resetLayers, sealOf } from "./layers.ts";
 import { Network } from "./network.ts";
 import { kill, listeningPorts } from "./processes.ts";
 import { type Calls, layerPath, PROXY_PORT } from "./protocol.ts";
+import * as unshared from "./unshared.ts";
 import * as views from "./views.ts";
 
 type Handlers = {
@@ -36,7 +37,7 @@ const handlers: Handlers = {
   async run({ command, state, cap }, line) {
     const ran = await run(command, state, cap, line);
     if (!ran.busy) network.release();
-    return { ...ran, changed: !ran.broken && views.mayHaveChanged() };
+    return { ...ran, changed: !ran.broken && (views.mayHaveChanged() || unshared.mayHaveChanged()) };
   },
   log: ({ path }, line) => pipeline(createReadStream(path), line).then(() => null),
   exclude: ({ paths }) => views.exclude(paths),
@@ -44,7 +45,11 @@ const handlers: Handlers = {
   read: ({ paths }, stream) => views.read(paths, stream),
   put: ({ items }, stream) => views.write(items, stream),
   hashOriginals: ({ files }) => views.hashOriginals(files),
-  findCopies: ({ files, places }) => views.findCopies(files, places),
+  findCopies: ({ files, places, unshared }) => views.findCopies(files, places, unshared),
+  hash: ({ paths }) => views.hash(paths),
+  strays: ({ places }) => unshared.strays(places),
+  setAside: ({ folder }) => unshared.setAside(folder),
+  bringBack: ({ paths }) => unshared.bringBack(paths),
   detach: ({ folders }) => views.detach(folders),
   async jobs({ stop }) {
     if (stop) await kill();

@@ -33,7 +33,7 @@ export function openMirror(seal: string | undefined): ReturnType<Calls["openMirr
 }
 
 /** Empties a view's upper layer but for `keep`, and masks `hide`. Paths are from the shared folder's top. */
-export function resetLayers({ index, keep, hide, modes }: Layers): void {
+export function resetLayers({ index, keep, hide, mountPoints, modes }: Layers): void {
   const [upper, mask] = [layerPath("upper", index), layerPath("mask", index)];
   const modeOf = new Map(modes);
   const makeParents = (layer: string, path: string) => {
@@ -44,7 +44,10 @@ export function resetLayers({ index, keep, hide, modes }: Layers): void {
   };
   // Kept folders get new parents: the old ones may be marked as moved or as hiding what is below.
   const aside = fs.mkdtempSync(`${upper}/.`);
-  const kept = keep.filter((path) => [...ancestors(path), path].every((part) => stat(upper + part)?.isDirectory()));
+  const isFolder = (path: string) => stat(upper + path)?.isDirectory();
+  const kept = keep.filter(
+    (path) => ancestors(path).every(isFolder) && (isFolder(path) || stat(upper + path)?.isFile()),
+  );
   for (const [n, path] of kept.entries()) fs.renameSync(raw(upper + path), `${aside}/${n}`);
   empty(upper, nameOf(aside));
   for (const [n, path] of kept.entries()) {
@@ -52,6 +55,8 @@ export function resetLayers({ index, keep, hide, modes }: Layers): void {
     fs.renameSync(`${aside}/${n}`, raw(upper + path));
   }
   fs.rmdirSync(aside);
+  // The engine cannot make these in a view that is read-only.
+  for (const path of mountPoints) makeParents(upper, `${path}/.`);
 
   empty(mask);
   if (!hide.length) return;

@@ -42,6 +42,8 @@ export interface Layers {
   index: number;
   keep: string[];
   hide: string[];
+  /** Where other views are mounted in this one. */
+  mountPoints: string[];
   /** Of the folders above both. */
   modes: [string, number][];
 }
@@ -92,8 +94,20 @@ export interface Calls {
   put(args: { items: Item[] }): string[];
   /** The hash of each file as the base has it, if that is the version described. */
   hashOriginals(args: { files: FileId[] }): (string | null)[];
-  /** For each file, where a copy of it lies out of the scans' sight: in an excluded folder, or under one of `places`. */
-  findCopies(args: { files: { size: number; hash?: string }[]; places: string[] }): (string | null)[];
+  /** For each file, where a copy of it lies out of the scans' sight: under `places`, or in an excluded folder that is not `unshared`. */
+  findCopies(args: {
+    files: { size: number; hash?: string }[];
+    places: string[];
+    unshared: string[];
+  }): (string | null)[];
+  /** The hash of each file as the view has it. */
+  hash(args: { paths: string[] }): string[];
+  /** What was made or changed under these places since the last call. Commands are watched for such writes too. */
+  strays(args: { places: string[] }): { path: string; isFolder: boolean }[];
+  /** Copies what the container has in a folder that a view is about to cover. Returns the paths in it. */
+  setAside(args: { folder: string }): string[];
+  /** Copies some of that into the view, and drops the rest. */
+  bringBack(args: { paths: string[] }): null;
   /** Makes these folders independent of the base, before it is mounted afresh. */
   detach(args: { folders: string[] }): null;
   jobs(args: { stop: boolean }): { jobs: Job[]; ports: number[] };

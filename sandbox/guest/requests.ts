@@ -3,7 +3,7 @@ import { appendFileSync, existsSync, readFileSync, renameSync, rmSync } from "no
 import { unlessAbsent } from "../../common/paths.ts";
 
 /** Any command can write anything here, so the host checks each one: see sandbox/requests.ts. */
-export type Request = { type: "image"; name: string; url: string };
+export type Request = { type: "image"; name: string; url: string } | { type: "share"; path: string };
 
 /** For one command. */
 export const MOST_REQUESTS = 16;

@@ -27,6 +27,7 @@ export class Scanner {
   /** Of the upper layer, when all in it had been reported. */
   #fingerprint?: string;
   #newest = 0;
+  readonly #device?: number;
 
   constructor(
     readonly root: string,
@@ -34,6 +35,7 @@ export class Scanner {
     excluded: string[],
   ) {
     this.excluded = new Set(excluded);
+    this.#device = stat(root)?.dev;
     this.#fingerprint = this.#fingerprintOf(root);
     this.#reported = this.differences();
   }
@@ -118,7 +120,7 @@ export class Scanner {
     };
     const visit = (path: string, isParentInBase: boolean) => {
       const stats = stat(path);
-      if (!stats) return;
+      if (!stats || this.#isMountPoint(stats)) return;
       found.set(path, stats);
       const isInBase = isParentInBase && !!stat(this.inBase(path))?.isDirectory();
       if (path !== top && this.excluded.has(path)) return;
@@ -151,11 +153,17 @@ export class Scanner {
     for (const name of inherited) {
       const path = join(folder, name);
       const [shown, original] = [stat(path), stat(this.inBase(path))];
+      if (shown && this.#isMountPoint(shown)) continue;
       if (!shown || !original || shown.ctimeMs !== original.ctimeMs) return false;
       if (!shown.isDirectory() && shown.nlink === 1) return shown.ino === original.ino;
       const verdict = shown.isDirectory() ? this.#isInPlace(path, list(path)) : undefined;
       if (verdict !== undefined) return verdict;
     }
+  }
+
+  /** Such as another shared folder within this one. In an overlay, only folders are sure to show its device. */
+  #isMountPoint(stats: Stats): boolean {
+    return stats.isDirectory() && stats.dev !== this.#device;
   }
 
   #isExcluded(path: string): boolean {

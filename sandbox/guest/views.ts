@@ -2,18 +2,16 @@
 import { accessSync, constants, mkdtempSync, openSync, renameSync, rmdirSync } from "node:fs";
 import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { list, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
+import { raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
 import { contents } from "../../common/transfer.ts";
 import { put } from "./files.ts";
 import { sealOf } from "./layers.ts";
 import { openForWriting } from "./processes.ts";
 import { type Calls, type FileId, type Item, layerPath, type View } from "./protocol.ts";
 import { Scanner } from "./scan.ts";
+import { walk } from "./unshared.ts";
 
 type Answer<Name extends keyof Calls> = ReturnType<Calls[Name]>;
-
-/** Package managers keep copies here of what they installed or built. */
-const CACHES = /\/\.(cache|npm|m2)$/;
 
 /** The innermost folder comes first. */
 let scanners: Scanner[] = [];
@@ -83,6 +81,8 @@ function hashOf(path: string, size: number): string {
   return hasher.digest("base64");
 }
 
+export const hash = (paths: string[]): string[] => paths.map((path) => hashOf(path, stat(path)?.size ?? 0));
+
 export function hashOriginals(files: FileId[]): Answer<"hashOriginals"> {
   return files.map(({ path, size, mtime }) => {
     const original = scannerOf(path)?.inBase(path) ?? "";
@@ -93,28 +93,26 @@ export function hashOriginals(files: FileId[]): Answer<"hashOriginals"> {
   });
 }
 
-/** Every file that commands wrote where no scan looks: in an excluded folder, or under one of `places`. */
-function* unscannedFiles(places: string[]): Generator<[string, number]> {
+/** Every file that commands wrote where no scan looks: in a dependency folder, or under one of `places`. */
+function* unscannedFiles(places: string[], unshared: string[]): Generator<[string, number]> {
+  const isUnshared = new Set(unshared);
   for (const scanner of scanners) {
     for (const folder of scanner.excluded) {
-      if (scannerOf(folder) !== scanner || !scanner.isWritten(folder)) continue;
+      if (scannerOf(folder) !== scanner || isUnshared.has(folder) || !scanner.isWritten(folder)) continue;
       for (const [path, stats] of scanner.differences(folder)) if (stats?.isFile()) yield [path, stats.size];
     }
   }
-  const left = [...places];
-  for (let path = left.pop(); path !== undefined; path = left.pop()) {
-    const stats = scannerOf(path) || CACHES.test(path) ? undefined : stat(path);
-    if (stats?.isFile()) yield [path, stats.size];
-    // Whatever else is mounted here is read-only.
-    if (stats?.isDirectory() && stats.dev === stat("/")?.dev)
-      for (const name of list(path)) left.push(`${path}/${name}`);
-  }
+  for (const [path, stats] of walk(places)) if (stats.isFile()) yield [path, stats.size];
 }
 
-export function findCopies(files: { size: number; hash?: string }[], places: string[]): Answer<"findCopies"> {
+export function findCopies(
+  files: { size: number; hash?: string }[],
+  places: string[],
+  unshared: string[],
+): Answer<"findCopies"> {
   const bySize = Map.groupBy(files.entries(), ([, { size }]) => size);
   const found: (string | null)[] = files.map(() => null);
-  for (const [path, size] of unscannedFiles(places)) {
+  for (const [path, size] of unscannedFiles(places, unshared)) {
     let hash: string | undefined;
     for (const [n, wanted] of bySize.get(size) ?? []) {
       if (wanted.hash) hash ??= hashOf(path, size);

@@ -1,0 +1,67 @@
+// What commands write in places of the user's that are not shared. It stays in the container.
+import { mkdirSync, type Stats } from "node:fs";
+import { join, list, parentOf, raw, stat, toText } from "../../common/paths.ts";
+import { remove } from "./files.ts";
+import type { Calls } from "./protocol.ts";
+
+/** Tools keep their caches, downloads and histories here, and nobody means those for the user's machine. */
+const TOOL_STORES = [
+  /\/\.(cache|npm|bun|node-gyp|pnpm-store|yarn|rustup|nvm|pyenv|gem|nuget|dotnet|ivy2|wget-hsts|\w+_history)$/,
+  /\/\.(m2\/(repository|wrapper)|gradle\/[^/.]+|cargo\/(registry|git|\.[^/]+)|config\/go)$/,
+  /\/(go\/pkg|\.local\/(lib|state|share\/(pnpm|uv|pipx|virtualenv|gem)))$/,
+];
+/** Each command ends with a look at this many paths at most, the shallowest first. */
+const MOST_WATCHED = 400;
+const ASIDE = "/.glovebox/aside";
+
+let places: string[] = [];
+let seen = new Map<string, string>();
+
+/** Breadth first. It enters nothing that is mounted there, such as a shared folder. */
+export function* walk(tops: string[]): Generator<[string, Stats]> {
+  const paths = new Set(tops);
+  for (const path of paths) {
+    const stats = stat(path);
+    if (!stats || TOOL_STORES.some((store) => store.test(path))) continue;
+    if (stats.isDirectory() && stats.dev !== stat(`${parentOf(path)}/`)?.dev) continue;
+    yield [path, stats];
+    if (stats.isDirectory()) for (const name of list(path)) paths.add(join(path, name));
+  }
+}
+
+const FOLDER = "folder";
+const stampOf = (stats: Stats): string => (stats.isDirectory() ? FOLDER : `${stats.ctimeMs} ${stats.size}`);
+
+const look = (): [string, string][] =>
+  walk(places)
+    .take(MOST_WATCHED)
+    .map(([path, stats]): [string, string] => [path, stampOf(stats)])
+    .toArray();
+
+const isNews = ([path, stamp]: [string, string]): boolean => seen.get(path) !== stamp;
+
+export const mayHaveChanged = (): boolean => look().some(isNews);
+
+export function strays(watched: string[]): ReturnType<Calls["strays"]> {
+  places = watched;
+  const now = look();
+  const news = now.filter(isNews).map(([path, stamp]) => ({ path, isFolder: stamp === FOLDER }));
+  seen = new Map(now);
+  return news;
+}
+
+function copy(from: string, to: string): void {
+  Bun.spawnSync(["cp", "--archive", "--one-file-system", "--no-target-directory", toText(from), toText(to)]);
+}
+
+export function setAside(folder: string): string[] {
+  mkdirSync(raw(ASIDE + parentOf(folder)), { recursive: true });
+  copy(folder, ASIDE + folder);
+  return list(ASIDE + folder).map((name) => join(folder, name));
+}
+
+export function bringBack(paths: string[]): null {
+  for (const path of paths) copy(ASIDE + path, path);
+  remove(ASIDE);
+  return null;
+}

@@ -1,0 +1,221 @@
+// More folders and single files, shared by flag or by the `share` command.
+import { expect, test } from "bun:test";
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { later, until, world } from "./world.ts";
+
+/** A project beside other things in the home folder. */
+function home(files, options) {
+  const w = world({ a: "one\n" }, options);
+  for (const [path, text] of Object.entries(files)) w.write(`../${path}`, text);
+  return w;
+}
+const stored = (w) => Number(w.sh(`find ${w.state} -name '*.pack' -printf '%s\\n' | awk '{ n += $1 } END { print n + 0 }'`));
+
+test("--share offers writes and hides secrets, --read refuses writes, and the prompt names both", async () => {
+  const w = home({ "docs/d": "d\n", "docs/.env": "K=1", "ref/r": "r\n", "other/o": "o" });
+  const ran = await w.run(
+    ["$ cat ~/ref/r >>~/docs/d; ls -A ~ ~/docs; touch ~/ref/x; ln -s ~/ref/r link"],
+    ["--yes", "--json", "--share", "../docs", "--read", "~/ref"],
+  );
+  expect(ran.requests[0].messages[0].content).toContain(`Shared: ${w.home}/docs, ${w.home}/ref (read-only)`);
+  expect(ran.results[0]).toContain(`${w.home}:\ndocs\nproject\nref\n\n${w.home}/docs:\nd\n`);
+  expect(ran.results[0]).toContain("Read-only file system");
+  expect(ran.stdout).toContain(`"path":"${w.home}/docs/d"`);
+  expect([ran.code, w.read("../docs/d"), w.has("link")]).toEqual([0, "d\nr\n", true]);
+});
+
+test("a shared file can be replaced by a rename, and shows nothing beside it", async () => {
+  const w = home({ "notes/todo": "old\n", "notes/diary": "private", "ref/r": "r\n" });
+  const ran = await w.run(
+    ["$ ls ~/notes; sed -i s/old/new/ ~/notes/todo; echo x >~/notes/diary; echo x >>~/ref/r"],
+    ["--yes", "--share", "~/notes/todo", "--read", "~/ref/r"],
+  );
+  expect(ran.results[0]).toStartWith("todo\n");
+  expect(ran.results[0]).toContain("Read-only file system");
+  expect(ran.results[0]).toContain(`unchanged on the user's machine: ${w.home}/notes/diary.`);
+  expect(["../notes/todo", "../notes/diary", "../ref/r"].map(w.read)).toEqual(["new\n", "private", "r\n"]);
+});
+
+test("a read-only file in a writable folder is never changed", async () => {
+  const w = home({});
+  const ran = await w.run(["$ echo x >a; echo x >b"], ["--yes", "--read", "a"]);
+  expect([ran.code, w.read("a"), w.read("b")]).toEqual([4, "one\n", "x\n"]);
+  expect(ran.results[0]).toContain("shared read-only");
+});
+
+test.each([
+  ["mirror", "--share"],
+  ["live", "--share"],
+  ["live", "--read"],
+])("a shared home folder hides its dot-names and the project's secrets (%s, %s)", async (mount, flag) => {
+  const w = home({ "doc": "seen", ".token": "HIDDEN", "Library/x": "HIDDEN", ".config/b/x": "HIDDEN" });
+  w.write("../.config/a/x", "seen");
+  w.write(".env", "HIDDEN");
+  const ran = await w.run(
+    ["$ cat ~/doc ~/.config/a/x; grep -r HIDDEN ~ /.glovebox/{base,view}*; echo 2 >>a; echo 2 >>~/.config/a/x"],
+    ["--review", "--mount", mount, flag, "~", "--share", "~/.config/a"],
+  );
+  expect(ran.results[0]).toStartWith("seenseen");
+  expect(ran.results[0]).not.toContain("HIDDEN");
+  expect(ran.stderr).toContain("2 changes waiting");
+});
+
+test("what cannot be shared is refused with the cause", async () => {
+  const w = home({ ".aws/credentials": "" });
+  const refusal = async (...args) => {
+    const { code, stderr } = await w.run([], args);
+    return `${code} ${stderr}`;
+  };
+  expect(await refusal("--share", "nowhere")).toMatch(/^2 .*no such file or folder/);
+  expect(await refusal("--read", "~/.aws")).toMatch(/^2 .*hidden as a secret/);
+  expect(await refusal("--read", "~/.aws/credentials")).toMatch(/^2 .*hidden as a secret/);
+  expect(await refusal("--read", "/")).toMatch(/^2 .*needs its own/);
+  // The project would decide where "data" leads.
+  w.config("config.toml", 'share = ["data"]');
+  expect(await refusal()).toMatch(/^2 .*starts with \/ or ~\//);
+});
+
+test("`share` is refused without a terminal and under --yes, and the flag is named", async () => {
+  const w = home({ "docs/d": "private" });
+  const script = ["$ share ~/docs", "$ cat ~/docs/d"];
+  const ran = await w.run(script);
+  expect(ran.stderr).toContain(`--share ${w.home}/docs`);
+  expect(ran.results[1]).toContain("No such file");
+  const screen = w.tty(script, ["--yes", "task"]);
+  await screen.see(`--yes does not share more`);
+  await screen.exit();
+  expect(screen.endpoint.results[1]).toContain("No such file");
+});
+
+test("`share` asks about where a link leads, and a no shows nothing", async () => {
+  const w = home({ "docs/d": "private" });
+  fs.symlinkSync("../docs", w.at("data"));
+  const screen = w.tty(["$ share data", "$ cat data/d"], ["task"]);
+  await screen.see(`Share ${w.home}/docs?`);
+  await screen.see("[y]es  [r]ead-only  [n]o", "n");
+  await screen.exit();
+  expect(screen.endpoint.results).toEqual([expect.stringContaining("declined"), expect.stringContaining("No such file")]);
+});
+
+test("installs, dependency folders, waiting changes and the working folder outlast a share", async () => {
+  const w = home({ ".bashrc": "old\n", "sub/x": "" });
+  const screen = w.tty(
+    [
+      "$ echo 1 >/usr/local/tool; mkdir -p ~/.local/lib app/node_modules; echo 2 >~/.local/lib/x; cd app; echo 3 >node_modules/m; echo 4 >new; share ~/.bashrc",
+      "$ share ~/sub",
+      "$ cat /usr/local/tool ~/.local/lib/x node_modules/m new; sed -i s/old/new/ ~/.bashrc; touch ~/sub/y",
+    ],
+    ["--review", "task"],
+  );
+  await screen.see("[n]o", "y");
+  await screen.see(`Share ${w.home}/sub?`, "r");
+  await screen.see("Apply?", "y");
+  expect(await screen.exit()).toBe(0);
+  expect(screen.endpoint.results[2]).toStartWith("1\n2\n3\n4\n");
+  expect(screen.endpoint.results[2]).toContain("Read-only file system");
+  expect(screen.text).not.toContain("Not shared");
+  expect([w.read("../.bashrc"), w.read("app/new"), w.has("../.local/lib")]).toEqual(["new\n", "4\n", false]);
+});
+
+test("a move to a folder that is not shared costs no file, and works once it is", async () => {
+  const w = home({ "Documents/old": "" });
+  const move = "$ mkdir -p ~/Documents && mv a ~/Documents/";
+  const ran = await w.run([move], ["--yes"]);
+  expect([ran.code, w.read("a")]).toEqual([4, "one\n"]);
+  expect(ran.results[0]).toContain("run `share PATH`");
+
+  const screen = w.tty([move, "$ share ~/Documents", move], ["task"]);
+  await screen.see("[r]ead-only", "y");
+  await screen.see(`a → ${w.home}/Documents/a`);
+  await screen.see("Apply?", "y");
+  expect([await screen.exit(), w.has("a"), w.read("../Documents/a")]).toEqual([0, false, "one\n"]);
+  expect(screen.text.split("Apply?")).toHaveLength(2);
+});
+
+test("a file that was packed into a place that is not shared is not removed unasked", async () => {
+  const w = home({});
+  const ran = await w.run(["$ tar czf ~/backup.tgz a && rm a"], ["--yes"]);
+  expect([ran.code, w.read("a")]).toEqual([4, "one\n"]);
+});
+
+test.each(["project", "."])("from %s, each write to ~/.bashrc is reported, and caches are not", async (folder) => {
+  const w = home({ ".bashrc": "old\n" });
+  const script = ["$ echo x >>~/.bashrc", "$ mkdir -p ~/.cache/pip ~/.config/empty; touch ~/.cache/pip/x", "$ echo y >>~/.bashrc"];
+  const ran = await w.run(script, ["--yes"], { cwd: join(w.home, folder) });
+  expect(ran.results.map((result) => result.includes("unchanged on the user's machine"))).toEqual([true, false, true]);
+  expect(ran.stderr).toContain(`unchanged on your machine: ${w.home}/.bashrc.`);
+  expect([ran.code, w.read("../.bashrc"), w.has("../.cache")]).toEqual([0, "old\n", false]);
+});
+
+test("from the home folder, one question shares three folders, and sorting them copies nothing", async () => {
+  const w = home({ "Downloads/t.pdf": "tax", "Documents/d": "", "Pictures/p": "", "Private/x": "" });
+  w.sh("truncate -s 3G ../Downloads/film.mp4");
+  const { ino } = fs.statSync(w.at("../Downloads/film.mp4"));
+  const screen = w.tty(
+    ["$ share Downloads Documents Pictures", "$ ls; mv Downloads/*.pdf Documents; mv Downloads/*.mp4 Pictures"],
+    ["--disk", "64m", "task"],
+    { cwd: w.home },
+  );
+  await screen.see("[r]ead-only", "y");
+  await screen.see("Apply?", "y");
+  expect(await screen.exit()).toBe(0);
+  expect(screen.endpoint.results[1]).toStartWith("Documents\nDownloads\nPictures\n[");
+  expect([fs.statSync(w.at("../Pictures/film.mp4")).ino, w.read("../Documents/t.pdf")]).toEqual([ino, "tax"]);
+});
+
+test("a large move to another file system is one change, is not fetched, and can be undone", async () => {
+  const w = home({});
+  const other = fs.mkdtempSync("/dev/shm/glovebox-test-");
+  later(() => fs.rmSync(other, { recursive: true }));
+  w.sh("head -c 3M /dev/urandom >big");
+  const bytes = fs.readFileSync(w.at("big"));
+  const ran = await w.run([`$ mv big ${other}/`], ["--share", other]);
+  expect(ran.stderr).toContain(`big → ${other}/big`);
+  expect(stored(w)).toBe(0);
+  expect((await w.cli("apply", "--yes", "--", `${other}/big`)).code).toBe(0);
+  expect([w.has("big"), fs.readFileSync(`${other}/big`).equals(bytes)]).toEqual([false, true]);
+  await w.cli("undo", "--yes");
+  expect([fs.readFileSync(w.at("big")).equals(bytes), fs.readdirSync(other)]).toEqual([true, []]);
+});
+
+test("shares and their waiting changes come back with --continue, but not through a new link", async () => {
+  const w = home({ "docs/d": "d\n", "ref/r": "", "private/r": "HIDDEN" });
+  await w.run(["$ echo more >>~/docs/d; echo two >>a"], ["--share", "~/docs", "--read", "~/ref"]);
+  const { stdout } = await w.cli("diff");
+  expect(stdout).toContain(`# +++ ${w.home}/docs/d\n`);
+  w.write("../p.diff", stdout);
+  w.sh("git apply --check ../p.diff; rm -r ../ref; ln -s private ../ref");
+  const ran = await w.run(["$ cat ~/docs/d ~/ref/r ~/private/r"], ["--continue"]);
+  expect(ran.results.at(-1)).toStartWith("d\nmore\n");
+  expect(ran.results.at(-1)).not.toContain("HIDDEN");
+});
+
+test("a share that cannot be mounted leaves the sandbox as it was", async () => {
+  const w = home({ "huge/x": "" });
+  w.sh("truncate -s 9G ../huge/x");
+  const script = ["$ echo 1 >/usr/local/tool; share ~/huge", "$ cat /usr/local/tool a; ls ~; echo 2 >b"];
+  const screen = w.tty(script, ["--mount", "mirror", "task"]);
+  await screen.see("[r]ead-only", "y");
+  await screen.see("could not be shared");
+  await screen.see("Apply?", "y");
+  expect(await screen.exit()).toBe(0);
+  expect(screen.endpoint.results[1]).toStartWith("1\none\nproject\n");
+});
+
+test("of two projects that change one shared file, the second is held, and the rest of both lands", async () => {
+  const w = home({ "docs/d": "d\n", "second/a": "" });
+  let ready = 0;
+  const run = (name) => {
+    const together = async () => {
+      ready++;
+      await until(() => ready === 2);
+      return `$ echo ${name} >>~/docs/d; for n in $(seq 200); do echo $n >~/docs/${name}$n; done`;
+    };
+    return w.run(["$ cat ~/docs/d", together], ["--yes", "--share", "~/docs"], { cwd: join(w.home, name) });
+  };
+  const codes = (await Promise.all(["project", "second"].map(run))).map(({ code }) => code);
+  expect(codes.toSorted()).toEqual([0, 4]);
+  expect(w.read("../docs/d")).toBe(codes[0] ? "d\nsecond\n" : "d\nproject\n");
+  expect(fs.readdirSync(w.at("../docs"))).toHaveLength(401);
+});

@@ -1,0 +1,73 @@
+// A file that was moved to where glovebox does not look would be lost with the sandbox, if its removal were applied.
+import { type Change, type Entry, isDependencies, isMove, removesFolder } from "../changes/change.ts";
+import { hashAt } from "../changes/disk.ts";
+import { gitFolderOf } from "../changes/git.ts";
+import { readable } from "../changes/project.ts";
+import type { Trees } from "../changes/trees.ts";
+import { ancestors, parentOf, within } from "../common/paths.ts";
+import type { Guest } from "../sandbox/guest-client.ts";
+import type { Workspace } from "./workspace.ts";
+
+const NOT_SHARED = "which is not shared";
+
+/** `written`: the unshared places that the same command wrote in. */
+export async function holdStrandedFiles(workspace: Workspace, guest: Guest, fresh: Change[], written: string[]) {
+  const { trees, waiting, project, unshared } = workspace;
+  const removals = fresh.filter(({ path, before, after }) => before && !after && !gitFolderOf(path));
+  if (!removals.length) return;
+  const moved = new Set(
+    waiting
+      .all()
+      .filter(isMove)
+      .map(({ from }) => from?.path),
+  );
+  const gone = removals.filter(({ path }) => !moved.has(path));
+  const files = gone.flatMap(({ path, before }) => witnessesOf(trees, path, before).map((entry) => ({ path, entry })));
+  if (!files.length) return;
+  const copies = await guest.call("findCopies", {
+    files: files.map(({ entry: { size, hash } }) => ({ size, hash })),
+    places: unshared.places(),
+    unshared: [...unshared.inViews],
+  });
+
+  // A removed folder is one thing to the user, so one stranded file holds all of it.
+  const isRemovedFolder = (path: string) => [waiting.get(path)].some((change) => change && removesFolder(change));
+  const topOf = (path: string) => ancestors(path).find(isRemovedFolder) ?? path;
+  const stranded = new Map<string, string>();
+  for (const [n, { path }] of files.entries()) {
+    const copy = copies[n];
+    if (copy) stranded.getOrInsert(topOf(path), copy);
+  }
+  for (const change of stranded.size || written.length ? gone : []) {
+    const copy = stranded.get(topOf(change.path));
+    if (copy && written.some((place) => within(copy, place)))
+      change.blocked = `it was moved to ${readable(parentOf(copy))}/, ${NOT_SHARED}`;
+    else if (copy)
+      change.flag = `it was moved to ${project.name(parentOf(copy))}/, which stays in the sandbox, so you would lose it`;
+    // It may have been packed or converted on its way there.
+    else if (written[0]) change.flag = `it may have gone into ${readable(written[0])}, ${NOT_SHARED}`;
+  }
+}
+
+/** The removals that wait because their files went to a place that was not shared. */
+export const strandedIn = (changes: Change[]): Change[] =>
+  changes.filter(({ blocked, flag }) => (blocked ?? flag)?.endsWith(NOT_SHARED));
+
+/** The files by which to know a copy of what was at a path. One stands for a whole dependency folder. */
+function witnessesOf(trees: Trees, path: string, entry?: Entry): Entry[] {
+  if (entry?.kind === "file") return entry.size > 0 ? [entry] : [];
+  return isDependencies(entry) ? someFileIn(trees, path) : [];
+}
+
+function someFileIn(trees: Trees, folder: string): Entry[] {
+  const files = trees.host.children(folder).map((path) => [path, trees.host.get(path)] as const);
+  const [path, entry] = files.find(([, entry]) => entry?.kind === "file" && entry.size > 0) ?? [];
+  if (!path || !entry)
+    return files
+      .values()
+      .flatMap(([path]) => someFileIn(trees, path))
+      .take(1)
+      .toArray();
+  hashAt(path, entry);
+  return [entry];
+}

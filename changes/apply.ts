@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { messageOf } from "../common/errors.ts";
 import { waitForLock } from "../common/locks.ts";
 import { ancestors, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
-import { load, privateFolder, save } from "../common/state.ts";
+import { load, privateFolder, save, stateFolder } from "../common/state.ts";
 import { newId } from "../common/text.ts";
 import type { Change } from "./change.ts";
 import { moveFolder } from "./copy.ts";
@@ -40,9 +40,10 @@ function loadJournal(project: Project): Journal | undefined {
 /** Without the system call and its paths, which are the staging folder's. */
 const causeOf = (error: unknown): string => messageOf(error).replace(/, \w+( '.*)?$/s, "");
 
-/** Runs `work` as the only glovebox writing to this project. */
+/** Runs `work` as the only glovebox writing to the user's files. Different projects may share a folder. */
 export async function exclusively<T>(project: Project, tell: (text: string) => void, work: () => T): Promise<T> {
   using _lock = await waitForLock(project.state);
+  using _turn = await waitForLock(stateFolder());
   const journal = loadJournal(project);
   const fate = journal?.committed ? "finished" : "reversed";
   if (journal) tell(`An apply was cut short, and has now been ${fate}.${conclude(project, journal)}`);

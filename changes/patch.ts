@@ -49,7 +49,8 @@ function* filePatch(old: Side | undefined, fresh: Side | undefined): Generator<s
   const [oldMode, newMode] = [old && gitMode(old.entry), fresh && gitMode(fresh.entry)];
   const [before, after] = [old?.bytes ?? NOTHING, fresh?.bytes ?? NOTHING];
   if (from === to && oldMode === newMode && before.equals(after)) return;
-  yield `diff --git ${quote(`a/${from}`)} ${quote(`b/${to}`)}\n`;
+  const [oldName, newName] = from.startsWith("/") ? [quote(from), quote(to)] : [quote(`a/${from}`), quote(`b/${to}`)];
+  yield `diff --git ${oldName} ${newName}\n`;
   if (!old) yield `new file mode ${newMode}\n`;
   else if (!fresh) yield `deleted file mode ${oldMode}\n`;
   else if (oldMode !== newMode) yield `old mode ${oldMode}\nnew mode ${newMode}\n`;
@@ -59,12 +60,15 @@ function* filePatch(old: Side | undefined, fresh: Side | undefined): Generator<s
   yield `index ${ids.join("..")}${oldMode === newMode ? ` ${oldMode}` : ""}\n`;
   if (before.includes(0) || after.includes(0)) yield* binary(after);
   else if (before.length || after.length) {
-    yield `--- ${old ? quote(`a/${from}`) : "/dev/null"}\n+++ ${fresh ? quote(`b/${to}`) : "/dev/null"}\n`;
+    yield `--- ${old ? oldName : "/dev/null"}\n+++ ${fresh ? newName : "/dev/null"}\n`;
     yield Bun.diff.createPatch(before.toString("latin1"), after.toString("latin1"));
   }
 }
 
-/** What no patch can hold goes to `omit`: other folders than the project, .git, dependency folders, huge files. */
+/**
+ * What no patch can hold goes to `omit`: .git, dependency folders, huge files, and moves out of the project.
+ * Other folders' changes are written as comments, which `git apply` passes over.
+ */
 export function* patch(project: Project, changes: Change[], omit: (change: Change) => void): Generator<Buffer> {
   const at = new Map(changes.map((change) => [change.path, change]));
   // Git renames only onto a free path, from one that ends up free.
@@ -77,12 +81,15 @@ export function* patch(project: Project, changes: Change[], omit: (change: Chang
     at.has(change.from?.path ?? "") &&
     !at.get(change.from?.path ?? "")?.after;
   const renamed = new Set(changes.filter(isRename).map(({ from }) => from?.path));
+  // With only its old end, the patch would delete the file.
+  const movesOut = changes.filter((change) => isMove(change) && !within(change.path, project.path));
+  const movedOut = new Set(movesOut.flatMap(({ path, from }) => [path, from?.path]));
   for (const change of changes.toSorted(byPath)) {
     const { path, before, after, from } = change;
     const parts: Generator<string>[] = [];
     const name = project.relative(path);
     const isWholeFolder = isDependencies(before) || isDependencies(after);
-    if (!within(path, project.path) || gitFolderOf(path) || isWholeFolder) omit(change);
+    if (movedOut.has(path) || gitFolderOf(path) || isWholeFolder) omit(change);
     else if (from && after && isRename(change))
       parts.push(
         filePatch(
@@ -100,6 +107,7 @@ export function* patch(project: Project, changes: Change[], omit: (change: Chang
       if (old?.entry.kind === fresh?.entry.kind) parts.push(filePatch(old, fresh));
       else parts.push(filePatch(old, undefined), filePatch(undefined, fresh));
     }
-    for (const part of parts) for (const text of part) yield raw(text);
+    const written = (text: string) => (within(path, project.path) ? text : text.replace(/[^\n]*\n/g, "# $&"));
+    for (const part of parts) for (const text of part) yield raw(written(text));
   }
 }

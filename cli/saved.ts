@@ -34,7 +34,7 @@ export async function showDiff({ project, waiting }: Workspace, changes: Change[
   const notice = (text: string) => terminal.emit({ type: "notice", text });
   if (omitted.length)
     notice(
-      `Left out, as a patch holds nothing outside the project, and no .git, dependency folder or file over ${size(PATCH_LIMIT)}: ${namesOf(project, omitted)}.`,
+      `Left out, as a patch holds no move to another shared folder, and no .git, dependency folder or file over ${size(PATCH_LIMIT)}: ${namesOf(project, omitted)}.`,
     );
   if (held.size)
     notice(

@@ -10,7 +10,8 @@ function home(files, options) {
   for (const [path, text] of Object.entries(files)) w.write(`../${path}`, text);
   return w;
 }
-const stored = (w) => Number(w.sh(`find ${w.state} -name '*.pack' -printf '%s\\n' | awk '{ n += $1 } END { print n + 0 }'`));
+const stored = (w) =>
+  Number(w.sh(`find ${w.state} -name '*.pack' -printf '%s\\n' | awk '{ n += $1 } END { print n + 0 }'`));
 
 test("--share offers writes and hides secrets, --read refuses writes, and the prompt names both", async () => {
   const w = home({ "docs/d": "d\n", "docs/.env": "K=1", "ref/r": "r\n", "other/o": "o" });
@@ -49,7 +50,7 @@ test.each([
   ["live", "--share"],
   ["live", "--read"],
 ])("a shared home folder hides its dot-names and the project's secrets (%s, %s)", async (mount, flag) => {
-  const w = home({ "doc": "seen", ".token": "HIDDEN", "Library/x": "HIDDEN", ".config/b/x": "HIDDEN" });
+  const w = home({ doc: "seen", ".token": "HIDDEN", "Library/x": "HIDDEN", ".config/b/x": "HIDDEN" });
   w.write("../.config/a/x", "seen");
   w.write(".env", "HIDDEN");
   const ran = await w.run(
@@ -95,7 +96,10 @@ test("`share` asks about where a link leads, and a no shows nothing", async () =
   await screen.see(`Share ${w.home}/docs?`);
   await screen.see("[y]es  [r]ead-only  [n]o", "n");
   await screen.exit();
-  expect(screen.endpoint.results).toEqual([expect.stringContaining("declined"), expect.stringContaining("No such file")]);
+  expect(screen.endpoint.results).toEqual([
+    expect.stringContaining("declined"),
+    expect.stringContaining("No such file"),
+  ]);
 });
 
 test("installs, dependency folders, waiting changes and the working folder outlast a share", async () => {
@@ -141,7 +145,11 @@ test("a file that was packed into a place that is not shared is not removed unas
 
 test.each(["project", "."])("from %s, each write to ~/.bashrc is reported, and caches are not", async (folder) => {
   const w = home({ ".bashrc": "old\n" });
-  const script = ["$ echo x >>~/.bashrc", "$ mkdir -p ~/.cache/pip ~/.config/empty; touch ~/.cache/pip/x", "$ echo y >>~/.bashrc"];
+  const script = [
+    "$ echo x >>~/.bashrc",
+    "$ mkdir -p ~/.cache/pip ~/.config/empty; touch ~/.cache/pip/x",
+    "$ echo y >>~/.bashrc",
+  ];
   const ran = await w.run(script, ["--yes"], { cwd: join(w.home, folder) });
   expect(ran.results.map((result) => result.includes("unchanged on the user's machine"))).toEqual([true, false, true]);
   expect(ran.stderr).toContain(`unchanged on your machine: ${w.home}/.bashrc.`);

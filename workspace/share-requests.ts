@@ -3,6 +3,7 @@ import { readable } from "../changes/project.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Ask } from "../common/events.ts";
 import { fromText, stat, within } from "../common/paths.ts";
+import { quoted } from "./setup.ts";
 import { checkShareable } from "./shared-folders.ts";
 import { type Share, shareFor } from "./shares.ts";
 import { describeShares } from "./sharing.ts";
@@ -43,7 +44,7 @@ export async function askToShare(
   const answer = yes ? undefined : await ask({ kind: "share", paths: names, missing }, signal);
   if (signal.aborted) return;
   if (!answer) {
-    const flags = names.map((name) => `--share ${Bun.$.escape(name)}`).join(" ");
+    const flags = names.map((name) => `--share ${/^[\w/.-]+$/.test(name) ? name : quoted(name)}`).join(" ");
     const why = yes ? "--yes does not share more" : "nobody could be asked";
     return sandbox.tellUserAndModel(
       `Not shared, as ${why}. The user can allow it with ${flags}, or with --read to show it read-only.`,

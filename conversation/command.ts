@@ -20,7 +20,7 @@ export interface ShellParts {
 
 export async function runCommand(
   { view, review, frontend: { emit, ask }, notes, redact }: ShellParts,
-  settings: { timeout: number; confirm: boolean; yes: boolean },
+  settings: { timeout: number; confirm: boolean; yes?: boolean },
   { id, command, timeout = settings.timeout }: Command,
   signal: AbortSignal,
 ): Promise<CommandResult> {

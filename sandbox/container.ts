@@ -28,6 +28,8 @@ export type Privilege = keyof typeof FEATURES;
 export interface Mount {
   path: string;
   readOnly?: boolean;
+  /** It is the home folder, whose dot-names it does not show. */
+  isHome?: boolean;
   /** "live" is the user's folder itself, under a mask. "own" is a mirror that goes with this container. */
   base: Mirror | "own" | "live";
 }
@@ -53,7 +55,9 @@ const readOnly = (mount: Docker.MountSettings): Docker.MountSettings => ({ ...mo
 
 /** A shared folder keeps its own view, so what lies in one, or holds one, is left out. */
 function bindsFor({ folders, masked }: Borrowed, shared: Mount[]): Docker.MountSettings[] {
-  const overlaps = (folder: string) => shared.some(({ path }) => within(folder, path) || within(path, folder));
+  const shows = ({ path, isHome, readOnly }: Mount, folder: string) =>
+    within(folder, path) && !(isHome && !readOnly && folder.startsWith(`${path}/.`));
+  const overlaps = (folder: string) => shared.some((mount) => shows(mount, folder) || within(mount.path, folder));
   const apart = folders.filter((folder) => !overlaps(fromText(folder)));
   // What is mounted below a read-only bind could still be written.
   const bind = (Source: string, Target: string) =>

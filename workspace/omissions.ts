@@ -16,10 +16,11 @@ export class Omissions {
   ) {}
 
   tell(): void {
-    const { survey, trees, folders } = this.workspace;
+    const { survey, trees, shares } = this.workspace;
     const hidden = (reason: Hidden) =>
       [...survey.hidden].flatMap(([path, why]) => (why === reason && !trees.isInDependencies(path) ? path : []));
-    const readOnly = folders.flatMap(({ path, readOnly }) => (readOnly ? path : []));
+    // The user knows what they shared read-only, and the model has been told.
+    const readOnly = shares.all.flatMap((share) => (share.readOnly && !shares.added.includes(share) ? share.path : []));
     const empty = survey.withDependencies ? [] : trees.dependencyFolders();
 
     const forBoth = [

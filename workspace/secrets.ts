@@ -30,6 +30,7 @@ export class Secrets {
     private readonly shares: SharedFolder[],
     private readonly trees: Trees,
     private readonly hiding: Hiding,
+    private readonly isShared: (path: string) => boolean,
   ) {}
 
   /** For text that does not come from the sandbox, and so may be sent before any survey has ended. */
@@ -45,7 +46,8 @@ export class Secrets {
   /** Finds secrets by their names alone, which takes a fraction of a survey's time. */
   lookAhead(most = Number.POSITIVE_INFINITY): void {
     if (most <= this.#lastLook.most && performance.now() - this.#lastLook.end < LOOK_LASTS_MS) return;
-    const mayHoldSecrets = (folder: string) => !hasDependencyName(folder) && nameOf(folder) !== ".git";
+    const mayHoldSecrets = (folder: string) =>
+      this.isShared(folder) && !hasDependencyName(folder) && nameOf(folder) !== ".git";
     for (const { path: root } of this.shares.filter(({ empty }) => !empty)) {
       const named = pathsIn(root, mayHoldSecrets)
         .take(most)

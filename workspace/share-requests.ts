@@ -3,10 +3,10 @@ import { readable } from "../changes/project.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Ask } from "../common/events.ts";
 import { fromText, stat, within } from "../common/paths.ts";
-import { quoted } from "./setup.ts";
 import { checkShareable } from "./shared-folders.ts";
 import { type Share, shareFor } from "./shares.ts";
 import { describeShares } from "./sharing.ts";
+import { quoted } from "./tool-setup.ts";
 import type { View } from "./view.ts";
 
 /** The shares that these paths lack. The model is told of each path that cannot be shared, or need not be. */

@@ -12,6 +12,8 @@ export interface SharedFolder {
   readOnly?: boolean;
   /** It has no base. It shows single files at most, which are pushed into it. */
   empty?: boolean;
+  /** It is the home folder, whose dot-names it does not show. */
+  isHome?: boolean;
 }
 
 /** The sandbox needs its own of these. */
@@ -50,6 +52,7 @@ export function arrangeFolders(folders: SharedFolder[], shares: Shares): void {
     for (const folder of folders) {
       const held = placed.filter(({ path }) => innermost(folders, path) === folder);
       const shown = [...held, shares.of(folder.path) ?? []].flat();
+      folder.isHome = folder.path === home;
       folder.empty = !shown.some(({ isFolder }) => isFolder);
       const isWorkedIn = isEmptyProject(folder) || within(home, folder.path) || within(SCRATCH, folder.path);
       folder.readOnly = shown.every(({ readOnly }) => readOnly) && !(folder.empty && isWorkedIn);

@@ -20,7 +20,9 @@ export function toolchainsFor({ project, folders }: Workspace, { canBorrow }: { 
     : [...ancestors(start), start].filter((path) => within(path, project.path)).reverse();
   const all = nearestFirst.flatMap((folder) => wantedVersions((file) => readSmall(`${folder}/${file}`)));
   const wanted = all.filter(({ tool }, n) => all.findIndex((other) => other.tool === tool) === n);
-  const showsHome = folders.some(({ path }) => within(fromText(homeFolder()), path));
+  const showsHome = folders.some(
+    ({ path, isHome, readOnly }) => within(fromText(homeFolder()), path) && (readOnly || !isHome),
+  );
   return canBorrow && !showsHome ? findToolchains(wanted, homeFolder()) : noToolchains(wanted);
 }
 

@@ -27,8 +27,10 @@ export class Unshared {
     this.#shareNewNames(reports);
     return reports.filter(({ path }) => {
       if (shares.shows(path)) return true;
-      if (shares.shows(parentOf(path)) || this.workspace.folderOf(path)?.path === parentOf(path))
-        this.inViews.add(path);
+      const root = this.workspace.folderOf(path)?.path;
+      const isTop = (above: string) => root !== undefined && !within(root, above) && !shares.shows(above);
+      const top = [...ancestors(path), path].find(isTop);
+      if (top) this.inViews.add(top);
       return false;
     });
   }

@@ -49,8 +49,9 @@ export class Workspace {
     this.waiting = new Waiting(project, folder);
     this.losses = new Losses(project);
     this.trees = new Trees(this.waiting);
-    this.secrets = new Secrets(this.folders, this.trees, this.hiding);
-    this.survey = new Survey(this.folders, this.trees, this.hiding, this.secrets, (path) => this.shares.showsChild(path));
+    const isShared = (path: string) => this.shares.showsChild(path);
+    this.secrets = new Secrets(this.folders, this.trees, this.hiding, isShared);
+    this.survey = new Survey(this.folders, this.trees, this.hiding, this.secrets, isShared);
   }
 
   /** The innermost shared folder that holds a path. */

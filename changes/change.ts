@@ -69,6 +69,13 @@ export function sameContents(a: Entry | undefined, b: Entry | undefined): boolea
   return a.ino !== undefined && sameInode(a, b);
 }
 
+/** Of two versions that the host had at one path. Without hashes, only ctime tells of a write whose time was set back. */
+export function mayDiffer(a: Entry | undefined, b: Entry | undefined): boolean {
+  if (!sameContents(a, b)) return true;
+  const isUnhashed = a?.kind === "file" && !(a.hash && b?.hash);
+  return isUnhashed && a.ctime !== undefined && b?.ctime !== undefined && a.ctime !== b.ctime;
+}
+
 /** Whether one version can stand for the other without any loss to the user. */
 export const sameVersion = (a: Entry | undefined, b: Entry | undefined): boolean =>
   sameContents(a, b) && (a?.kind !== "file" || a.mode === b?.mode);

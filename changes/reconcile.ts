@@ -13,6 +13,7 @@ import {
   isBranch,
   isDependencies,
   isFolder,
+  mayDiffer,
   sameContents,
   sameInode,
   sameTime,
@@ -102,6 +103,7 @@ function collisionFinder({ host, waiting }: Sides): (change: Change) => boolean 
 /** What the view should hold at a path, given that it holds the folder above. */
 function wantedAt(path: string, { host, waiting }: Sides, view: Tree): Entry | undefined {
   const change = waiting.get(path);
+  if (change?.incidental && isDone(change, host)) return host.get(path);
   if (!change) return isSandboxDecision(view.get(path), host.get(path)) ? view.get(path) : host.get(path);
   const { after, from, data } = change;
   if (!after && isSandboxDecision(view.get(path), undefined)) return view.get(path);
@@ -120,12 +122,10 @@ function isSandboxDecision(shown: Entry | undefined, onHost: Entry | undefined):
 
 function needsNoPush(path: string, shown: Entry | undefined, wanted: Entry | undefined): boolean {
   if (shown === wanted) return true;
-  if (!shown || !wanted || !sameContents(shown, wanted)) return false;
+  if (!shown || !wanted || mayDiffer(shown, wanted)) return false;
   if (isBranch(shown)) return shown.mode === wanted.mode;
-  // Without hashes, only ctime tells of a write whose time was set back.
-  const suspect = !(shown.hash && wanted.hash) && shown.ctime && wanted.ctime && shown.ctime !== wanted.ctime;
   // Git touches files that it has not changed.
-  return !suspect && shown.mode === wanted.mode && (sameTime(shown, wanted) || !!gitFolderOf(path));
+  return shown.mode === wanted.mode && (sameTime(shown, wanted) || !!gitFolderOf(path));
 }
 
 function updateView(sides: Sides, view: Layer): Pick<Decision, "push" | "view"> {

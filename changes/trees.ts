@@ -1,6 +1,6 @@
 // The state of a workspace. Nothing else changes the three trees, and nothing else notes how the view is out of date.
 import { ancestors, within } from "../common/paths.ts";
-import { type Change, type Entry, isDependencies, sameContents } from "./change.ts";
+import { type Change, type Entry, isDependencies, mayDiffer, sameContents } from "./change.ts";
 import { gitFolderOf } from "./git.ts";
 import { Layer, PathMap } from "./path-map.ts";
 import { type Decision, reconcile } from "./reconcile.ts";
@@ -50,7 +50,7 @@ export class Trees {
   noteEdits(edits: Edits): void {
     for (const [path, old] of edits) {
       // Git reads its own files afresh each time.
-      if (!gitFolderOf(path) && !sameContents(old, this.host.get(path))) this.#editedInTask.add(path);
+      if (!gitFolderOf(path) && mayDiffer(old, this.host.get(path))) this.#editedInTask.add(path);
     }
   }
 

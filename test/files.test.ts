@@ -265,7 +265,7 @@ test("caches and dependencies stay in the sandbox; ignored paths and removed tre
   expect(w.has("web/node_modules/x")).toBe(true);
 });
 
-test("the user's edits win, even under --yes", async () => {
+test.each(["mirror", "live"])("the user's edits win, even under --yes (%s)", async (mount) => {
   const w = world({ edited: "1", same: "1", removed: "1", "d/f": "1" });
   const edit = () => {
     w.sh(
@@ -273,7 +273,7 @@ test("the user's edits win, even under --yes", async () => {
     );
     return "$ for f in edited same removed created other; do echo agent >$f; done; rm -r d";
   };
-  const ran = await w.run(["$ cat edited same removed d/f", edit, "$ cat edited"], ["--yes"]);
+  const ran = await w.run(["$ cat edited same removed d/f", edit, "$ cat edited"], ["--yes", "--mount", mount]);
   expect(w.tree()).toMatchObject({
     edited: "644 user\n",
     same: "644 2",
@@ -308,7 +308,7 @@ test("edits between tasks are seen, and a background job outlives them and ordin
       "ok",
       "$ cat a b new e/*; ls; pgrep -c sleep; echo 4 >a",
     ],
-    ["--yes"],
+    ["--yes", "--mount", "mirror"],
   );
   await screen.task("one");
   await screen.see("steps");
@@ -317,8 +317,7 @@ test("edits between tasks are seen, and a background job outlives them and ordin
   await screen.task("two");
   await screen.task("/exit");
   await screen.exit();
-  const job = LIVE ? `0\n${OK}\n[glovebox: Background jobs were stopped` : `1\n${OK}`;
-  expect(screen.endpoint.results[1]).toStartWith(`3\n3\n3\n3\na\nb\ne\njob.log\nnew\n${job}`);
+  expect(screen.endpoint.results[1]).toStartWith(`3\n3\n3\n3\na\nb\ne\njob.log\nnew\n1\n${OK}`);
   expect(w.read("a")).toBe("4\n");
 });
 
@@ -331,7 +330,11 @@ test("with the project on another file system than the engine, an edit is not ta
     ["$ sleep 999 &", "$ sed -i s/1/2/ src/only", "$ pgrep -c sleep; mv src lib", "$ cat lib/only"],
     ["--yes", "-C", root],
   );
-  expect([results[2].split("\n")[0], results[3], fs.readdirSync(root)]).toEqual(["1", `2\n${OK}`, ["lib"]]);
+  expect([results[2].split("\n")[0], results[3], fs.readdirSync(root)]).toEqual([
+    LIVE ? "0" : "1",
+    `2\n${OK}`,
+    ["lib"],
+  ]);
 });
 
 test("saying no leaves earlier waiting changes as they were", async () => {

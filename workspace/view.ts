@@ -248,7 +248,7 @@ export class View {
     if (entry?.kind !== "file") return upload;
     if (upload.shape && !renameFrom && isPushedAsNew(trees.view.get(path), entry)) upload.shape.mtime = Date.now();
     const change = waiting.get(path);
-    if (change) return { ...upload, source: project.sourceOf(change) };
+    if (change && entry !== trees.host.get(path)) return { ...upload, source: project.sourceOf(change) };
     if (entry.size <= WORTH_HASHING && !renameFrom && !trees.isInDependencies(path)) hashAt(path, entry);
     return { ...upload, source: sourceAt(path, entry) };
   }

@@ -4,20 +4,22 @@ import { ancestors, list, nameOf, raw, stat } from "../../common/paths.ts";
 import { remove } from "./files.ts";
 import { type Calls, type Layers, layerPath } from "./protocol.ts";
 
-/** A digest of a mirror. Nothing in it can change, come or go without some ctime moving. */
+/**
+ * A digest of a mirror: the size and the newest ctime under each name at its top. Nothing in it can change, come or go
+ * without a ctime moving. The top's own is left out, as engines may set its owner on each mount.
+ */
 export function sealOf(mirror: string): string {
-  const hasher = new Bun.SHA256();
-  const folders = [mirror];
-  for (const folder of folders) {
-    let stamps = "";
-    for (const name of list(folder).sort()) {
-      const stats = fs.lstatSync(raw(`${folder}/${name}`));
-      stamps += `${name}/${stats.size}/${stats.ctimeMs}/`;
-      if (stats.isDirectory()) folders.push(`${folder}/${name}`);
-    }
-    hasher.update(stamps);
-  }
-  return hasher.digest("base64");
+  const measure = ["du", "-0abl", "--max-depth=1", "--time=ctime", "--time-style=+%s.%N", "."];
+  const { stdout, stderr, success } = Bun.spawnSync(measure, { cwd: mirror });
+  if (!success) throw new Error(`the mirror cannot be read: ${stderr}`);
+  const lines = stdout.toString("latin1").split("\0");
+  return Bun.SHA256.hash(
+    lines
+      .filter((line) => !line.endsWith("\t."))
+      .sort()
+      .join("\0"),
+    "base64",
+  );
 }
 
 function empty(folder: string, but?: string): void {

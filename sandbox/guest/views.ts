@@ -15,6 +15,7 @@ type Answer<Name extends keyof Calls> = ReturnType<Calls[Name]>;
 
 /** The innermost folder comes first. */
 let scanners: Scanner[] = [];
+let liveRoots: string[] = [];
 
 const scannerOf = (path: string): Scanner | undefined => scanners.find(({ root }) => within(path, root));
 
@@ -35,6 +36,7 @@ export function open(views: View[], excluded: string[]): Answer<"open"> {
     return { seal: "", ctimes: found.map((stats) => stats?.ctimeMs ?? -1) };
   });
   scanners = views.flatMap(({ path, readOnly }, n) => (readOnly ? [] : new Scanner(path, n, excluded)));
+  liveRoots = views.flatMap(({ path, witnesses }) => (witnesses ? path : []));
   scanners.sort((a, b) => b.root.length - a.root.length);
   return facts;
 }
@@ -85,7 +87,10 @@ export const hash = (paths: string[]): string[] => paths.map((path) => hashOf(pa
 
 export function hashOriginals(files: FileId[]): Answer<"hashOriginals"> {
   return files.map(({ path, size, mtime }) => {
-    const original = scannerOf(path)?.inBase(path) ?? "";
+    const scanner = scannerOf(path);
+    // A live base has only the host's present version.
+    if (!scanner || liveRoots.includes(scanner.root)) return null;
+    const original = scanner.inBase(path);
     const stats = stat(original);
     return stats?.isFile() && stats.size === size && Math.abs(stats.mtimeMs - mtime) < 1
       ? hashOf(original, size)

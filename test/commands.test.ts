@@ -206,7 +206,7 @@ test.each([
   expect(results[1]).toStartWith(`mine\n${OK}`);
   // Work that was dropped makes the task fail.
   const dropped = ["a disk filler", "a huge sparse file", "removing everything"].includes(name);
-  expect([code, w.tree()]).toEqual([dropped || /lost while this ran/.test(results[0]) ? 1 : 0, before]);
+  expect([code, w.tree()]).toEqual([dropped || /changes were dropped/.test(stderr) ? 1 : 0, before]);
 });
 
 test("the step and cost limits end a task with status 3", async () => {

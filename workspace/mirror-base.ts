@@ -1,166 +1,24 @@
-// The base of a shared folder's view: a mirror or, for large data, the live folder under a mask.
-import { statfsSync } from "node:fs";
+// A mirror as a view's base: comparing it with the host, and copying the difference into it.
+
 import type { Entry } from "../changes/change.ts";
 import { isBranch } from "../changes/change.ts";
-import { Disk, entryAt, sourceAt } from "../changes/disk.ts";
-import { gitFolderOf } from "../changes/git.ts";
-import { ancestors, byPath, parentOf, raw, toText, within } from "../common/paths.ts";
+import { sourceAt } from "../changes/disk.ts";
+import { byPath, parentOf, toText } from "../common/paths.ts";
 import { count, size } from "../common/text.ts";
 import type { Mount } from "../sandbox/container.ts";
 import { layerPath, type View } from "../sandbox/guest/protocol.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
 import { type Manifest, MIRROR_LIMIT, type Mirror } from "../sandbox/mirror.ts";
-import type { Sandbox } from "../sandbox/sandbox.ts";
 import { shapeOf, type Upload } from "../sandbox/uploads.ts";
-import type { SharedFolder } from "./shared-folders.ts";
-import type { Workspace } from "./workspace.ts";
+import { Base, bytesOf, type Contents, contentsOf } from "./base.ts";
 
-/** A folder that is no repository is mounted live above this size. A repository is mirrored while it fits. */
-const LARGE = { bytes: 2 ** 29, paths: 200_000 };
 /** Up to this much, pushing a mirror's difference through the view is quicker than starting a helper to refresh it. */
 const SMALL_DIFFERENCE = { share: 0.1, paths: 1000, bytes: 2 ** 25 };
 const BATCH = { paths: 4000, bytes: 2 ** 27 };
 const DISK_RESERVE = 2 ** 30;
-/** ext4, XFS, Btrfs, tmpfs, ZFS, F2FS and bcachefs, as statfs(2) numbers them. */
-const ORDINARY_DISKS = [0xef53, 0x58465342, 0x9123683e, 0x01021994, 0x2fc12fc1, 0xf2f52010, 0xca451a4e];
-
-type Contents = Map<string, Entry>;
 
 const stampOf = ({ kind, mode, size, mtime, ctime, ino }: Entry): string =>
   kind === "file" || kind === "link" ? `f${ino} ${ctime} ${size} ${mtime}` : `d${mode} ${mtime}`;
-
-const bytesOf = (entries: Iterable<Entry | undefined>): number =>
-  Iterator.from(entries).reduce((sum, entry) => sum + (entry?.kind === "file" ? entry.size : 0), 0);
-
-abstract class Base {
-  constructor(
-    protected readonly workspace: Workspace,
-    protected readonly sandbox: Sandbox,
-    readonly folder: SharedFolder,
-    protected readonly index: number,
-  ) {}
-
-  abstract get mount(): Mount;
-  abstract get view(): View;
-  /** Whether a view that was just started shows the folder, by what its guest found. */
-  abstract verify(found: { seal: string; ctimes: number[] }): boolean;
-  /** Where a new view differs from the host. */
-  abstract differences(): [string, Entry | undefined][];
-
-  holds(path: string): boolean {
-    return this.workspace.folderOf(path) === this.folder;
-  }
-
-  /** Empties the upper layer but for the folders to `keep`. */
-  async reset(keep: string[]): Promise<void> {
-    const { trees } = this.workspace;
-    const [kept, hide] = [keep.filter((path) => this.holds(path)), this.masked()];
-    const modeOf = (path: string) => (trees.view.get(path) ?? trees.host.get(path))?.mode ?? 0o755;
-    const folders = [...new Set([...kept, ...hide].flatMap(ancestors))].filter((path) => this.holds(path));
-    const modes = folders.map((path): [string, number] => [this.inside(path), modeOf(path)]);
-    const mountPoints = this.nested().map(this.inside);
-    const layers = { index: this.index, keep: kept.map(this.inside), hide: hide.map(this.inside), mountPoints, modes };
-    await this.sandbox.container.withLayers(this.index, (guest) => guest.call("layers", layers));
-  }
-
-  protected masked(): string[] {
-    return [];
-  }
-
-  /** The shared folders that are mounted within this one. */
-  protected nested(): string[] {
-    return this.workspace.folders.map(({ path }) => path).filter((path) => this.holds(parentOf(path)));
-  }
-
-  protected readonly inside = (path: string): string => path.slice(this.folder.path.length);
-}
-
-/** All that the host has in a folder, each folder before what it holds. */
-function contentsOf(workspace: Workspace, folder: SharedFolder): Contents {
-  const { host } = workspace.trees;
-  const found: Contents = new Map();
-  const folders = [folder.path];
-  for (const parent of folders) {
-    for (const path of host.children(parent)) {
-      const entry = host.get(path) as Entry;
-      found.set(path, entry);
-      if (isBranch(entry) && !entry.sensitive && workspace.folderOf(path) === folder) folders.push(path);
-    }
-  }
-  return found;
-}
-
-export function isLargeData(workspace: Workspace, folder: SharedFolder): boolean {
-  const contents = contentsOf(workspace, folder);
-  const bytes = bytesOf(contents.values());
-  const isRepository = contents.has(`${folder.path}/.git`) || !!gitFolderOf(folder.path);
-  return isRepository ? bytes > MIRROR_LIMIT.bytes : bytes > LARGE.bytes || contents.size > LARGE.paths;
-}
-
-export class LiveBase extends Base {
-  #version = -1;
-  #witnesses: [string, Entry][] = [];
-
-  /** A mask hides one spelling of a name, and the overlay needs a disk whose inodes and caches behave. */
-  isSafe(): boolean {
-    const { folder, sandbox } = this;
-    if (process.platform !== "linux" || !sandbox.engine.socket || folder.empty) return false;
-    if (!ORDINARY_DISKS.includes(statfsSync(raw(folder.path)).type >>> 0)) return false;
-    const disk = new Disk();
-    const above = new Set([folder.path, ...this.masked().flatMap(ancestors)]);
-    return above.values().every((path) => !within(path, folder.path) || !disk.ignoresCase(path));
-  }
-
-  /** The host has changed under the view, which must be mounted afresh. */
-  get isOutdated(): boolean {
-    return this.workspace.survey.versionOf(this.folder) !== this.#version;
-  }
-
-  get needsMask(): boolean {
-    return this.masked().length > 0;
-  }
-
-  get mount(): Mount {
-    return { ...this.folder, base: "live" };
-  }
-
-  get view(): View {
-    const files = [...contentsOf(this.workspace, this.folder)].filter(
-      ([, { kind, standIn }]) => kind === "file" && standIn === undefined,
-    );
-    const best = (score: (entry: Entry) => number) =>
-      files.reduce((best, file) => (score(file[1]) > score(best[1]) ? file : best));
-    // The first, which only its owner may write, is tried for that. The newest says most, but may be a temporary file.
-    const scores = [
-      ({ mode }: Entry) => -(mode & 0o022),
-      ({ ctime = 0 }: Entry) => -ctime,
-      ({ ctime = 0 }: Entry) => ctime,
-    ];
-    this.#witnesses = files.length ? scores.map(best) : [];
-    return { ...this.folder, witnesses: this.#witnesses.map(([path]) => path) };
-  }
-
-  /** The engine may have no such folder, or another at the same path. A copy can share all but a file's ctime. */
-  verify({ ctimes }: { ctimes: number[] }): boolean {
-    const verdicts = this.#witnesses.flatMap(([path, { ctime: surveyed = 0 }], n) => {
-      const [seen = -1, now] = [ctimes[n], entryAt(path)?.ctime];
-      // The user may be writing or replacing the file right now.
-      return now === undefined || (seen < 0 && now > surveyed) ? [] : seen >= surveyed && seen <= now;
-    });
-    const hasPassedBefore = this.#version >= 0;
-    this.#version = this.workspace.survey.versionOf(this.folder);
-    return verdicts.at(-1) ?? hasPassedBefore;
-  }
-
-  differences(): [string, undefined][] {
-    return this.masked().map((path) => [path, undefined]);
-  }
-
-  /** Commands can read the base itself, where a folder that is mounted within it would show its secrets. */
-  protected override masked(): string[] {
-    return [...this.workspace.survey.hidden.keys().filter((path) => this.holds(path)), ...this.nested()];
-  }
-}
 
 export class MirrorBase extends Base {
   /** Absent where this run has a mirror of its own, which goes with its container. */

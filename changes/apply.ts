@@ -4,20 +4,24 @@ import { join } from "node:path";
 import { messageOf } from "../common/errors.ts";
 import { waitForLock } from "../common/locks.ts";
 import { ancestors, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
-import { load, privateFolder, save, stateFolder } from "../common/state.ts";
+import { load, privateFolder, stateFolder } from "../common/state.ts";
 import { newId } from "../common/text.ts";
 import type { Change } from "./change.ts";
 import { moveFolder } from "./copy.ts";
 import { mountPoints } from "./disk.ts";
+import { holdsGitLocks, releaseGitLocks, takeGitLocks } from "./git-locks.ts";
+import { type GitStates, watchRepositories } from "./git-state.ts";
+import { Preparer } from "./prepare.ts";
 import type { Project } from "./project.ts";
-import { Stage, type Step } from "./stage.ts";
+import { Stage } from "./stage.ts";
+import { type Step, slot } from "./step.ts";
+import { saveDurably, sync } from "./sync.ts";
 import { withLandingTimes } from "./times.ts";
 import { keepForUndo, keptStage, type Origin } from "./undo-log.ts";
 import { migrated } from "./waiting.ts";
 
 /** An apply keeps its files in folders with this prefix, near their places, so that each lands by a rename. */
 export const STAGING = ".glovebox-apply-";
-
 interface Journal {
   stages: string[];
   /** Without one, the set is itself an undo and is not kept. */
@@ -25,6 +29,7 @@ interface Journal {
   /** Present once everything is staged. */
   steps?: Step[];
   committed?: boolean;
+  repositories?: GitStates;
 }
 
 const journalFile = (project: Project): string => join(project.state, "journal.json");
@@ -40,18 +45,29 @@ function loadJournal(project: Project): Journal | undefined {
 /** Without the system call and its paths, which are the staging folder's. */
 const causeOf = (error: unknown): string => messageOf(error).replace(/, \w+( '.*)?$/s, "");
 
-/** Runs `work` as the only glovebox writing to the user's files. Different projects may share a folder. */
-export async function exclusively<T>(project: Project, tell: (text: string) => void, work: () => T): Promise<T> {
+/**
+ * Runs `work` as the only glovebox writing to the user's files, since different projects may share a folder.
+ * The user's git is kept out of the repositories that `changes` are in.
+ */
+export async function exclusively<T>(
+  project: Project,
+  changes: Change[],
+  tell: (text: string) => void,
+  work: () => T,
+): Promise<T> {
   using _lock = await waitForLock(project.state);
   using _turn = await waitForLock(stateFolder());
   const journal = loadJournal(project);
   const fate = journal?.committed ? "finished" : "reversed";
   if (journal) tell(`An apply was cut short, and has now been ${fate}.${conclude(project, journal)}`);
+  releaseGitLocks(project);
+  using _gitLocks = { [Symbol.dispose]: () => releaseGitLocks(project) };
+  await takeGitLocks(project, changes);
   return work();
 }
 
 export async function recover(project: Project, tell: (text: string) => void): Promise<void> {
-  if (existsSync(journalFile(project))) await exclusively(project, tell, () => {});
+  if (existsSync(journalFile(project)) || holdsGitLocks(project)) await exclusively(project, [], tell, () => {});
 }
 
 /** Gives each file system one staging folder: at the project's root, or else beside the first change on it. */
@@ -80,22 +96,48 @@ function assignStages(project: Project, changes: Change[]): { stages: string[]; 
   return { stages, steps: changes.map((change) => ({ ...change, stage: stageFor(folderOf(change)) })) };
 }
 
+/** What must be on disk before anything of the user's is touched. */
+function stagedPaths(stages: string[], steps: Step[]): string[] {
+  const files = steps.flatMap((step, n) => [
+    ...(step.staged ? [slot(stages, step, n, "new")] : []),
+    ...(step.overwrites ? [slot(stages, step, n, "old")] : []),
+  ]);
+  return [...files, ...stages, ...stages.map(parentOf)];
+}
+
+/** What must be on disk before the journal calls a set finished or reversed. */
+function touchedPaths(stages: string[], steps: Step[]): string[] {
+  const touched = steps.flatMap((step, n) => [
+    parentOf(step.path),
+    ...(step.staged && !step.overwrites ? [] : [step.path]),
+    ...(step.before ? [slot(stages, step, n, "old")] : []),
+  ]);
+  return [...touched, ...stages];
+}
+
 /** Takes a plan's ready changes, and returns them with `after` as it now is on disk. */
 export function apply(project: Project, ready: Change[], tell: (text: string) => void, origin?: Origin): Change[] {
   const { stages, steps } = assignStages(project, withLandingTimes(project, ready, origin ? "apply" : "undo"));
   let journal: Journal = { stages, origin };
   const advance = (progress: Partial<Journal>) => {
-    save(journalFile(project), { ...journal, ...progress });
+    saveDurably(journalFile(project), { ...journal, ...progress });
     journal = { ...journal, ...progress };
   };
-  const stage = new Stage(project, stages, steps);
+  const preparer = new Preparer(project, stages, steps);
+  let stage: Stage | undefined;
   advance({});
   try {
-    const staged = stage.prepare();
+    const staged = preparer.prepare();
+    sync(stagedPaths(stages, staged), stages);
     advance({ steps: staged });
-    advance({ steps: stage.commit(staged), committed: true });
+    stage = new Stage(stages, staged);
+    const statesOfRepositories = watchRepositories(origin ? staged : []);
+    const landed = stage.commit((folder) => preparer.ownFolder(folder));
+    sync(touchedPaths(stages, staged), stages);
+    advance({ steps: landed, committed: true, repositories: statesOfRepositories() });
   } catch (error) {
-    const path = stage.current ? project.name(stage.current) : project.root;
+    const { current } = stage ?? preparer;
+    const path = current ? project.name(current) : project.root;
     throw new Error(`Nothing was applied: ${path}: ${causeOf(error)}.${conclude(project, journal)}`);
   }
   const remark = conclude(project, journal);
@@ -104,16 +146,18 @@ export function apply(project: Project, ready: Change[], tell: (text: string) =>
 }
 
 /** Keeps a committed set for undo, or reverses any other. Returns a remark if files had to be set aside. */
-function conclude(project: Project, { stages, origin, steps = [], committed }: Journal): string {
+function conclude(project: Project, { stages, origin, steps = [], committed, repositories }: Journal): string {
   const folders = stages.map(toText);
   let remark = "";
-  if (!committed && !new Stage(project, stages, steps).reverse(steps)) {
+  const isWhole = committed || new Stage(stages, steps).reverse();
+  if (!committed) sync(touchedPaths(stages, steps), stages.filter(stat));
+  if (!isWhole) {
     const rescued = join(privateFolder(join(project.state, "rescued")), nameOf(folders[0] ?? "").slice(1));
     for (const [n, folder] of folders.entries()) moveFolder(folder, keptStage(rescued, n));
     remark = ` Files that you edited since were left alone; their earlier versions are in ${rescued}.`;
   }
   try {
-    if (committed && origin) keepForUndo(project, steps, origin, stages);
+    if (committed && origin) keepForUndo(project, steps, origin, stages, repositories);
     for (const folder of folders) rmSync(folder, { recursive: true, force: true });
   } catch (error) {
     // The project is as it should be, so this must not stand in the way of the next task.

@@ -32,6 +32,8 @@ export interface Change {
   justWritten?: boolean;
   /** A command wrote the contents that the file had already. Its new time matters only along with other changes. */
   incidental?: boolean;
+  /** The ".git" folder with whose changes it is taken back, or not at all. */
+  goesWith?: string;
   /** Why it can never be applied. */
   blocked?: string;
   /** Why it needs an explicit yes, where only the sandbox could tell. */

@@ -73,7 +73,8 @@ export function describe(project: Project, changes: Change[], remarks: Remarks):
       const detail =
         status === "deleted"
           ? "the whole repository"
-          : some(gitFacts(project, git, inside).map(readable), 6) || count(inside.length, "internal file");
+          : some(gitFacts(project, git, inside, new Set(changes.map(({ path }) => path))).map(readable), 6) ||
+            count(inside.length, "internal file");
       const held = waits ? remarks(inside[0] as Change).held : undefined;
       files.push({ status, kind: "git", path: project.name(git), detail, held });
     }
@@ -97,6 +98,7 @@ function describeOne(project: Project, change: Change, vacated: Set<string | und
       before.kind !== after.kind &&
       `was a ${isDependencies(before) ? "folder" : before.kind}`,
     after?.kind === "link" && `→ ${readable(after.target ?? "")}`,
+    change.twin && `a hard link to ${project.name(change.twin)}`,
     isDependencies(before) && (after ? "all in it goes" : "and all in it"),
     was &&
       after &&

@@ -1,5 +1,5 @@
 // Reads the user's files, without ever following a link.
-import { constants, existsSync, openSync, readlinkSync, realpathSync } from "node:fs";
+import { accessSync, constants, existsSync, openSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join as joinText } from "node:path";
 import { errorCode, fromText, join, list, nameOf, parentOf, raw, stat } from "../common/paths.ts";
 import { readText } from "../common/state.ts";
@@ -29,6 +29,15 @@ export function entryAt(path: string): Entry | undefined {
   if (stats.uid !== USER || !(mode & 0o400) || (kind === "folder" && !(mode & 0o100))) entry.guarded = true;
   if (kind === "link") entry.target = readlinkSync(raw(path), "latin1");
   return entry;
+}
+
+export function mayWrite(path: string): boolean {
+  try {
+    accessSync(raw(path), constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 /** The host as it is now, for one operation: each path is read once. What lies behind a link is absent. */
@@ -95,11 +104,25 @@ function namesIn(folder: string): string[] {
 const swapCase = (name: string): string =>
   name.replace(/[a-z]/gi, (letter) => (letter < "a" ? letter.toLowerCase() : letter.toUpperCase()));
 
+/** An editor's `git status` replaces git's index at any moment, so the bytes of one are held from when it is hashed. */
+const indexes = new WeakMap<Entry, Buffer>();
+
+/** Reads one version of an index whole. `entry` then describes that version. */
+function holdIndex(path: string, entry: Entry): void {
+  const bytes = readAll(sourceAt(path, entry));
+  const now = entryAt(path);
+  if (now?.kind === "file" && !sameStamp(entry, now)) holdIndex(path, Object.assign(entry, now));
+  else indexes.set(entry, bytes);
+}
+
 /** A file of the host, as long as it is still the inode that `entry` describes. */
 export function sourceAt(path: string, entry: Entry): Source {
   const open = () => {
     if (entry.standIn !== undefined) return Buffer.from(entry.standIn);
-    if (entryAt(path)?.ino !== entry.ino) return;
+    if (indexes.has(entry)) return indexes.get(entry);
+    const now = entryAt(path);
+    const isRefreshed = isGitIndex(path) && now?.kind === "file" && now.size === entry.size;
+    if (now?.ino !== entry.ino && !isRefreshed) return;
     return openSync(raw(path), constants.O_NOFOLLOW | constants.O_NONBLOCK);
   };
   return { size: entry.size, open };
@@ -132,6 +155,7 @@ export function hashAt(path: string, entry: Entry): void {
   if (entry.hash || entry.size < 0) return;
   const hasher = hasherFor(path, entry.size);
   try {
+    if (isGitIndex(path) && entry.size < 2 ** 28) holdIndex(path, entry);
     for (const bytes of contents([sourceAt(path, entry)])) hasher.update(bytes);
     entry.hash = hasher.digest();
   } catch (error) {

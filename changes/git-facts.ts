@@ -1,14 +1,29 @@
 // What a set of changes inside a git folder means: commits, branches that moved, objects that went.
-import { count } from "../common/text.ts";
+import { parentOf, within } from "../common/paths.ts";
+import { count, some } from "../common/text.ts";
 import { type Change, isLeaf } from "./change.ts";
 import { Disk, readAll, sourceAt } from "./disk.ts";
 import { isGitIndex } from "./git.ts";
 import type { Project } from "./project.ts";
+import { asApplied } from "./undo-log.ts";
+import { ownGitFolder, restaged, workTreeOf } from "./work-tree.ts";
 
 const READ_LIMIT = 2 ** 24;
 
-/** Losses come first. */
-export function gitFacts(project: Project, git: string, changes: Change[]): string[] {
+/** The files that a change to an index takes in, and that glovebox has never shown. */
+function neverShown(project: Project, index: Change, shown: Set<string>, commits: string[]): string[] {
+  const top = workTreeOf(parentOf(index.path));
+  const alreadyStaged = commits.length
+    ? project.git(["diff-index", "--cached", "--name-only", "-z", "HEAD"], { top })
+    : "";
+  const committed = alreadyStaged.split("\0").flatMap((name) => (name ? `${top}/${name}` : []));
+  const taken = [...new Set([...restaged(project, index), ...committed])].filter((path) => !shown.has(path));
+  const applied = asApplied(project, taken);
+  return taken.filter((path) => !applied.has(path));
+}
+
+/** Losses and surprises come first. `shown` has the paths that are shown along with these changes. */
+export function gitFacts(project: Project, git: string, changes: Change[], shown: Set<string>): string[] {
   const files = changes.filter(({ before, after }) => isLeaf(after ?? before));
   const changed = new Map(files.map((change) => [change.path.slice(git.length + 1), change]));
   const disk = new Disk();
@@ -35,13 +50,24 @@ export function gitFacts(project: Project, git: string, changes: Change[]): stri
     return old === fresh ? [] : `${what}${rest} ${!fresh ? "deleted" : old ? "moved" : "created"}`;
   });
 
-  const logged = changed.has("logs/HEAD")
-    ? new Set(linesOf("logs/HEAD", "after")).difference(new Set(linesOf("logs/HEAD", "before")))
-    : [];
+  const own = ownGitFolder(project);
+  const prefix = within(own, `${git}/worktrees`) ? `${own.slice(git.length + 1)}/` : "";
+  const log = `${prefix}logs/HEAD`;
+  const logged = changed.has(log) ? new Set(linesOf(log, "after")).difference(new Set(linesOf(log, "before"))) : [];
   const commits = [...logged].flatMap((line) => /\tcommit[^:]*: (.*)/.exec(line)?.[1] ?? []);
-  const head = changed.has("HEAD") && linesOf("HEAD", "after")[0]?.replace("ref: refs/heads/", "");
+  const head = changed.has(`${prefix}HEAD`) && linesOf(`${prefix}HEAD`, "after")[0]?.replace("ref: refs/heads/", "");
   const lost = [...changed].filter(([name, { after }]) => !after && name.startsWith("objects/")).length;
+  // A commit of what is staged already leaves the index as it is. An undo, a reset and a checkout take in nothing.
+  const index = changed.get(`${prefix}index`) ?? { path: `${git}/${prefix}index` };
+  const takesIn = (commits.length || !(head || refs.length)) && !changes.some((change) => project.keptVersion(change));
+  const unseen = takesIn ? neverShown(project, index, shown, commits) : [];
+  const names = some(
+    unseen.map((path) => project.relative(path)),
+    3,
+  );
   return [
+    unseen.length &&
+      `${commits.length ? "commits" : "stages"} ${count(unseen.length, "file")} never shown here (${names})`,
     ...refs.filter((fact) => fact.endsWith(" deleted")),
     lost && `${count(lost, "object file")} deleted`,
     head && `now on ${head}`,

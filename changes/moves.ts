@@ -8,12 +8,16 @@ import type { Trees } from "./trees.ts";
 
 /** Pairs new files with removed files of the same contents, best match first. */
 export function findMoves({ waiting }: Trees, fresh: Change[]): void {
-  const arrivals = fresh.filter(({ path, after, from }) => !from && after?.kind === "file" && !gitFolderOf(path));
+  const arrivals = fresh.filter(
+    ({ path, after, from, twin, before }) => !from && !(twin && before) && after?.kind === "file" && !gitFolderOf(path),
+  );
   if (!arrivals.length) return;
   const all = waiting.all();
   const taken = new Set(all.map(({ from }) => from?.path));
   const sizes = new Set(arrivals.map(({ after }) => after?.size));
   const left = all.filter(({ path, before, blocked }) => before && !blocked && !taken.has(path) && !gitFolderOf(path));
+  // A file that has gone is a likelier source than one that was written anew.
+  left.sort((a, b) => Number(!!a.after) - Number(!!b.after));
   const disk = new Disk();
   for (const { path, before } of left) {
     if (before?.kind === "file" && !before.hash && sizes.has(before.size) && sameInode(before, disk.get(path)))

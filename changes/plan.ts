@@ -2,10 +2,13 @@
 import { byPath, parentOf, within } from "../common/paths.ts";
 import { type Change, type Entry, isMove, makesFolder, removesFolder } from "./change.ts";
 import { Disk } from "./disk.ts";
-import { gitFolderOf, isGitConfig, isGitHook } from "./git.ts";
+import { gitFolderOf, isGitConfig, isGitHook, isGitIndex } from "./git.ts";
 import { PathMap } from "./path-map.ts";
 import type { Project } from "./project.ts";
 import { reconcile } from "./reconcile.ts";
+import { ownGitFolder, restaged, workTreeOf } from "./work-tree.ts";
+
+export const DECLINED = "it was not picked";
 
 export interface Plan {
   /** In order, and each with `before` as it was just found. */
@@ -26,14 +29,28 @@ function repositoryOf(all: PathMap<Change>, path: string): string | undefined {
 }
 
 /** A checkout, a reset or a stash takes work out of the files, and only the repository still has it. */
-const MOVES_WORK = /\/\.git\/(HEAD|ORIG_HEAD|refs\/stash)$/;
+const MOVES_WORK = /\/\.git\/((modules|worktrees)\/.+\/)?(?<!\/(logs|remotes\/[^/]+)\/)(HEAD|ORIG_HEAD|refs\/stash)$/;
+const MOVES_BRANCH = /\/(refs\/heads\/.+|HEAD)$/s;
+
+/** By ".git" folder, the changes to files that its own changes stage, commit or take back. */
+type WorkFiles = Map<string | undefined, Change[]>;
+
+function workFilesOf(project: Project, all: PathMap<Change>): WorkFiles {
+  const files: WorkFiles = Map.groupBy(all.all(), ({ goesWith }) => goesWith);
+  files.delete(undefined);
+  for (const index of all.all().filter(({ path }) => isGitIndex(path))) {
+    const staged = restaged(project, index).flatMap((path) => all.get(path) ?? []);
+    files.set(gitFolderOf(index.path), staged.concat(files.get(gitFolderOf(index.path)) ?? []));
+  }
+  return files;
+}
 
 /**
  * The chosen changes and all that must be applied with them: a new file needs its folder, a move has two ends,
- * and a repository goes whole, since a ref without its objects would leave it broken. Each comes with the changes
- * that need it.
+ * and a repository goes whole, since a ref without its objects would leave it broken, and with the files that it
+ * commits. Each comes with the changes that need it.
  */
-export function withNeeds(all: PathMap<Change>, chosen: Change[]): Map<Change, Change[]> {
+export function withNeeds(all: PathMap<Change>, chosen: Change[], workFiles?: WorkFiles): Map<Change, Change[]> {
   const moves = Map.groupBy(all.all().filter(isMove), ({ from }) => from?.path);
   const repositories = Map.groupBy(all.all(), ({ path }) => repositoryOf(all, path));
   repositories.delete(undefined);
@@ -48,10 +65,45 @@ export function withNeeds(all: PathMap<Change>, chosen: Change[]): Map<Change, C
       ...(moves.get(change.path) ?? []),
       // A repository's changes are tied together through its first, which takes fewer links than each to each.
       ...(repository[0] === change ? repository : [repository[0]]),
+      ...((repository[0] === change && workFiles?.get(gitFolderOf(change.path))) || []),
     ];
     for (const needed of needs) if (needed) neededBy.getOrInsert(needed, []).push(change);
   }
   return neededBy;
+}
+
+/** Adds to `held` all that cannot go without what is in it. */
+export function holdDependents(
+  project: Project,
+  all: PathMap<Change>,
+  held: Map<Change, string>,
+  among: Change[] = all.all(),
+): void {
+  if (!held.size) return;
+  const workFiles = workFilesOf(project, all);
+  const neededBy = withNeeds(all, among, workFiles);
+  const reached = new Set<string>();
+  const isFirst = (key: string) => !reached.has(key) && !!reached.add(key);
+  /** The files that would be at odds with a repository whose change stays behind. */
+  const filesOf = ({ path }: Change, git: string, reason: string): Change[] => {
+    if (MOVES_WORK.test(path)) {
+      const own = ownGitFolder(project);
+      const top = workTreeOf(path.endsWith("/stash") ? (gitFolderOf(own) === git ? own : git) : parentOf(path));
+      return isFirst(top) ? among.filter((other) => within(other.path, top)) : [];
+    }
+    // The user may pick files without their commit.
+    const isCommit = MOVES_BRANCH.test(path) && reason !== DECLINED;
+    return isCommit && isFirst(`${git}/refs`) ? (workFiles.get(git) ?? []) : [];
+  };
+  const undone = Map.groupBy(among, ({ goesWith }) => goesWith);
+  for (const [change, reason] of held) {
+    const git = repositoryOf(all, change.path);
+    const files = git ? [...filesOf(change, git, reason), ...(isFirst(git) ? (undone.get(git) ?? []) : [])] : [];
+    for (const other of [...(neededBy.get(change) ?? []), ...files]) {
+      const inSameRepository = git && gitFolderOf(other.path) === git;
+      held.getOrInsert(other, inSameRepository ? reason : `it goes with ${project.name(git ?? change.path)}`);
+    }
+  }
 }
 
 /** Takes the `chosen` changes and all that they need. `hold` may give a reason to keep one back. */
@@ -62,8 +114,12 @@ export function plan(
   hold?: (change: Change) => string | undefined,
 ): Plan {
   // Whatever is applied may have been built from a file that was changed and then changed back.
-  const neededBy = withNeeds(all, [...chosen, ...all.all().filter(({ incidental }) => incidental && chosen.length)]);
-  const changes = [...neededBy.keys()].sort(byPath);
+  const needed = withNeeds(
+    all,
+    [...chosen, ...all.all().filter(({ incidental }) => incidental && chosen.length)],
+    workFilesOf(project, all),
+  );
+  const changes = [...needed.keys()].sort(byPath);
   const waiting = new PathMap<Change>();
   for (const change of changes) waiting.set(change.path, change);
   const host = new Disk().readFor(changes);
@@ -75,23 +131,19 @@ export function plan(
 
   const spared: Change[] = [];
   const staying = new Set<string>();
+  // What stays behind in a folder, such as a hidden secret, must stay ignored by git.
+  const ignoreRulesIn = (folder: string) =>
+    [all.get(`${folder}/.gitignore`)].flatMap((rules) => (rules?.before && !done.includes(rules) ? rules : []));
   for (const change of changes.toReversed()) {
     if (!removesFolder(change) || held.has(change)) continue;
     if (!host.children(change.path).some((path) => !all.get(path) || staying.has(path))) continue;
     staying.add(change.path);
     if (change.after || gitFolderOf(change.path) === change.path)
       held.set(change, "on the host it holds files that the sandbox did not see");
-    else spared.push(change);
+    else spared.push(change, ...ignoreRulesIn(change.path));
   }
 
-  for (const [change, reason] of held) {
-    const git = repositoryOf(all, change.path);
-    const work = git && MOVES_WORK.test(change.path) ? changes.filter(({ path }) => within(path, parentOf(git))) : [];
-    for (const other of [...(neededBy.get(change) ?? []), ...work]) {
-      const inSameRepository = git && gitFolderOf(other.path) === git;
-      held.getOrInsert(other, inSameRepository ? reason : `it goes with ${project.name(git ?? change.path)}`);
-    }
-  }
+  holdDependents(project, all, held, changes);
 
   const asFound = (path: string, entry: Entry) => ({ ...entry, ...host.get(path), kind: entry.kind });
   const settled = new Set([...done, ...spared]);

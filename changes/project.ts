@@ -10,6 +10,7 @@ import type { Source } from "../common/transfer.ts";
 import type { Change } from "./change.ts";
 import { Disk, realPath, sourceAt } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
+import { followRename } from "./renamed.ts";
 
 export const homeFolder = (): string => realPath(homedir());
 
@@ -41,6 +42,7 @@ export class Project {
     const name = basename(this.root).replace(/[^\w-]/g, "");
     const digest = Bun.SHA256.hash(this.root, "hex");
     this.state = join(stateFolder(), "projects", `${name.slice(0, 40)}-${digest.slice(0, 12)}`);
+    followRename(this);
   }
 
   /** A path of the project from its root, and any other in full. */
@@ -51,6 +53,11 @@ export class Project {
   /** A path as user and model are told it. */
   name(path: string): string {
     return readable(this.relative(path));
+  }
+
+  /** Where undo has kept what this change brings back, if it is one of undo's. */
+  keptVersion({ data }: Change): string | undefined {
+    return data && data.offset === undefined ? fromText(join(this.state, data.file)) : undefined;
   }
 
   /** A change's new contents. */

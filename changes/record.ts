@@ -97,7 +97,8 @@ export function record(trees: Trees, drafts: Iterable<Draft>): Change[] {
       recordDependencies(trees, change);
       continue;
     }
-    const isSame = sameContents(before, after) && before?.mode === after?.mode;
+    const keepsFile = sameContents(before, after) && !joinsTwin(trees, change);
+    const isSame = keepsFile && before?.mode === after?.mode;
     const hasOldTime = !!old && sameTime(old.after, after);
     // Git touches objects that it already has, to keep them from being pruned.
     const hasNewTime = !!after && !gitFolderOf(path) && !sameTime(before, after);
@@ -112,12 +113,18 @@ export function record(trees: Trees, drafts: Iterable<Draft>): Change[] {
       trees.record(path, old.after, old);
     } else {
       // If only its mode or time is new, the file itself can stay.
-      if (before?.kind === "file" && sameContents(before, after)) change.from = { path, entry: before };
+      if (before?.kind === "file" && keepsFile) change.from = { path, entry: before };
       trees.record(path, after, change);
       fresh.push(change);
     }
   }
   return fresh;
+}
+
+/** Two files of the host have become one, as when duplicates are linked. The later name is the one that changes. */
+function joinsTwin({ host }: Trees, { path, twin, before }: Change): boolean {
+  const other = twin && twin < path ? host.get(twin) : undefined;
+  return other?.kind === "file" && other.ino !== before?.ino;
 }
 
 /** A dependency folder is no change in itself, but it may have taken the place of something of the user's. */

@@ -1,16 +1,21 @@
 // What undo needs: for each applied set, its inverse and the files that it displaced.
-import { readdirSync, rmSync, statSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, type Stats } from "node:fs";
 import { dirname, join } from "node:path";
-import { errorCode, list, stat, toText, unlessAbsent } from "../common/paths.ts";
-import { load, privateFolder, save } from "../common/state.ts";
-import { type Change, isDependencies, isFolder, removesFolder } from "./change.ts";
+import { errorCode, fromText, list, stat, toText, unlessAbsent } from "../common/paths.ts";
+import { load, privateFolder } from "../common/state.ts";
+import { contents } from "../common/transfer.ts";
+import { type Change, isDependencies, isFolder, sameInode, sameTime } from "./change.ts";
 import { moveFolder } from "./copy.ts";
-import { Disk } from "./disk.ts";
-import { gitFolderOf, repositoryOfObject } from "./git.ts";
-import { PathMap } from "./path-map.ts";
+import { Disk, entryAt, hasherFor } from "./disk.ts";
+import type { GitStates } from "./git-state.ts";
 import type { Project } from "./project.ts";
-import type { Step } from "./stage.ts";
+import type { Step } from "./step.ts";
+import { saveDurably, sync } from "./sync.ts";
 import { migrated } from "./waiting.ts";
+import { wholeFile } from "./write.ts";
+
+/** A larger kept version that has no hash yet is known by its size and time, so that removing it stays quick. */
+const WORTH_HASHING = 2 ** 30;
 
 /** For each project. */
 export const UNDO_LIMIT = { bytes: 4 * 2 ** 30, days: 30 };
@@ -37,6 +42,7 @@ const bytesOf = (sets: Origin[]): number => sets.reduce((sum, { bytes }) => sum 
 function sets(project: Project): (Origin & { folder: string })[] {
   const undo = join(project.state, "undo");
   return (unlessAbsent(() => readdirSync(undo)) ?? [])
+    .filter((name) => /^\d+_[^_]+_[^_]+_\d+$/.test(name))
     .sort()
     .reverse()
     .map((name) => {
@@ -82,25 +88,35 @@ export function displacedBytes(changes: Change[]): number {
 export const keptStage = (folder: string, n: number): string => join(folder, n ? `${n}` : "");
 
 /** Takes over a committed set's staging folders. Can be run again after a crash. */
-export function keepForUndo(project: Project, applied: Step[], origin: Origin, stages: string[]): void {
+export function keepForUndo(
+  project: Project,
+  applied: Step[],
+  origin: Origin,
+  stages: string[],
+  repositories?: GitStates,
+): void {
   const name = nameFor(origin);
   const folder = join(privateFolder(join(project.state, "undo")), name);
   if (origin.lost) {
-    save(inverseFile(folder), { changes: [], lost: true });
+    saveDurably(inverseFile(folder), { changes: [], lost: true });
     return;
   }
   const movedTo = new Map(
     applied.flatMap(({ path, from, after }) => (from && after ? [[from.path, { path, entry: after }]] : [])),
   );
-  const inverse = applied.map(({ path, before, after, stage = 0 }, n): Change => {
-    const from = movedTo.get(path);
-    if (from) rmSync(toText(`${stages[stage]}/${n}.old`), { force: true });
-    const data =
-      before && !from && !isFolder(before) ? { file: join("undo", keptStage(name, stage), `${n}.old`) } : undefined;
-    return { path, before: after, after: before, from, data };
-  });
+  // The other end of a move needs no kept version, and must not be left with a second name.
+  for (const [n, { path, stage = 0 }] of applied.entries())
+    if (movedTo.has(path)) rmSync(toText(`${stages[stage]}/${n}.old`), { force: true });
   for (const [n, stage] of stages.entries()) moveFolder(toText(stage), keptStage(folder, n));
-  save(inverseFile(folder), { changes: inverse });
+  const changes = applied.map(({ path, before, after, stage = 0 }, n): Change => {
+    const from = movedTo.get(path);
+    const data = before && !from ? { file: join("undo", keptStage(name, stage), `${n}.old`) } : undefined;
+    const needsHash = data && before?.kind === "file" && !before.hash && before.size <= WORTH_HASHING;
+    const hash = needsHash ? hashOfKept(path, fromText(join(project.state, data.file))) : before?.hash;
+    return { path, before: after, after: before && { ...before, hash }, from, data };
+  });
+  saveDurably(inverseFile(folder), { changes, repositories });
+  sync([dirname(folder), project.state].map(fromText), [fromText(folder)]);
   prune(project);
 }
 
@@ -114,75 +130,86 @@ function prune(project: Project): void {
   }
 }
 
-/**
- * What the user has committed, tagged or pushed since may need an object, and one that nothing needs does no harm.
- * Objects go only with their whole repository, and then so do those that an earlier undo left.
- */
-function keepGitObjects(changes: PathMap<Change>): void {
-  const gone = new Set(changes.all().flatMap((change) => (removesFolder(change) ? change.path : [])));
-  for (const { path, after } of changes.all()) {
-    const repository = repositoryOfObject(path);
-    if (repository && !after && !gone.has(repository)) changes.set(path, undefined);
-  }
-  const disk = new Disk();
-  const sweep = (path: string) => {
-    const before = disk.get(path);
-    if (before && !changes.get(path)) changes.set(path, { path, before });
-    for (const child of disk.children(path)) sweep(child);
-  };
-  for (const folder of gone) if (gitFolderOf(folder) === folder) sweep(`${folder}/objects`);
-}
-
+/** What is stored for a set. */
 interface Inverse {
   changes: Change[];
+  repositories?: GitStates;
   lost?: boolean;
 }
 
-export interface LastTask {
+export interface KeptSet extends Inverse {
+  folder: string;
   conversation: string;
-  /** What takes it back. */
-  changes: PathMap<Change>;
-  /** Keeps the earlier versions of what was `left`, and says where they are. */
-  forget(left: Change[]): { path: string; file: string }[];
 }
 
-export function lastTask(project: Project, conversation?: string): LastTask | undefined {
-  const usable = sets(project).filter(
-    (set) =>
-      (conversation ?? set.conversation) === set.conversation &&
-      statSync(inverseFile(set.folder), { throwIfNoEntry: false }),
-  );
-  const folders = usable.filter(({ task }) => task === usable[0]?.task).map(({ folder }) => folder);
-  if (!folders.length) return;
+function keptSet(project: Project, { folder, conversation }: Origin & { folder: string }): KeptSet | undefined {
+  const inverse = load<Inverse>(inverseFile(folder));
+  const changes = inverse?.changes.map((change) => migrated(project, change)) ?? [];
+  return inverse && { ...inverse, changes, folder, conversation };
+}
 
-  const inverses = folders.map((folder) => load<Inverse>(inverseFile(folder)));
-  const lost = folders.filter((_, n) => inverses[n]?.lost);
-  for (const folder of lost) remove(folder);
+const usableSets = (project: Project) => sets(project).filter(({ folder }) => existsSync(inverseFile(folder)));
+
+/** The sets of the last task, newest first. Of any conversation, unless one is named. */
+export function lastTask(project: Project, conversation?: string): KeptSet[] {
+  const usable = usableSets(project).filter((set) => (conversation ?? set.conversation) === set.conversation);
+  const kept = usable.filter(({ task }) => task === usable[0]?.task).flatMap((set) => keptSet(project, set) ?? []);
+  const lost = kept.filter((set) => set.lost);
+  for (const { folder } of lost) remove(folder);
   if (lost.length)
     throw new Error("The last task replaced too much to keep for undo. Undo again to take back what came before that.");
+  return kept;
+}
 
-  const changes = new PathMap<Change>();
-  for (const inverse of inverses) {
-    const combined = (inverse?.changes ?? []).map((stored): Change => {
-      const older = migrated(project, stored);
-      const [newer, source] = [changes.get(older.path), older.from && changes.get(older.from.path)];
-      // Contents that this set expects to find in the project are wherever the later sets put them.
-      const { from, data } = source ?? older;
-      return { path: older.path, before: newer ? newer.before : older.before, after: older.after, from, data };
-    });
-    for (const change of combined) changes.set(change.path, change);
+/** Those of the paths that are as the latest conversation left them. The user was shown how they came to be so. */
+export function asApplied(project: Project, paths: string[]): Set<string> {
+  const usable = paths.length ? usableSets(project) : [];
+  const recent = usable.filter(({ conversation }) => conversation === usable[0]?.conversation).reverse();
+  const changes = recent.flatMap((set) => keptSet(project, set)?.changes ?? []);
+  const landed = new Map(changes.map(({ path, before }) => [path, before]));
+  const disk = new Disk();
+  return new Set(paths.filter((path) => landed.has(path) && sameInode(landed.get(path), disk.get(path))));
+}
+
+/** By inode, how many of a file's hard links are versions that undo keeps. */
+export function keptLinks(project: Project): Map<string, number> {
+  const links = new Map<string, number>();
+  for (const folder of sets(project).map(({ folder }) => fromText(folder))) {
+    for (const stats of list(folder).map((name) => stat(`${folder}/${name}`)))
+      if (stats && stats.nlink > 1) links.set(inodeOf(stats), (links.get(inodeOf(stats)) ?? 0) + 1);
   }
-  for (const { path, before, after } of changes.all()) if (!before && !after) changes.set(path, undefined);
-  keepGitObjects(changes);
+  return links;
+}
 
-  const forget = (left: Change[]) => {
-    const versions = left.flatMap(({ path, data }) => (data ? { path, file: join(project.state, data.file) } : []));
-    const kept = new Set(versions.flatMap(({ file }) => [file, dirname(file)]));
-    for (const folder of folders) {
-      for (const file of readdirSync(folder).map((name) => join(folder, name))) if (!kept.has(file)) remove(file);
-      if (!readdirSync(folder).length) rmSync(folder, { recursive: true });
-    }
-    return versions;
-  };
-  return { conversation: usable[0]?.conversation ?? "", changes, forget };
+export const inodeOf = ({ dev, ino }: Stats): string => `${dev} ${ino}`;
+
+/** The hash of the version of `path` that is kept in `file`. */
+function hashOfKept(path: string, file: string): string {
+  const source = wholeFile(file);
+  const hasher = hasherFor(path, source.size);
+  for (const bytes of contents([source])) hasher.update(bytes);
+  return hasher.digest();
+}
+
+/** Whether what undo has kept for this change is still what was displaced. */
+export function isIntact(project: Project, change: Change): boolean {
+  const { path, after } = change;
+  const file = project.keptVersion(change);
+  if (!file || !after || isFolder(after)) return true;
+  const kept = entryAt(file);
+  if (isDependencies(after)) return isFolder(kept);
+  if (kept?.kind !== after.kind || kept.size < 0) return false;
+  if (kept.kind === "link") return kept.target === after.target;
+  return after.hash ? hashOfKept(path, file) === after.hash : kept.size === after.size && sameTime(kept, after);
+}
+
+/** Drops a task's sets, but for the earlier versions of what was `left`. A later undo tries `again` once more. */
+export function forget(project: Project, task: KeptSet[], { left, again }: { left: Change[]; again: Change[] }): void {
+  const files = [...left, ...again].flatMap(({ data }) => (data ? join(project.state, data.file) : []));
+  const kept = new Set(files.flatMap((file) => [file, dirname(file)]));
+  for (const [n, { folder }] of task.entries()) {
+    for (const file of readdirSync(folder).map((name) => join(folder, name))) if (!kept.has(file)) remove(file);
+    if (again.length && !n) saveDurably(inverseFile(folder), { changes: again });
+    if (!readdirSync(folder).length) rmSync(folder, { recursive: true });
+  }
 }

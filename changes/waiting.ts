@@ -9,6 +9,7 @@ import type { Change, Entry } from "./change.ts";
 import { hasherFor } from "./disk.ts";
 import { PathMap } from "./path-map.ts";
 import type { Project } from "./project.ts";
+import { markFolder } from "./renamed.ts";
 
 /** Format 1 gave paths from the project's root, and called a dependency folder a "tree". */
 export function migrated<Stored extends Change>(project: Project, change: Stored): Stored {
@@ -40,6 +41,7 @@ export class Waiting extends PathMap<Change> {
   }
 
   save(): void {
+    if (this.size) markFolder(this.project);
     if (this.size) save(this.#file, { changes: this.all() });
     else rmSync(this.#file, { force: true });
   }

@@ -16,8 +16,8 @@ import { findConversation, folderOf, own, runs } from "../conversation/history.t
 import { leaveNotes } from "../conversation/notes.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import { choose } from "../workspace/choose.ts";
-import { undo, undoneNote } from "../workspace/offer.ts";
 import { Review } from "../workspace/review.ts";
+import { undo, undoneNote } from "../workspace/undo.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import type { Args } from "./args.ts";
 import { list, row } from "./list.ts";

@@ -12,6 +12,8 @@ export interface Shape {
   /** Milliseconds. */
   mtime: number;
   target?: string;
+  /** The file has holes. */
+  sparse?: boolean;
 }
 
 /** A path of the sandbox that may have changed. Without a shape, it is gone. */

@@ -22,6 +22,7 @@ const shape = z
     size: natural,
     mtime: z.number(),
     target: z.optional(bytes),
+    sparse: z.optional(z.boolean()),
   })
   .check(z.refine(({ kind, target }) => (kind === "link") === (target !== undefined)));
 const report = z.object({

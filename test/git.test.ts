@@ -13,13 +13,13 @@ test("undo keeps the objects that the user's later work needs", async () => {
   expect([log(w), w.sh("git log --format=%s; git status -s")]).toEqual(["two\nfirst\n", "first\n"]);
 });
 
-test("a commit is applied with the waiting one that it builds on", async () => {
+test("a commit is applied with the waiting one that it builds on, and with the files of both", async () => {
   const w = repository();
   await w.run(["$ echo 1 >a; git commit -qam two"]);
   const screen = w.tty(["$ echo 1 >b; git commit -qam three"], ["--continue", "go"]);
-  for (const key of "yn") await screen.see("Apply?", key);
+  await screen.see("Apply?", "y");
   await screen.exit();
-  expect(log(w)).toBe("three\ntwo\nfirst\n");
+  expect([log(w), w.sh("git status -s")]).toEqual(["three\ntwo\nfirst\n", ""]);
 });
 
 test("a tag waits with the commit that it names", async () => {
@@ -134,4 +134,28 @@ test("git's settings lose every kind of credential, and come back after a no", a
   await screen.see("Apply?", "n");
   await screen.exit();
   expect(screen.endpoint.results).toEqual([expect.not.stringContaining("hunter2"), "origin\n[exit status 0]"]);
+});
+
+test("what git would run is flagged, wherever the user's settings put it", async () => {
+  const w = repository({ "inner/a": "", "dot/gitconfig": "" });
+  w.sh(`git init -q inner; git -C inner config core.hooksPath tools; git config --global core.hooksPath .hooks
+    git config --global filter.x.clean 'sh ./clean.sh %f'; git config --global include.path "$PWD/dot/gitconfig"`);
+  const paths = [".hooks/pre-commit", "inner/tools/pre-push", "clean.sh", "dot/gitconfig", "plain"];
+  await w.run([`$ mkdir .hooks inner/tools; echo '#' | tee ${paths.join(" ")}`], ["--yes"]);
+  expect(paths.filter((path) => w.has(path) && w.read(path))).toEqual(["plain"]);
+});
+
+test("a hidden secret that a move leaves behind stays ignored", async () => {
+  const w = repository({ "svc/.gitignore": ".env\n", "svc/main.py": "", "svc/.env": "KEY=hunter2" });
+  const { code } = await w.run(["$ git mv svc api"], ["--yes"]);
+  expect([code, w.sh("git check-ignore svc/.env; ls -A api")]).toEqual([0, "svc/.env\n.gitignore\nmain.py\n"]);
+  await w.cli("undo", "--yes");
+  expect(w.sh("git status -s; ls -A svc")).toBe(".env\n.gitignore\nmain.py\n");
+});
+
+test("a change of rules that would leave a secret unignored needs an explicit yes", async () => {
+  const w = repository({ ".gitignore": "svc/.env\n", "svc/main.py": "", "svc/.env": "KEY=hunter2" });
+  const { stderr } = await w.run(["$ echo out >>.gitignore", "$ sed -i s/svc/api/ .gitignore"], ["--yes"]);
+  expect(w.read(".gitignore")).toBe("svc/.env\nout\n");
+  expect(stderr).toContain("git would no longer ignore svc/.env");
 });

@@ -71,15 +71,20 @@ test("a user who is not root owns what is made, cannot read more than before, an
   const options = { bin: [w.at("../glovebox")], ...(isRoot && { uid, gid: fs.statSync(findEngine().socket).gid }) };
   w.sh(`chown -R ${uid} ..; chmod 555 locked; chmod 0 private`);
   const ran = await w.run(
-    ["$ cat private; mkdir -p ro/sub; touch ro/sub/new; chmod 555 ro/sub ro", "$ echo new >a; echo new >locked/f"],
+    [
+      "$ cat private; echo new >locked/f; mkdir -p ro/sub; touch ro/sub/new; chmod 555 ro/sub ro",
+      "$ echo new >a; echo new >locked/g",
+    ],
     ["--yes"],
     { ...options, task: "see @private" },
   );
   expect(ran.stderr).toContain("@private is not attached: you cannot read it");
   expect(ran.results[0]).toContain("No such file");
-  expect(ran.results[1]).toContain("Nothing was applied: locked/f: EACCES");
+  expect(ran.results[1]).toContain("Nothing was applied: locked/g: EACCES");
   expect([ran.code, fs.statSync(w.at("ro/sub/new")).uid, w.read("a")]).toEqual([4, uid, "old"]);
+  expect(w.read("locked/f")).toBe("new\n");
   await w.start(undefined, ["undo", "--yes"], options).done;
+  expect(w.read("locked/f")).toBe("old");
   expect(fs.readdirSync(w.root).sort()).toEqual(["a", "locked", "private"]);
   w.sh("chmod 755 locked");
 });

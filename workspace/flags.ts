@@ -3,12 +3,17 @@
 import { existsSync } from "node:fs";
 import { posix, resolve } from "node:path";
 import { type Change, isBranch } from "../changes/change.ts";
-import { Disk, readAll, readSmall, realPath } from "../changes/disk.ts";
+import { Disk, mayWrite, readAll, readSmall, USER } from "../changes/disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, readGitIndex } from "../changes/git.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
-import { fromText, join, list, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
+import { onlyStamps } from "../changes/step.ts";
+import { inodeOf, keptLinks } from "../changes/undo-log.ts";
+import { fromText, join, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
+import { count, some } from "../common/text.ts";
 import { addsMark } from "./marks.ts";
+import { runByGit } from "./run-by-git.ts";
 import { hasSecretName } from "./secret-names.ts";
+import { isIgnoreFile, unignoredSecrets } from "./unignored.ts";
 
 const BY_NAME: [RegExp, string][] = [
   [/(^|\/)(\.(husky|githooks)(\/.*)?|\.pre-commit-config\.ya?ml|\.?lefthook(-local)?\.\w+)$/is, "git runs this hook"],
@@ -48,30 +53,6 @@ function leavesShares(isShared: IsShared, path: string, target: string): boolean
   return climbsAfterName || !isShared(posix.resolve(parentOf(path), target));
 }
 
-/** Where the repository's hooks and included settings really are, which may be anywhere in the project. */
-function namedByGit(project: Project): string[] {
-  if (project.empty || !stat(`${project.path}/.git`)) return [];
-  const ask = (...args: string[]) => toText(project.git(args));
-  const hooks = resolve(project.root, ask("rev-parse", "--git-path", "hooks").replace(/\n$/, "") || ".git/hooks");
-  // Each setting comes after the file that has it, from whose folder an included file is found.
-  const listed = ask(
-    "config",
-    "--null",
-    "--show-origin",
-    "--path",
-    "--get-regexp",
-    "^include(if\\..*)?\\.path$|^core\\.fsmonitor$",
-  );
-  const named = listed
-    .matchAll(/file:([^\0]*)\0([^\n]*)\n([^\0]*)\0/g)
-    .map(([, file = "", key, value = ""]) =>
-      resolve(project.root, key === "core.fsmonitor" ? "" : posix.dirname(file), value),
-    );
-  const active = list(fromText(hooks)).filter((name) => !name.endsWith(".sample"));
-  const paths = [...named, ...(isGitHook(hooks) ? [] : [hooks]), ...active.map((name) => `${hooks}/${toText(name)}`)];
-  return paths.map((path) => fromText(realPath(path)));
-}
-
 /** Says why a change needs an explicit yes, if it does. */
 type Flagger = (change: Change) => string | undefined;
 
@@ -86,21 +67,49 @@ export function inUseFlagger(): Flagger {
     // SQLite keeps this file while a database is open, and its locks do not reach into the sandbox.
     if (nameOf(path).length < 250 && disk.get(`${path.replace(/-(wal|shm)$/, "")}-shm`))
       return "a program of yours seems to have this database open, and would lose its later writes";
+    if (nameOf(path).length < 245 && disk.get(`${path}-journal`)?.size)
+      return "a program of yours seems to be in the middle of writing to this database";
+  };
+}
+
+/** Replacing a file by another can do what writing to it could not. */
+function overwriteFlagger(project: Project, changes: Change[]): Flagger {
+  const leaving = Map.groupBy(
+    changes.filter((change) => !onlyStamps(change)),
+    ({ before }) => before?.ino,
+  );
+  const moved = new Set(changes.map(({ from }) => from?.path));
+  let kept: Map<string, number> | undefined;
+  return (change) => {
+    const { path, before, after } = change;
+    const isOverwritten = before?.kind === "file" && after && !moved.has(path) && !gitFolderOf(path);
+    const stats = isOverwritten && stat(path);
+    if (!stats) return;
+    if (!mayWrite(path))
+      return stats.uid === USER ? "it is read-only" : "it is another user's, and would be replaced by a file of yours";
+    if (stats.nlink === 1) return;
+    kept ??= keptLinks(project);
+    const others = stats.nlink - (leaving.get(stats.ino)?.length ?? 1) - (kept.get(inodeOf(stats)) ?? 0);
+    if (others > 0) return `it would part from ${count(others, "other hard link")}, where the old contents stay`;
   };
 }
 
 export function flagger(project: Project, changes: Change[], isShared: IsShared): Flagger {
   const whyInUse = inUseFlagger();
   const paths = new Set(changes.map(({ path }) => path));
-  const runByGit = namedByGit(project);
+  const isRunByGit = runByGit(project, changes);
+  const whyCostly = overwriteFlagger(project, changes);
+  const unignored = unignoredSecrets(project, changes);
   const home = fromText(homeFolder());
   const disk = new Disk();
   const has = (path: string) => paths.has(path) || !!disk.get(path);
 
   return (change) => {
     const { path, after } = change;
-    const inUse = change.flag ?? whyInUse(change);
+    const inUse = change.flag ?? whyInUse(change) ?? whyCostly(change);
     if (inUse) return inUse;
+    const secrets = isIgnoreFile(path) ? unignored.filter((secret) => within(secret, parentOf(path))) : [];
+    if (secrets.length) return `git would no longer ignore ${some(secrets.map((secret) => project.name(secret)))}`;
     if (!after || isBranch(after)) return;
     const isOfHome = within(path, home) && (project.empty || !within(path, project.path));
     if (isOfHome && /^\/(\.|bin\/|Library\/)/i.test(path.slice(home.length)))
@@ -108,8 +117,7 @@ export function flagger(project: Project, changes: Change[], isShared: IsShared)
     if (after.kind === "link" && leavesShares(isShared, path, after.target ?? ""))
       return "this link leaves the project";
     if (after.kind === "link" && gitFolderOf(path)) return "it tells git where to look or what to run";
-    if (runByGit.some((named) => named !== project.path && within(path, named)))
-      return "git runs this, or reads its settings from it";
+    if (isRunByGit(path)) return "git runs this, or reads its settings from it";
     if (isGitHook(path) && !path.endsWith(".sample")) return "git runs this hook";
     if (addsMark(project, change)) return "it writes a redaction mark, where the model was not shown a secret";
     const named = BY_NAME.find(([pattern]) => pattern.test(project.relative(path)));

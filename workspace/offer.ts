@@ -4,13 +4,18 @@ import { apply, exclusively } from "../changes/apply.ts";
 import type { Change } from "../changes/change.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
 import type { PathMap } from "../changes/path-map.ts";
-import { type Plan, plan } from "../changes/plan.ts";
+import { DECLINED, type Plan, plan, withNeeds } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
-import { displacedBytes, keptBytes, lastTask, nextTime, type Origin, UNDO_LIMIT } from "../changes/undo-log.ts";
+import { displacedBytes, keptBytes, nextTime, type Origin, UNDO_LIMIT } from "../changes/undo-log.ts";
 import type { Answer, Frontend } from "../common/events.ts";
-import { count, size, some } from "../common/text.ts";
+import { size, some } from "../common/text.ts";
 import { flagger, type IsShared, inUseFlagger } from "./flags.ts";
-import { DECLINED, declinedIn, split } from "./pick.ts";
+import { declinedIn, split } from "./pick.ts";
+
+/** Someone who removes this much may be after the space. */
+const LARGE = 100 * 2 ** 20;
+
+export const NEEDS_YES = "it needs an explicit yes";
 
 export interface Offer {
   all: PathMap<Change>;
@@ -24,6 +29,8 @@ export interface Offer {
   /** A link to any other path needs an explicit yes. */
   isShared?: IsShared;
   midTask?: boolean;
+  /** Is called once nothing else can write, and throws if the changes no longer hold. */
+  recheck?(): void;
   signal?: AbortSignal;
 }
 
@@ -43,10 +50,20 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
     if (!ready.length) return { ...rest, applied: [] };
     const applied = apply(project, ready, tell, origin && { ...origin, ...keep, time: nextTime(project) });
     frontend.emit({ type: "outcome", outcome: origin ? "applied" : "undone", count: countOf(ready) });
+    const removed = keep.bytes < LARGE ? 0 : displacedBytes(ready.filter(({ after }) => !after));
+    if (removed >= LARGE)
+      tell(
+        `The ${size(removed)} that was removed is not free yet: undo keeps it for ${UNDO_LIMIT.days} days. To free it now and give up undo, remove ${project.state}/undo.`,
+      );
     return { ...rest, applied, answer: { choice: "yes" } };
   };
+  const locked = (work: () => Verdict) =>
+    exclusively(project, [...withNeeds(all, chosen).keys()], tell, () => {
+      wanted.recheck?.();
+      return work();
+    });
   if (yes) {
-    return exclusively(project, tell, () => {
+    return locked(() => {
       const { shown, keep } = show(project, frontend, wanted);
       return carryOut(shown, keep);
     });
@@ -60,7 +77,7 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
       : await frontend.ask({ kind: origin ? "apply" : "undo", files, midTask }, signal);
   if (!answer || !["yes", "all", "pick"].includes(answer.choice))
     return { held: shown.held, done: [], spared: [], applied: [], answer };
-  return exclusively(project, tell, () => {
+  return locked(() => {
     // The project may have changed while the question stood.
     const now = plan(project, all, chosen, (change) => shown.held.get(change));
     const late = [...now.held].filter(([change]) => !shown.held.has(change));
@@ -95,7 +112,7 @@ function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin, 
       : undefined;
   const needsYes = ({ path }: Change) => {
     const why = tooLarge ?? flags.get(path);
-    return why && `it needs an explicit yes (${why})`;
+    return why && `${NEEDS_YES} (${why})`;
   };
   const flagged = first.ready.some(needsYes);
   const shown = yes && flagged ? plan(project, all, chosen, needsYes) : first;
@@ -106,31 +123,3 @@ function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin, 
   if (tooLarge) emit({ type: "notice", text: `This is ${tooLarge}.` });
   return { shown, keep: tooLarge ? { bytes: 0, lost: true } : { bytes }, files, flagged };
 }
-
-/** Takes back the last task's applied changes, of any conversation unless one is named. */
-export async function undo(
-  project: Project,
-  frontend: Frontend,
-  { yes, conversation }: { yes: boolean; conversation?: string },
-): Promise<(Verdict & { conversation: string }) | undefined> {
-  const last = lastTask(project, conversation);
-  if (!last) return;
-  const chosen = last.changes.all();
-  const outcome = {
-    ...(await offer(project, frontend, { all: last.changes, chosen, yes })),
-    conversation: last.conversation,
-  };
-  const nothingToAsk = outcome.held.size + outcome.done.length + outcome.spared.length === chosen.length;
-  if (outcome.answer?.choice !== "yes" && !nothingToAsk) return outcome;
-  const left = [...outcome.held.keys()];
-  const kept = last.forget(left).map(({ path, file }) => `${project.name(path)} is at ${file}`);
-  if (left.length)
-    frontend.emit({
-      type: "notice",
-      text: `Left ${count(countOf(left), "later edit")} alone.${kept.length ? ` The earlier version of ${some(kept, 3)}.` : ""}`,
-    });
-  return { ...outcome, answer: { choice: "yes" } };
-}
-
-export const undoneNote = (project: Project, { applied }: Verdict): string =>
-  `The user undid a task's changes to ${namesOf(project, applied)}.`;

@@ -1,12 +1,10 @@
 // Splits a set of changes by the files that the user picked from it.
 import { type Change, makesFolder } from "../changes/change.ts";
 import { gitFolderOf } from "../changes/git.ts";
-import type { Plan } from "../changes/plan.ts";
+import { DECLINED, type Plan } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
 import type { FileChange } from "../common/events.ts";
 import { parentOf } from "../common/paths.ts";
-
-export const DECLINED = "it was not picked";
 
 /** Whether a change belongs to a line that was not picked. One line stands for all that is ordinary in a `.git`. */
 export function declinedIn(project: Project, lines: FileChange[], picked: FileChange[]): (change: Change) => boolean {

@@ -8,7 +8,8 @@ import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
 import { ancestors, byPath, fromText, nameOf, parentOf, toText, within } from "../common/paths.ts";
 import { newId, some } from "../common/text.ts";
-import { type Offer, offer, undo, undoneNote } from "./offer.ts";
+import { type Offer, offer } from "./offer.ts";
+import { undo, undoneNote } from "./undo.ts";
 import type { Workspace } from "./workspace.ts";
 
 export interface Policy {

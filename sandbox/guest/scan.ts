@@ -198,6 +198,7 @@ export class Scanner {
     const kind = is.isFile() ? "file" : is.isDirectory() ? "folder" : "link";
     const shape: Shape = { kind, mode: is.mode & 0o7777, size: is.size, mtime: is.mtimeMs };
     if (kind === "link") shape.target = readlinkSync(raw(path), "latin1");
+    if (kind === "file" && is.blocks * 512 + 4096 <= is.size) shape.sparse = true;
     // Rewriting a file also moves its time. Only `touch` sets both times of the same inode, or one far from now.
     const touched = is.isFile() && is.atimeMs === is.mtimeMs && is.ino === was?.ino;
     const recent = Math.abs(is.mtimeMs - is.ctimeMs) < 2000;

@@ -1,0 +1,138 @@
+// Takes a repository back, one applied set after another, for as long as it means what each set left it meaning.
+import { writeFileSync } from "node:fs";
+import { join, relative } from "node:path";
+import { ancestors, raw, toText, within } from "../common/paths.ts";
+import type { Change, Entry } from "./change.ts";
+import { Disk } from "./disk.ts";
+import { differences, type GitState, type GitStates, PACKED, readGitFile, readGitState } from "./git-state.ts";
+import { type Project, readable } from "./project.ts";
+import { ownGitFolder } from "./work-tree.ts";
+
+type Transition = GitStates[string];
+
+/** Git rewrites these as it goes about its work, and the repository means the same. The stash is kept in its log. */
+const BOOKKEEPING =
+  /^(worktrees\/[^/]+\/)?(logs(?!\/refs\/stash$)|objects|info\/refs|gc\.\w+|(ORIG|FETCH)_HEAD|AUTO_MERGE|COMMIT_EDITMSG)(\/|$)/s;
+
+const isHead = (name: string): boolean => /^(worktrees\/[^/]+\/)?HEAD$/.test(name);
+const isRef = (name: string): boolean => name.startsWith("refs/");
+const branchOf = (head: string | undefined): string => head?.replace(/^ref: /, "") ?? "";
+
+function idsOf(state: GitState, names = Object.keys(state)): string[] {
+  const values = names.filter((name) => isRef(name) || isHead(name)).map((name) => state[name] ?? "");
+  return [...new Set(values.filter((value) => /^[\da-f]+$/.test(value)))];
+}
+
+function inWords(name: string): string {
+  if (name.endsWith("index")) return "the staging area";
+  if (isHead(name)) return "what is checked out";
+  return name === "refs/stash" ? "the stash" : readable(name.replace(/^refs\/(head|tag)s\//, ""));
+}
+
+export class RepositoryUndo {
+  readonly #found: GitState;
+  /** Once the sets so far are taken back. */
+  #state: GitState;
+  /** Git has since moved refs between their own files and the packed one, so the kept files cannot bring them back. */
+  readonly #repacked: boolean;
+
+  /** `transitions` are those of the task's sets, newest first. */
+  constructor(
+    private readonly project: Project,
+    private readonly folder: string,
+    transitions: Transition[],
+  ) {
+    this.#found = readGitState(folder);
+    this.#state = this.#found;
+    const later = [this.#found, ...transitions.map(({ before }) => before)];
+    this.#repacked = transitions.some(({ after }, n) => after[PACKED] !== later[n]?.[PACKED]);
+  }
+
+  hasChanged(): boolean {
+    return differences(this.#found, readGitState(this.folder)).length > 0;
+  }
+
+  isBookkeeping(path: string): boolean {
+    return within(path, this.folder) && BOOKKEEPING.test(path.slice(this.folder.length + 1));
+  }
+
+  /** Whether `refChanges` stands in for the change at this path. */
+  rewrites(path: string): boolean {
+    return this.#repacked && (within(path, `${this.folder}/refs`) || path === `${this.folder}/${PACKED}`);
+  }
+
+  /** Why the next older set cannot be taken back, if it cannot. */
+  objection(transition: Transition): string | undefined {
+    const { before, after } = transition;
+    const changed = differences(before, after).filter((name) => name !== PACKED);
+    const moved = [...changed, ...this.#reliedOn(transition, changed)].find(
+      (name) => this.#state[name] !== after[name],
+    );
+    if (moved) return `you have changed ${inWords(moved)} since`;
+
+    const restored = idsOf(before, changed);
+    if (/ missing$/m.test(this.#git(["cat-file", "--batch-check"], restored)))
+      return "git has since removed commits that it would need";
+    // What the earlier refs reached was the user's. Anything else that is let go was made by the task.
+    const letGo = (kept: string[]) =>
+      this.#git(["rev-list", "--ignore-missing", "--stdin"], [...idsOf(after, changed), ...kept.map((id) => `^${id}`)]);
+    const remaining = idsOf(this.#without(transition));
+    const lost = idsOf(after, changed).length ? letGo(remaining) : "";
+    if (lost && lost.length !== letGo([...remaining, ...idsOf(before)]).length)
+      return "commits of yours would be left on no branch";
+  }
+
+  takeBack(transition: Transition): void {
+    this.#state = this.#without(transition);
+  }
+
+  /** Writes the refs that were taken back. Their contents go into `store`, a folder of the state. */
+  refChanges(store: string): Change[] {
+    if (!this.#repacked) return [];
+    const disk = new Disk();
+    const changes = new Map<string, Change>();
+    const put = (name: string, text: string | undefined) => {
+      const path = `${this.folder}/${name}`;
+      const before = disk.get(path);
+      if (text === undefined) return before && changes.set(path, { path, before });
+      const mtime = Date.now();
+      for (const folder of ancestors(path).filter((folder) => !disk.get(folder)))
+        changes.set(folder, { path: folder, after: { kind: "folder", mode: 0o755, size: 0, mtime } });
+      const file = join(store, `${Bun.hash(path)}.ref`);
+      writeFileSync(file, raw(text));
+      const hash = Bun.SHA256.hash(raw(text), "base64");
+      const after: Entry = { kind: "file", mode: before?.mode ?? 0o644, size: text.length, mtime, hash };
+      changes.set(path, { path, before, after, data: { file: relative(this.project.state, file), offset: 0 } });
+    };
+    const names = differences(this.#found, this.#state).filter(isRef);
+    for (const name of names) put(name, this.#state[name] && `${this.#state[name]}\n`);
+
+    const removed = new Set(names.filter((name) => !this.#state[name]));
+    const packed = readGitFile(`${this.folder}/${PACKED}`).toString("latin1");
+    // A tag's line is followed by one with the commit that it names.
+    const rest = packed.replace(/^\w+ (refs\/.*)\n(\^.*\n)?/gm, (lines, name) => (removed.has(name) ? "" : lines));
+    if (rest !== packed) put(PACKED, rest);
+    return [...changes.values()];
+  }
+
+  #without({ before, after }: Transition): GitState {
+    const restored = differences(before, after).map((name) => [name, before[name]]);
+    return { ...this.#state, ...Object.fromEntries(restored) };
+  }
+
+  /** What the set did not change, but must be as it left it for the work tree to make sense afterwards. */
+  #reliedOn({ before, after }: Transition, changed: string[]): string[] {
+    const own = ownGitFolder(this.project);
+    const prefix = within(own, `${this.folder}/worktrees`) ? `${own.slice(this.folder.length + 1)}/` : "";
+    const head = `${prefix}HEAD`;
+    const checkout = [head, `${prefix}index`, branchOf(before[head]), branchOf(after[head])];
+    const touchesCheckout = [...checkout, "refs/stash"].some((name) => changed.includes(name));
+    const onChangedBranch = (name: string) => isHead(name) && changed.includes(branchOf(this.#state[name]));
+    return [...(touchesCheckout ? checkout : []), ...Object.keys(this.#state).filter(onChangedBranch)];
+  }
+
+  #git(args: string[], lines: string[]): string {
+    const input = lines.map((line) => `${line}\n`).join("");
+    return input && this.project.git([`--git-dir=${toText(this.folder)}`, ...args], { input });
+  }
+}

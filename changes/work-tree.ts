@@ -1,0 +1,58 @@
+// Which of the user's files a repository's changes are about, as told by its index.
+import { posix } from "node:path";
+import { ancestors, fromText, parentOf } from "../common/paths.ts";
+import type { Change } from "./change.ts";
+import { readAll, readSmall } from "./disk.ts";
+import { gitFolderOf, isGitIndex, readGitIndex } from "./git.ts";
+import { readGitFile } from "./git-state.ts";
+import type { Project } from "./project.ts";
+
+const setting = (file: string, pattern: RegExp): string | undefined => pattern.exec(fromText(readSmall(file)))?.[1];
+
+/** The folder with the project's own HEAD and index. That of a linked work tree or a submodule is elsewhere. */
+export const ownGitFolder = ({ path }: Project): string =>
+  posix.resolve(path || "/", setting(`${path}/.git`, /^gitdir: (.*)/) ?? ".git");
+
+/** The work tree that belongs to the HEAD and the index in a folder. */
+export function workTreeOf(folder: string): string {
+  if (gitFolderOf(folder) === folder) return parentOf(folder);
+  const named = setting(`${folder}/gitdir`, /^(.*)\/\.git$/m) ?? setting(`${folder}/config`, /^\s*worktree = (.*)/m);
+  return posix.resolve(folder, named ?? ".");
+}
+
+/** The mode and the object of each path in an index. */
+function entriesOf(index: string, bytes: Buffer): Map<string, string> {
+  const top = workTreeOf(parentOf(index));
+  const { names = [], parts = [] } = readGitIndex(bytes) ?? {};
+  const entry = (n: number) => `${parts[2 * n]?.toString("hex")} ${parts[2 * n + 1]?.toString("hex", 0, 20)}`;
+  return new Map(names.map((name, n) => [`${top}/${name}`, entry(n)]));
+}
+
+const onHost = (index: string) => entriesOf(index, readGitFile(index));
+
+function afterwards(project: Project, change: Change): Map<string, string> {
+  const isReadable = change.after?.kind === "file" && change.after.size < 2 ** 28 && !change.blocked;
+  return isReadable ? entriesOf(change.path, readAll(project.sourceOf(change))) : new Map();
+}
+
+/** The paths that a change to an index stages, unstages or gives other contents. */
+export function restaged(project: Project, change: Change): string[] {
+  if (!isGitIndex(change.path) || !change.after) return [];
+  const [old, fresh] = [onHost(change.path), afterwards(project, change)];
+  return [...new Set([...old.keys(), ...fresh.keys()])].filter((path) => old.get(path) !== fresh.get(path));
+}
+
+/** The indexes that say which files these changes to a ".git" folder may be about. */
+export function indexesOf(project: Project, git: string, changes: Change[]): string[] {
+  const own = ownGitFolder(project);
+  const changed = changes.map(({ path }) => path).filter((path) => isGitIndex(path) && gitFolderOf(path) === git);
+  return [...new Set([`${gitFolderOf(own) === git ? own : git}/index`, ...changed])];
+}
+
+/** Tells whether a ".git" folder tracks a path, now or after any of these changes. A submodule counts whole. */
+export function trackedBy(project: Project, git: string, changes: Change[]): (path: string) => boolean {
+  const indexes = indexesOf(project, git, changes);
+  const versions = changes.filter(({ path }) => indexes.includes(path)).map((change) => afterwards(project, change));
+  const tracked = new Set([...indexes.map(onHost), ...versions].flatMap((entries) => [...entries.keys()]));
+  return (path) => !gitFolderOf(path) && [...ancestors(path), path].some((above) => tracked.has(above));
+}

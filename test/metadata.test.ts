@@ -1,0 +1,152 @@
+// A file keeps what the command did not change, and what is applied is on disk.
+import { Database } from "bun:sqlite";
+import { expect, test } from "bun:test";
+import * as fs from "node:fs";
+import { cString, linux } from "../changes/libc.ts";
+import { findEngine } from "../sandbox/engine.ts";
+import { BIN, isRoot, ROOT, world } from "./world.ts";
+
+const stat = (w, path) => fs.lstatSync(w.at(path));
+const ACCESS = "system.posix_acl_access";
+/** user::rw- user:1234:rw- group::--- mask::rw- other::---, as the kernel stores it. */
+const ACL = "0200000001000600ffffffff02000600d204000004000000ffffffff10000600ffffffff20000000ffffffff";
+
+function setAttribute(w, path, name, hex) {
+  const value = Buffer.from(hex, "hex");
+  expect(linux().lsetxattr(cString(w.at(path)), cString(name), value, value.length, 0)).toBe(0);
+}
+function attribute(w, path, name) {
+  const value = Buffer.alloc(999);
+  return value.toString("hex", 0, Math.max(0, linux().lgetxattr(cString(w.at(path)), cString(name), value, 999)));
+}
+
+/** Options that run glovebox as a user who is not root, and who is also in group 4321. */
+function asUser(w) {
+  fs.copyFileSync(BIN, w.at("../glovebox"));
+  w.sh("chown -R 65534:65534 ..");
+  const groups = `--groups=4321,${fs.statSync(findEngine().socket).gid}`;
+  return { bin: ["setpriv", "--reuid=65534", "--regid=65534", groups, w.at("../glovebox")] };
+}
+
+test("an ACL and extended attributes outlast an edit, a move, a removal and undo", async () => {
+  const w = world({ a: "old", "d/f": "f", "gone/g": "g" });
+  for (const path of ["a", "d", "d/f", "gone"]) setAttribute(w, path, "user.tag", "01");
+  setAttribute(w, "a", ACCESS, ACL);
+  const tags = (...paths) => paths.map((path) => attribute(w, path, "user.tag")).join();
+  await w.run(["$ sed -i s/old/new/ a; mv d e; rm -r gone"], ["--yes"]);
+  expect([w.read("a"), attribute(w, "a", ACCESS), tags("a", "e", "e/f")]).toEqual(["new", ACL, "01,01,01"]);
+  await w.cli("undo", "--yes");
+  expect([w.read("a"), attribute(w, "a", ACCESS), tags("a", "d", "d/f", "gone")]).toEqual(["old", ACL, "01,01,01,01"]);
+});
+
+test("a new file inherits the default ACL of its own folder, and of no other", async () => {
+  const w = world({ "with/a": "", "without/a": "" });
+  for (const path of [".", "with"]) setAttribute(w, path, "system.posix_acl_default", ACL);
+  await w.run(["$ touch with/new without/new; echo 1 >without/a"], ["--yes"]);
+  const named = (path) => attribute(w, path, ACCESS).includes("d2040000");
+  expect(["with/new", "without/new", "without/a"].filter(named)).toEqual(["with/new"]);
+});
+
+test.skipIf(!isRoot)("for a user who is not root, owners and groups are kept or inherited", async () => {
+  const w = world({ mine: "old", theirs: "old", moved: "old", "team/a": "" });
+  const options = asUser(w);
+  w.sh("chgrp 4321 mine team; chmod 640 mine; chmod 2775 team; chown 0:4321 theirs moved; chmod 664 theirs");
+  const owners = (paths) => w.sh(`stat -c %u:%g ${paths}`).split("\n").join(" ");
+  const command = "$ echo new | tee mine theirs; mv moved here; mkdir team/d; touch team/new team/d/new";
+  expect((await w.run([command], ["--yes"], options)).code).toBe(0);
+  expect([w.read("theirs"), owners("theirs here mine team/new team/d/new")]).toEqual([
+    "new\n",
+    "0:4321 0:4321 65534:4321 65534:4321 65534:4321 ",
+  ]);
+  await w.start(undefined, ["undo", "--yes"], options).done;
+  expect([w.read("theirs"), owners("theirs moved mine")]).toEqual(["old", "0:4321 0:4321 65534:4321 "]);
+});
+
+test.skipIf(!isRoot)("what the user could not have written needs an explicit yes", async () => {
+  const w = world({ locked: "old", roots: "old" });
+  const options = asUser(w);
+  w.sh("chmod 444 locked; chown 0 roots");
+  const { code, stderr } = await w.run(["$ echo new | tee locked roots"], ["--yes"], options);
+  expect([code, w.read("locked"), w.read("roots")]).toEqual([4, "old", "old"]);
+  expect(stderr).toMatch(/read-only.*another user's/s);
+});
+
+test("parting a file from its hard link needs an explicit yes, but a link that undo keeps does not count", async () => {
+  const w = world({ a: "old", b: "old" });
+  w.sh("ln a ../a; ln b second");
+  const { stderr } = await w.run(["$ rm second", "$ echo new | tee a b"], ["--yes"]);
+  expect([w.read("a"), w.read("../a"), w.read("b")]).toEqual(["old", "old", "new\n"]);
+  expect(stderr).toContain("1 other hard link");
+});
+
+test("duplicates that are linked become one file, and the project's own mode changes", async () => {
+  const w = world({ a: "same", b: "same" });
+  await w.run(["$ ln -f a b; chmod 700 ."], ["--yes"]);
+  expect([stat(w, "a").nlink, stat(w, ".").mode & 0o777]).toEqual([2, 0o700]);
+  await w.cli("undo", "--yes");
+  expect([stat(w, "a").nlink, stat(w, "b").nlink, stat(w, ".").mode & 0o777]).toEqual([1, 1, 0o755]);
+});
+
+test("a sparse file lands sparse, and a file of zeros does not", async () => {
+  const w = world();
+  w.sh("truncate -s 20M edited");
+  await w.run(["$ truncate -s 20M made; echo x | tee -a made edited; head -c 2M /dev/zero >full"], ["--yes"]);
+  const isSparse = (path) => stat(w, path).blocks * 512 < stat(w, path).size / 2;
+  expect(["made", "edited", "full"].filter(isSparse)).toEqual(["made", "edited"]);
+  expect(w.read("made")).toEndWith("\0x\n");
+});
+
+test("programs that have a database or a log open go on using it, after an apply and after undo", async () => {
+  const w = world({ log: "one\n" });
+  using database = new Database(w.at("db"));
+  database.run("create table t (x)");
+  const log = fs.openSync(w.at("log"), "a");
+  const insert = `python3 -c "import sqlite3; sqlite3.connect('db').executescript('insert into t values (1)')"`;
+  expect((await w.run([`$ ${insert}; sed -i s/one/two/ log`], ["--yes"])).code).toBe(0);
+  expect([database.query("select x from t").values(), fs.fstatSync(log).ino]).toEqual([[[1]], stat(w, "log").ino]);
+  await w.cli("undo", "--yes");
+  database.run("insert into t values (2)");
+  fs.writeSync(log, "more\n");
+  fs.closeSync(log);
+  expect([database.query("select x from t").values(), w.read("log")]).toEqual([[[2]], "one\nmore\n"]);
+});
+
+test("a write in place that a crash cut short is reversed, unless the user has edited the file since", async () => {
+  const w = world({ a: "old old" });
+  const fd = fs.openSync(w.at("a"), "r");
+  await w.run(["$ echo new >a"], ["--scratch"]);
+  const bin = [process.execPath, "--preload", `${ROOT}/test/kill-at.ts`, `${ROOT}/index.ts`];
+  let n = 8;
+  const crash = () => w.start(undefined, ["apply", "--yes"], { bin, env: { KILL_AT: `${n}` } }).done;
+  for (await crash(); w.read("a") === "old old"; await crash()) await w.cli("list").then(() => n++);
+  w.write("a", "ned ");
+  await w.cli("list");
+  expect([w.read("a"), stat(w, "a").ino]).toEqual(["old old", fs.fstatSync(fd).ino]);
+  await crash();
+  w.write("a", "the user's");
+  expect([(await w.cli("list")).stderr, w.read("a")]).toEqual([expect.stringContaining("left alone"), "the user's"]);
+  fs.closeSync(fd);
+});
+
+test("a file that moves to another file system keeps its holes, and comes back", async () => {
+  const w = world();
+  w.sh("mkdir disk; truncate -s 9M a; echo x >>a");
+  await w.run(["$ mv a disk/a"], ["--scratch"]);
+  const script = `mount -t tmpfs -o size=1m,mode=755 none disk; ${BIN} apply --yes; ls -A . disk; tail -c 2 disk/a
+    ${BIN} undo --yes; ls -A . disk; tail -c 2 a`;
+  const { stdout, stderr } = await w.start(undefined, ["-rm", "bash", "-c", script], { bin: ["unshare"] }).done;
+  expect(stdout, stderr).toBe(".:\ndisk\n\ndisk:\na\nx\n.:\na\ndisk\n\ndisk:\nx\n");
+  expect(stat(w, "a").blocks).toBeLessThan(100);
+});
+
+test.skipIf(!Bun.which("strace"))("a set is synced before its old versions go, in a few calls", async () => {
+  const w = world({ "data.csv": "1,2\n" });
+  await w.run(["$ gzip data.csv; touch f{1..300}"], ["--scratch"]);
+  const bin = ["strace", "-fyo", "../calls", "-e", "trace=fsync,syncfs,/^rename", BIN];
+  await w.start(undefined, ["apply", "--yes"], { bin }).done;
+  const calls = w.read("../calls");
+  expect(calls).toMatch(
+    /syncfs.*fsync.*journal.*rename[^\n]*data\.csv".*fsync[^\n]*project>.*fsync[^\n]*inverse\.json/s,
+  );
+  expect(calls.match(/sync(fs)?\(/g).length).toBeLessThan(20);
+});

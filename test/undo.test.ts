@@ -1,0 +1,147 @@
+// Undo takes back only what glovebox did, and git may be running on the host meanwhile.
+import { expect, test } from "bun:test";
+import * as fs from "node:fs";
+import { later, ROOT, world } from "./world.ts";
+
+const repository = (files = {}) => world({ a: "0\n", b: "0\n", ...files }, { git: true });
+const state = (w) => w.sh("git fsck --no-dangling; git log --format=%s; git status -s");
+const COMMIT = "$ echo 1 >a; git commit -qam two";
+const onHost = (w, command, next) => () => w.sh(command) + next;
+
+test("a stash that the user made between two of the agent's outlives undo", async () => {
+  const w = repository();
+  w.write("a", "edited\n");
+  const mine = "echo mine >b; git stash push -qm mine";
+  await w.run(["$ git stash push -qm one", onHost(w, mine, "$ echo 2 >a; git stash push -qm two")], ["--yes"]);
+  expect(w.sh("git stash list --format=%s")).toBe("On main: two\nOn main: mine\nOn main: one\n");
+  const { stderr } = await w.cli("undo", "--yes");
+  expect(w.sh("git stash list --format=%s; git status -s")).toBe("On main: mine\nOn main: one\n");
+  expect(stderr).toContain("Not undone: .git, a: you have changed the stash since");
+});
+
+test.each([
+  ["a commit of the user's", "echo 2 >b; git commit -qam mine", "mine\ntwo\nfirst\n"],
+  ["a branch that the user is now on", "git checkout -qb mine", "two\nfirst\n"],
+  ["an edit to a committed file", "echo mine >a", "two\nfirst\n M a\n"],
+])("after %s, neither the commit nor its files are undone", async (_, since, expected) => {
+  const w = repository({ c: "" });
+  await w.run(["$ echo 1 >a; echo 1 >c", "$ git commit -qam two"], ["--yes"]);
+  w.sh(since);
+  await w.cli("undo", "--yes");
+  expect(state(w)).toBe(expected);
+});
+
+test("a commit, a branch and a tag are undone after the user's git has packed them", async () => {
+  const w = repository();
+  w.sh("git branch old/x");
+  await w.run([COMMIT, "$ git branch new; git tag -am v1 v1; git branch -qD old/x"], ["--yes"]);
+  w.sh("git gc -q; git status -s");
+  await w.cli("undo", "--yes");
+  expect([state(w), w.sh("git for-each-ref --format='%(refname:short)'")]).toEqual(["first\n", "main\nold/x\n"]);
+});
+
+test("a merge is not undone once it alone holds the user's commits", async () => {
+  const w = repository();
+  w.sh("git checkout -qb work; echo mine >b; git commit -qam mine; git checkout -q main");
+  await w.run(["$ git merge -q work"], ["--yes"]);
+  w.sh("git branch -qd work");
+  expect((await w.cli("undo", "--yes")).stderr).toContain("commits of yours would be left on no branch");
+  expect(state(w)).toBe("mine\nfirst\n");
+});
+
+test("in a linked work tree, a commit is named, and undone with its files or not at all", async () => {
+  const w = repository();
+  w.sh("git worktree add -q ../other");
+  const options = { cwd: w.at("../other") };
+  const other = () => w.sh("cd ../other; git log --format=%s; git status -s");
+  expect((await w.run([COMMIT], ["--yes"], options)).stderr).toContain('commit "two"');
+  w.sh("echo main >b; git commit -qam 'on main'");
+  await w.start(undefined, ["undo", "--yes"], options).done;
+  expect([other(), state(w)]).toEqual(["first\n", "on main\nfirst\n"]);
+  await w.run([COMMIT], ["--yes"], options);
+  w.sh("cd ../other; git checkout -qb mine");
+  await w.start(undefined, ["undo", "--yes"], options).done;
+  expect(other()).toBe("two\nfirst\n");
+});
+
+test("the lock of the user's git stays, and a commit waits for it with its files", async () => {
+  const w = repository();
+  w.write(".git/index.lock", "");
+  const { code, stderr } = await w.run(["$ rm -f .git/index.lock; echo 1 >a; git commit -qam two"], ["--yes"]);
+  expect([code, w.has(".git/index.lock"), state(w)]).toEqual([4, true, "first\n"]);
+  expect(stderr).toContain("holds .git/index.lock");
+  fs.rmSync(w.at(".git/index.lock"));
+  await w.cli("apply", "--yes");
+  expect([state(w), w.sh("find .git -name '*.lock'")]).toEqual(["two\nfirst\n", ""]);
+});
+
+test("the locks that a crash leaves are released at the next start", async () => {
+  const w = repository();
+  await w.run([COMMIT], ["--scratch"]);
+  const bin = [process.execPath, "--preload", `${ROOT}/test/kill-at.ts`, `${ROOT}/index.ts`];
+  await w.start(undefined, ["apply", "--yes"], { bin, env: { KILL_AT: "16" } }).done;
+  expect(w.has(".git/index.lock")).toBe(true);
+  await w.cli("list");
+  expect([state(w), w.sh("find .git -name '*.lock'")]).toEqual(["first\n", ""]);
+});
+
+test("commits land with their files while an editor polls git", async () => {
+  const w = repository();
+  const poll = "while :; do touch b; git status -s; sleep 0.01; done";
+  const editor = Bun.spawn(["bash", "-c", poll], { cwd: w.root, env: w.env, stdout: "ignore", stderr: "ignore" });
+  later(() => editor.kill());
+  const steps = Number(process.env.STEPS ?? 12);
+  const script = Array.from({ length: steps }, (_, n) => `$ echo ${n + 1} >a; git commit -qam ${n}`);
+  const { code, stderr } = await w.run(script, ["--yes"]);
+  editor.kill();
+  expect([code, w.sh("git rev-list --count HEAD; git status -s")], stderr).toEqual([0, `${steps + 1}\n`]);
+});
+
+test("a commit that cannot land keeps its files back, and so does a file its commit", async () => {
+  for (const since of ["git commit -qm mine --allow-empty", "echo mine >a"]) {
+    const w = repository();
+    await w.run(["$ echo 1 >a; echo 1 >b; git commit -qam two"]);
+    w.sh(since);
+    expect([(await w.cli("apply", "--yes")).code, w.read("b")]).toEqual([4, "0\n"]);
+    expect(state(w)).not.toContain("two");
+  }
+});
+
+test("the question names what a commit takes in that was never shown", async () => {
+  const w = repository();
+  w.sh("mkdir data; touch data/{1..1000}");
+  const { stderr } = await w.run(["$ echo 1 >a", "$ echo 1 >b; git add -A; git commit -qm two"], ["--yes"]);
+  expect(stderr).toContain("commits 1,000 files never shown here (data/1, data/10, data/100 and 997 more)");
+});
+
+test("a damaged kept version is refused, and stray files in the state harm nothing", async () => {
+  const w = world({ a: "old a", b: "old b" });
+  w.sh("head -c 9000000 /dev/urandom >large");
+  await w.run(["$ echo new >a; echo new >b; rm large"], ["--yes"]);
+  w.sh(`cd ${w.state}/projects/*/undo/*; for kept in 0.old 2.old; do
+    touch -r $kept ../time; printf DAMAG | dd of=$kept conv=notrunc status=none; touch -r ../time $kept; done
+    find ${w.state} -type d -exec touch {}/desktop.ini {}/.DS_Store ';'`);
+  await w.run(["$ echo c >c"], ["--yes"]);
+  await w.cli("undo", "--yes");
+  expect((await w.cli("undo", "--yes")).stderr).toContain("its kept version is damaged");
+  expect(w.tree()).toEqual({ a: "644 new\n", b: "644 old b" });
+  expect((await w.cli("list")).code).toBe(0);
+});
+
+test("removing a large file says that undo holds the space", async () => {
+  const w = world();
+  w.sh("truncate -s 110M big");
+  expect((await w.run(["$ rm big"], ["--yes"])).stderr).toMatch(/is not free yet: undo keeps it.* remove \S+\/undo\./);
+});
+
+test("waiting changes and undo follow a project that is renamed", async () => {
+  const w = repository();
+  await w.run([COMMIT], ["--yes"]);
+  await w.run(["$ echo waiting >c"]);
+  fs.renameSync(w.root, `${w.root}2`);
+  const there = (...args) => w.start(undefined, [...args, "--yes"], { cwd: `${w.root}2` }).done;
+  await there("undo");
+  await there("apply");
+  fs.renameSync(`${w.root}2`, w.root);
+  expect(state(w)).toBe("first\n?? c\n");
+});

@@ -36,7 +36,11 @@ export class Context {
     const { project } = this;
     const { added } = this.workspace.shares;
     const shared = added.length ? `Shared: ${describeShares(this.workspace, added)}` : "";
-    if (project.empty) return shared || "It starts empty: the user's own files are there once you `share` them.";
+    if (project.empty)
+      return (
+        shared ||
+        "The project folder looks empty, as nothing is shared yet. First `share` all that the task needs, in one call."
+      );
     const top = readdirSync(project.root, { withFileTypes: true }).filter(({ name }) => !name.startsWith("."));
     const names = top.map((entry) => brief(entry.name, 28) + (entry.isDirectory() ? "/" : "")).sort();
     const branch = /refs\/heads\/(.*)/.exec(readSmall(`${project.path}/.git/HEAD`))?.[1];

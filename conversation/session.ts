@@ -16,6 +16,7 @@ import { Model } from "../model.ts";
 import { type Command, type CommandResult, NOT_RUN, note } from "../tools.ts";
 import { openView } from "../workspace/open.ts";
 import { Review } from "../workspace/review.ts";
+import { describeShares } from "../workspace/sharing.ts";
 import type { View } from "../workspace/view.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import { type Attachment, userMessage } from "./attachments.ts";
@@ -227,6 +228,8 @@ export class Session {
       notes.add(
         `It is now ${today()}. The container is new: installed packages, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in it: ${waiting}.`}`,
       );
+      const { added } = this.workspace.shares;
+      if (added.length) notes.add(`Shared: ${describeShares(this.workspace, added)}.`);
       const { root } = this.context;
       if (!this.history.messages[0]?.content?.includes(`at ${root}.`))
         notes.add(`The project is now at ${root}, the same path as on the user's machine. Its old path is gone.`);

@@ -122,6 +122,23 @@ test("installs, dependency folders, waiting changes and the working folder outla
   expect([w.read("../.bashrc"), w.read("app/new"), w.has("../.local/lib")]).toEqual(["new\n", "4\n", false]);
 });
 
+test("what was installed in the sandbox's home folder outlasts a read-only share of the user's", async () => {
+  const screen = home({}).tty(
+    ["$ mkdir -p ~/.local/lib; echo 1 >~/.local/lib/x; share ~", "$ cat ~/.local/lib/x"],
+    ["task"],
+  );
+  await screen.see("[n]o", "r");
+  await screen.exit();
+  expect(screen.endpoint.results[1]).toStartWith("1\n");
+});
+
+test("a share within what looks like a cache is not taken for one", async () => {
+  const w = home({ ".gradle/gradle.properties": "old\n", ".tox/x": "old\n" });
+  const flags = ["--share", "~", "--share", "~/.gradle/gradle.properties", "--share", "~/.tox"];
+  const ran = await w.run(["$ sed -i s/old/new/ ~/.gradle/* ~/.tox/x"], flags);
+  expect(ran.stderr).toContain("2 changes waiting");
+});
+
 test("a move to a folder that is not shared costs no file, and works once it is", async () => {
   const w = home({ "Documents/old": "" });
   const move = "$ mkdir -p ~/Documents && mv a ~/Documents/";

@@ -1,8 +1,9 @@
 // The folders that are mounted in the sandbox, each at its own path, so that it shows what is shared.
+import { looksLikeDependencies } from "../changes/dependencies.ts";
 import { mountPoints } from "../changes/disk.ts";
 import { homeFolder, readable } from "../changes/project.ts";
 import { UsageError } from "../common/errors.ts";
-import { ancestors, byPath, fromText, parentOf, stat, within } from "../common/paths.ts";
+import { ancestors, byPath, fromText, list, parentOf, stat, within } from "../common/paths.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Hiding } from "./hiding.ts";
 import { innermost, type Share, type Shares } from "./shares.ts";
@@ -60,7 +61,7 @@ export function arrangeFolders(folders: SharedFolder[], shares: Shares): void {
   };
   /** Within one view a move is a rename, which copies nothing. */
   const fitsIn = (outer: SharedFolder, share: Share) => {
-    if (!isOnSameMount(folderFor(share), outer.path)) return false;
+    if (isCutOff(folderFor(share), outer.path)) return false;
     if (!share.isFolder) return share.readOnly || !outer.readOnly;
     if (outer.empty) return isEmptyProject(outer) && !share.readOnly;
     return !share.readOnly === !outer.readOnly;
@@ -75,9 +76,11 @@ export function arrangeFolders(folders: SharedFolder[], shares: Shares): void {
   }
 }
 
-function isOnSameMount(path: string, outer: string): boolean {
-  if (path === outer) return true;
-  const mounts = mountPoints();
+/** Whether a view of `outer` would fail to show `path`, or to notice writes there. */
+function isCutOff(path: string, outer: string): boolean {
   const between = [...ancestors(path), path].filter((folder) => !within(outer, folder));
-  return stat(path)?.dev === stat(outer)?.dev && !between.some((folder) => mounts.has(folder));
+  const mounts = between.length ? mountPoints() : new Set();
+  const isBarrier = (folder: string) =>
+    mounts.has(folder) || stat(folder)?.dev !== stat(outer)?.dev || looksLikeDependencies(folder, list(folder));
+  return between.some(isBarrier);
 }

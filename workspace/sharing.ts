@@ -30,7 +30,9 @@ export async function addShares(workspace: Workspace, sandbox: Sandbox, mounts: 
     for (const path of covered) unshared.inViews.delete(path);
     const own = setAside.filter((path) => workspace.folderOf(path) && !shares.shows(path));
     for (const path of own) unshared.inViews.add(path);
-    await (sandbox.guest as Guest).call("bringBack", { paths: own });
+    await (sandbox.guest as Guest).call("bringBack", {
+      paths: own.map((path) => ({ path, to: workspace.writablePath(path) })),
+    });
     await unshared.begin(sandbox.guest as Guest);
   };
 

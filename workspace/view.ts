@@ -7,7 +7,6 @@ import type { Edits } from "../changes/trees.ts";
 import { unlessAborted } from "../common/async.ts";
 import { messageOf } from "../common/errors.ts";
 import { size } from "../common/text.ts";
-import { layerPath } from "../sandbox/guest/protocol.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
 import { type Outcome, type Sandbox, unanswered } from "../sandbox/sandbox.ts";
 import { shapeOf, type Upload } from "../sandbox/uploads.ts";
@@ -235,15 +234,11 @@ export class View {
   }
 
   #uploadOf({ path, entry, renameFrom }: Push): Upload {
-    const { project, waiting, trees, folders } = this.workspace;
-    const writable = (path: string) => {
-      const folder = this.workspace.folderOf(path);
-      return folder?.readOnly ? layerPath("view", folders.indexOf(folder)) + path.slice(folder.path.length) : path;
-    };
+    const { project, waiting, trees } = this.workspace;
     const upload = {
-      path: writable(path),
+      path: this.workspace.writablePath(path),
       shape: entry && shapeOf(entry),
-      renameFrom: renameFrom && writable(renameFrom),
+      renameFrom: renameFrom && this.workspace.writablePath(renameFrom),
     };
     if (entry?.kind !== "file") return upload;
     if (upload.shape && !renameFrom && isPushedAsNew(trees.view.get(path), entry)) upload.shape.mtime = Date.now();

@@ -5,6 +5,7 @@ import type { Project } from "../changes/project.ts";
 import { Trees } from "../changes/trees.ts";
 import { Waiting } from "../changes/waiting.ts";
 import { Queue } from "../common/async.ts";
+import { layerPath } from "../sandbox/guest/protocol.ts";
 import { Hiding } from "./hiding.ts";
 import { Losses } from "./losses.ts";
 import { Secrets } from "./secrets.ts";
@@ -57,6 +58,12 @@ export class Workspace {
   /** The innermost shared folder that holds a path. */
   folderOf(path: string): SharedFolder | undefined {
     return innermost(this.folders, path);
+  }
+
+  /** Where the guest can write to a path, even one that commands can only read. */
+  writablePath(path: string): string {
+    const folder = this.folderOf(path);
+    return folder?.readOnly ? layerPath("view", this.folders.indexOf(folder)) + path.slice(folder.path.length) : path;
   }
 
   /** These have reached the host, where they now are as `after` says. */

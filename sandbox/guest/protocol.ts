@@ -107,7 +107,7 @@ export interface Calls {
   /** Copies what the container has in a folder that a view is about to cover. Returns the paths in it. */
   setAside(args: { folder: string }): string[];
   /** Copies some of that into the view, and drops the rest. */
-  bringBack(args: { paths: string[] }): null;
+  bringBack(args: { paths: { path: string; to: string }[] }): null;
   /** Makes these folders independent of the base, before it is mounted afresh. */
   detach(args: { folders: string[] }): null;
   jobs(args: { stop: boolean }): { jobs: Job[]; ports: number[] };

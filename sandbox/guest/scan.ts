@@ -1,7 +1,7 @@
 // Finds what has changed in one shared folder. The upper layer says where to look, so the cost follows the change.
 // The base never changes, so each scan compares it with the view afresh, and reports what differs from the last scan.
 import { readlinkSync, type Stats, statSync, utimesSync } from "node:fs";
-import { ancestors, byPath, join, list, parentOf, raw, stat } from "../../common/paths.ts";
+import { ancestors, byPath, join, list, parentOf, raw, stat, within } from "../../common/paths.ts";
 import type { Report, Shape } from "../../common/transfer.ts";
 import { layerPath } from "./protocol.ts";
 
@@ -167,7 +167,9 @@ export class Scanner {
   }
 
   #isExcluded(path: string): boolean {
-    return this.excluded.size > 0 && ancestors(path).some((folder) => this.excluded.has(folder));
+    return (
+      this.excluded.size > 0 && ancestors(path).some((folder) => this.excluded.has(folder) && within(folder, this.root))
+    );
   }
 
   #lookUp(differences: Differences, path: string): Stats | undefined {

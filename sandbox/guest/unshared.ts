@@ -60,8 +60,8 @@ export function setAside(folder: string): string[] {
   return list(ASIDE + folder).map((name) => join(folder, name));
 }
 
-export function bringBack(paths: string[]): null {
-  for (const path of paths) copy(ASIDE + path, path);
+export function bringBack(paths: { path: string; to: string }[]): null {
+  for (const { path, to } of paths) copy(ASIDE + path, to);
   remove(ASIDE);
   return null;
 }

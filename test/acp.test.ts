@@ -147,3 +147,19 @@ test("an editor can pick file by file, and say yes to all", async () => {
   child.stdin.end();
   await child.exited;
 });
+
+test("an editor is asked about a share, and gets another folder's changes by their full paths", async () => {
+  const w = world({ "../docs/d": "old\n", "../ref/r": "new\n" });
+  const endpoint = model(["$ share ~/docs", "$ share ~/ref", "$ cp ~/ref/r ~/docs/d; touch ~/ref/x"]);
+  const { agent, where, questions } = await editor(w, endpoint, ["yes", "read-only", "yes"]);
+  const { sessionId } = await agent.request("session/new", where);
+  await agent.request("session/prompt", { sessionId, prompt: [text("copy it")] });
+  expect(questions.map(({ title }) => title)).toEqual([`Share ${w.home}/docs?`, `Share ${w.home}/ref?`, "Apply?"]);
+  expect(questions[2].content).toContainEqual({
+    type: "diff",
+    path: w.at("../docs/d"),
+    oldText: "old\n",
+    newText: "new\n",
+  });
+  expect([w.read("../docs/d"), w.has("../ref/x")]).toEqual(["new\n", false]);
+});

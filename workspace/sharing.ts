@@ -36,7 +36,7 @@ export async function addShares(workspace: Workspace, sandbox: Sandbox, mounts: 
     await unshared.begin(sandbox.guest as Guest);
   };
 
-  sandbox.progress("Sharing");
+  sandbox.progress("Starting the sandbox again with what you shared");
   const setAside = await setAsideOwnFiles(workspace, sandbox.guest as Guest, wanted);
   const keep = await mounts.leave();
   try {

@@ -2,7 +2,7 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { later, until, world } from "./world.ts";
+import { ENGINE, later, until, world } from "./world.ts";
 
 /** A project beside other things in the home folder. */
 function home(files, options) {
@@ -187,6 +187,7 @@ test("from the home folder, one question shares three folders, and sorting them 
   expect(await screen.exit()).toBe(0);
   expect(screen.endpoint.results[1]).toStartWith("Documents\nDownloads\nPictures\n[");
   expect([fs.statSync(w.at("../Pictures/film.mp4")).ino, w.read("../Documents/t.pdf")]).toEqual([ino, "tax"]);
+  if (ENGINE !== "mirror") expect(w.sh(`find ${w.state} -name manifest`)).toBe("");
 });
 
 test("a large move to another file system is one change, is not fetched, and can be undone", async () => {

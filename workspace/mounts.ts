@@ -141,7 +141,7 @@ export class Mounts {
     const hasMounts = [...hidden].some(([path, why]) => why === "a mount point" && mirror.holds(path));
     withMounts.add(folder);
     if (hasMounts) await survey();
-    if (!hasMounts || !suitsLive()) return mirror;
+    if (!suitsLive()) return mirror;
     withMounts.delete(folder);
     await survey();
     return live;

@@ -16,6 +16,8 @@ ARG PACKAGES
 RUN [ -z "$PACKAGES" ] || { apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $PACKAGES && apt-get clean; }
 
 COPY --from=bun /usr/local/bin/bun /opt/glovebox/bin/bun
+# Bun would keep what it compiles in the home folder, where it would look like the work of a command.
+ENV BUN_RUNTIME_TRANSPILER_CACHE_PATH=/.glovebox/cache
 COPY common /opt/glovebox/common
 COPY sandbox/guest /opt/glovebox/sandbox/guest
 RUN /opt/glovebox/bin/bun --version >/dev/null 2>&1 || { echo "Bun does not run in it: it needs glibc"; exit 1; }; \
@@ -23,4 +25,8 @@ RUN /opt/glovebox/bin/bun --version >/dev/null 2>&1 || { echo "Bun does not run 
     for tool in edit outline share show-image; do \
       printf '#!/bin/sh\nexec /opt/glovebox/bin/bun --no-env-file --config=/dev/null /opt/glovebox/sandbox/guest/%s.ts "$@"\n' $tool >/opt/glovebox/bin/$tool; \
       chmod +x /opt/glovebox/bin/$tool; \
+    done; \
+    # With no input the guest ends at once, and has filled that cache.
+    for program in guest listing; do \
+      /opt/glovebox/bin/bun --no-env-file --config=/dev/null /opt/glovebox/sandbox/guest/$program.ts </dev/null || exit; \
     done

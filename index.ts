@@ -10,7 +10,7 @@ import { printFailure, withJson } from "./ui/json.ts";
 import { Terminal } from "./ui/terminal.ts";
 
 const argv = Bun.argv.slice(2);
-let json = argv.includes("--json");
+let json = argv.slice(0, argv.includes("--") ? argv.indexOf("--") : undefined).includes("--json");
 let terminal: Terminal | undefined;
 
 async function main(): Promise<number> {
@@ -22,10 +22,13 @@ async function main(): Promise<number> {
   const settings = loadSettings(args.flags);
   if (args.command === "acp") return (await import("./ui/acp.ts")).serve(settings);
   json = settings.json;
-  terminal = new Terminal(settings);
+  const isExec = args.command === "exec" || args.command === "shell";
+  terminal = new Terminal({ ...settings, leavesStdout: isExec });
   const frontend = json ? withJson(terminal) : terminal;
   const project = new Project(args.folder);
   if (!args.command) return (await import("./cli/run.ts")).run(args, project, settings, terminal, frontend);
+  if (isExec) return (await import("./cli/exec.ts")).exec(args, project, settings, terminal, frontend);
+  if (args.command === "prune") return (await import("./cli/prune.ts")).prune(args.words, settings, terminal, frontend);
   if (args.command === "doctor") return (await import("./cli/setup.ts")).doctor(project, settings, terminal);
   if (args.command === "login") return (await import("./cli/login.ts")).login(settings, terminal).then(() => 0);
   return (await import("./cli/saved.ts")).runSaved(args, project, settings, terminal, frontend);

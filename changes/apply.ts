@@ -32,7 +32,9 @@ interface Journal {
   repositories?: GitStates;
 }
 
-const journalFile = (project: Project): string => join(project.state, "journal.json");
+const journalFile = (project: Pick<Project, "state">): string => join(project.state, "journal.json");
+
+export const hasJournal = (project: Pick<Project, "state">): boolean => existsSync(journalFile(project));
 
 /** Format 1 had one staging folder, named from the project's root. */
 function loadJournal(project: Project): Journal | undefined {
@@ -67,7 +69,7 @@ export async function exclusively<T>(
 }
 
 export async function recover(project: Project, tell: (text: string) => void): Promise<void> {
-  if (existsSync(journalFile(project)) || holdsGitLocks(project)) await exclusively(project, [], tell, () => {});
+  if (hasJournal(project) || holdsGitLocks(project)) await exclusively(project, [], tell, () => {});
 }
 
 /** Gives each file system one staging folder: at the project's root, or else beside the first change on it. */

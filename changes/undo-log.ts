@@ -39,7 +39,7 @@ const inverseFile = (folder: string): string => join(folder, "inverse.json");
 const bytesOf = (sets: Origin[]): number => sets.reduce((sum, { bytes }) => sum + bytes, 0);
 
 /** Newest first. */
-function sets(project: Project): (Origin & { folder: string })[] {
+function sets(project: Pick<Project, "state">): (Origin & { folder: string })[] {
   const undo = join(project.state, "undo");
   return (unlessAbsent(() => readdirSync(undo)) ?? [])
     .filter((name) => /^\d+_[^_]+_[^_]+_\d+$/.test(name))
@@ -68,7 +68,12 @@ function remove(path: string): void {
   }
 }
 
-function sizeOf(path: string): number {
+/** Oldest first, so that what a crash leaves can still be undone in order. */
+export function forgetAll(project: Pick<Project, "state">): void {
+  for (const { folder } of sets(project).reverse()) remove(folder);
+}
+
+export function sizeOf(path: string): number {
   const stats = stat(path);
   return stats?.isDirectory()
     ? list(path).reduce((sum, name) => sum + sizeOf(`${path}/${name}`), 0)

@@ -7,7 +7,22 @@ import { NAMES, suggestion, take } from "../config/settings.ts";
 import { ID } from "../conversation/history.ts";
 
 /** With the most arguments that each takes. */
-const COMMANDS = { diff: 1, apply: 1, discard: 1, undo: 1, list: 0, log: 1, login: 0, doctor: 0, acp: 0 };
+const COMMANDS = {
+  diff: 1,
+  apply: 1,
+  discard: 1,
+  undo: 1,
+  list: 0,
+  log: 1,
+  login: 0,
+  doctor: 0,
+  acp: 0,
+  exec: 0,
+  shell: 0,
+  prune: Infinity,
+};
+/** A kind of what glovebox keeps, or the start of an id. */
+const PRUNABLE = /^(mirrors|environments|images|undo|[\da-f]{3,16})$/;
 
 export interface Args {
   command?: keyof typeof COMMANDS | "help" | "version";
@@ -17,6 +32,8 @@ export interface Args {
   all?: boolean;
   task?: string;
   paths: string[];
+  /** The command for `exec`, or what `prune` is to remove. */
+  words: string[];
   folder: string;
   flags: Partial<Options>;
 }
@@ -33,7 +50,7 @@ export function parse(argv: string[]): Args {
     directory: { type: "string", short: "C" },
   } as const;
   const { tokens } = parseArgs({ args: argv, options, strict: false, tokens: true });
-  const args: Args = { paths: [], folder: ".", flags: {} };
+  const args: Args = { paths: [], words: [], folder: ".", flags: {} };
   const words: string[] = [];
   let into = words;
   for (const [n, token] of tokens.entries()) {
@@ -69,6 +86,8 @@ export function parse(argv: string[]): Args {
   }
   const [first = "", ...rest] = words;
   if (args.all && first !== "list") throw new UsageError("--all goes only with `glovebox list`.");
+  if ((first === "exec" || first === "shell") && (args.id || args.continue || args.flags.check))
+    throw new UsageError(`\`glovebox ${first}\` has no model, so it takes no --continue, --resume or --check.`);
   if (!Object.hasOwn(COMMANDS, first)) {
     const given = [...words, ...args.paths];
     if (given.length && !given.join("").trim())
@@ -76,10 +95,17 @@ export function parse(argv: string[]): Args {
     return { ...args, task: given.join(" ") || undefined, paths: [] };
   }
   const command = first as keyof typeof COMMANDS;
+  if (command === "exec" && (rest.length || !args.paths.join("").trim()))
+    throw new UsageError(
+      "`glovebox exec` takes its command after --, as in `glovebox exec -- ls -l`: put a task in quotes.",
+    );
+  if (command === "exec") return { ...args, command, words: args.paths, paths: [] };
+  if (command === "prune" && !rest.every((word) => PRUNABLE.test(word)))
+    throw new UsageError("`glovebox prune` takes mirrors, environments, images, undo or ids: put a task in quotes.");
   if (rest.length > COMMANDS[command] || (args.paths.length && !/diff|apply|discard/.test(command))) {
     throw new UsageError(
       `\`glovebox ${command}\` does not take these arguments: put a task in quotes, and paths after --.`,
     );
   }
-  return { ...args, command, id: rest[0] };
+  return { ...args, command, id: rest[0], words: rest };
 }

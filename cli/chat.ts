@@ -24,6 +24,7 @@ export async function chat(
   let session = open(id);
   let leaving = false;
   const close = async () => {
+    await interrupts.during((signal) => session.finish(signal));
     await session.close();
     if (session.waiting) terminal.sayWaiting(session.waiting, session.history.id);
   };

@@ -42,6 +42,38 @@ export type Result = Ending & {
   exitCode: number;
 };
 
+/** Changes outside the shared folders. A path that ends in a slash is an empty folder. */
+export type SystemGroup = { files: { path: string; status: "added" | "modified" | "deleted" }[] } & (
+  | { kind: "notable"; what: string }
+  | { kind: "packages"; manager: string; installed: string[]; updated: string[]; removed: string[] }
+  | { kind: "folder"; folder: string }
+);
+
+export interface HostTraffic {
+  host: string;
+  port: number;
+  /** Connections, by how they fared. */
+  reached: number;
+  refused: number;
+  failed: number;
+  /** Bytes, as the sandbox sees them. */
+  sent: number;
+  received: number;
+}
+
+/** All that happened in a sandbox. */
+export interface Report {
+  type: "report";
+  conversation: string;
+  shared: FileChange[];
+  system: SystemGroup[];
+  /** Why `system` is not whole, if it is not. */
+  incomplete?: string;
+  hosts: HostTraffic[];
+  ports: number[];
+  processes: string[];
+}
+
 export type Whole = () => Promise<string | undefined>;
 
 export type Event =
@@ -50,12 +82,13 @@ export type Event =
   | { type: "text" | "reasoning"; text: string }
   | { type: "retry"; reason: string; seconds: number }
   | { type: "command"; id: string; command: string; check?: true }
-  | { type: "output"; id: string; text: string }
+  | { type: "output"; id: string; text: string; stream?: "stdout" | "stderr" }
   /** `whole` fetches the output where it was cut, for as long as the sandbox has it. Old logs lack `ms`. */
   | { type: "exit"; id: string; status: number | null; stopped?: Stop; output: string; ms?: number; whole?: Whole }
   | { type: "changes"; files: FileChange[] }
   | { type: "outcome"; outcome: "applied" | "waiting" | "discarded" | "undone"; count: number }
   | { type: "notice"; text: string }
+  | Report
   | Result;
 
 export type Question =
@@ -69,12 +102,16 @@ export type Question =
   | { kind: "stop"; addresses: string[] }
   /** To run a package manager outside the sandbox, in the folder `where`. */
   | { kind: "install"; command: string; where: string }
+  /** `replaces`: earlier installs are kept, which this run started without. */
+  | { kind: "keep"; names: string[]; replaces: boolean }
+  /** `cost` says what the user loses by it. */
+  | { kind: "remove"; what: string; cost?: string; several: boolean }
   | { kind: "run"; command: string }
   | { kind: "continue"; reason: string };
 
 export type Answer =
   /** `all`: yes, and to the rest of this task's changes too. */
-  | { choice: "yes" | "no" | "always" | "read-only" | "later" | "all"; reason?: string }
+  | { choice: "yes" | "no" | "each" | "always" | "read-only" | "later" | "all"; reason?: string }
   /** `picked` are some of the question's own `files`. */
   | { choice: "pick"; picked: FileChange[]; reason?: undefined };
 

@@ -1,5 +1,6 @@
 // Locks between glovebox processes, which the kernel releases when their holder dies. SQLite is Bun's only way to one.
 import { Database } from "bun:sqlite";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { errorCode } from "./paths.ts";
 import { privateFolder } from "./state.ts";
@@ -19,6 +20,25 @@ export function tryLock(folder: string, kind: keyof typeof STATEMENTS = "exclusi
     database.close();
     if (errorCode(error) !== "SQLITE_BUSY") throw error;
   }
+}
+
+export function isLocked(folder: string): boolean {
+  if (!existsSync(folder)) return false;
+  using lock = tryLock(folder);
+  return !lock;
+}
+
+/**
+ * For something that runs share. They take turns at its folder's lock, and share the one in "users" while they use it.
+ * Returns whether `work` was done.
+ */
+export async function ifUnused(folder: string, work: () => Promise<unknown>): Promise<boolean> {
+  const isKnown = existsSync(folder);
+  using turn = isKnown ? tryLock(folder) : undefined;
+  using alone = turn && tryLock(join(folder, "users"));
+  if (isKnown && !alone) return false;
+  await work();
+  return true;
 }
 
 export async function waitForLock(folder: string, signal?: AbortSignal): Promise<Disposable> {

@@ -86,6 +86,8 @@ export const OPTIONS = {
   cpus: one(atLeast(0.01, false, 1024)),
   disk: withDefault(bytes, 10 * 2 ** 30),
   env: many(matching("NAME or NAME=VALUE", /^[a-z_]\w*(=|$)/i)),
+  keep: off,
+  fresh: off,
   mount: withDefault(oneOf("auto", "mirror", "live"), "auto"),
   unhide: many(matching("a glob", /./)),
 };

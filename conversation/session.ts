@@ -15,6 +15,7 @@ import { alwaysAllow, type Settings } from "../config/settings.ts";
 import { Model } from "../model.ts";
 import { type Command, type CommandResult, NOT_RUN, note } from "../tools.ts";
 import { openView } from "../workspace/open.ts";
+import { type Findings, offerToKeep, reportOf, stopAndInspect } from "../workspace/report.ts";
 import { Review } from "../workspace/review.ts";
 import { describeShares } from "../workspace/sharing.ts";
 import type { View } from "../workspace/view.ts";
@@ -34,6 +35,8 @@ import { leaveNotes, takeNotes } from "./notes.ts";
 import { changeOfReader, systemPrompt, today } from "./prompt.ts";
 import { Recorder } from "./recorder.ts";
 import { withUnsignedNotice } from "./unsigned.ts";
+
+const NOT_KEPT = "The installs could not be kept.";
 
 export interface Task {
   text: string;
@@ -194,6 +197,12 @@ export class Session {
     return this.workspace.waiting.size && !this.settings.scratch ? 4 : 0;
   }
 
+  /** For the end of a chat. A single task ends with the same by itself. */
+  async finish(signal: AbortSignal): Promise<void> {
+    const found = await this.#inspect();
+    if (!(await this.#reportAndKeep(found, signal))) this.#hasLostWork = true;
+  }
+
   async close(): Promise<void> {
     using _lock = this.#lock;
     using _recorder = this.frontend;
@@ -201,6 +210,18 @@ export class Session {
     await this.view.stopJobs().finally(() => this.view.close());
     if (!history.model && !history.messages.length) rmSync(history.folder, { recursive: true });
     else leaveNotes(history.folder, this.#notes.map(this.#redactKnown));
+  }
+
+  /** Stops all jobs. A sandbox that ran no command has nothing to keep, and is not looked into. */
+  async #inspect(): Promise<Findings | undefined> {
+    return this.view.sandbox.hasRun || this.settings.scratch ? stopAndInspect(this.view) : undefined;
+  }
+
+  /** Returns false if installs were to be kept, and could not be. */
+  async #reportAndKeep(found: Findings | undefined, signal: AbortSignal): Promise<boolean> {
+    const { view, settings, frontend } = this;
+    if (found && settings.scratch) frontend.emit(reportOf(this.history.id, this.workspace, view, found));
+    return !found || signal.aborted || offerToKeep(view, found, settings, frontend, signal);
   }
 
   async #steering(): Promise<Message | undefined> {
@@ -226,7 +247,7 @@ export class Session {
       this.#resumed = false;
       const waiting = namesOf(this.project, this.workspace.waiting.all());
       notes.add(
-        `It is now ${today()}. The container is new: installed packages, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in it: ${waiting}.`}`,
+        `It is now ${today()}. The container is new: installs that were not kept, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in it: ${waiting}.`}`,
       );
       const { added } = this.workspace.shares;
       if (added.length) notes.add(`Shared: ${describeShares(this.workspace, added)}.`);
@@ -268,12 +289,13 @@ export class Session {
       history.closeCalls(NOT_RUN);
     }
     if (last && ending.status === "done") await seeOffJobs(view, frontend, interrupt);
-    if (last) await view.stopJobs();
+    const found = last ? await this.#inspect() : undefined;
     await view.collectFromJobs("all");
     if (sandbox.busy) await sandbox.ports.offer((await view.jobs()).ports, interrupt);
     sandbox.gate.during(undefined);
     await review.afterTask(interrupt);
-    const lost = this.workspace.losses.take();
+    const isKept = await this.#reportAndKeep(found, interrupt);
+    const lost = this.workspace.losses.take() ?? (isKept ? undefined : NOT_KEPT);
     this.#hasLostWork ||= !!lost;
     if (lost && ending.status === "done") ending = { status: "failed", reason: lost };
     if (interrupt.aborted) ending = { status: "interrupted" };

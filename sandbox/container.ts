@@ -108,6 +108,11 @@ export class Container {
     return !!(await this.docker.getContainer(this.name).inspect()).HostConfig.Memory;
   }
 
+  /** By the engine's clock. */
+  async createdAt(): Promise<number> {
+    return Date.parse((await this.docker.getContainer(this.name).inspect()).Created);
+  }
+
   async stop(): Promise<void> {
     await this.docker
       .getContainer(this.name)

@@ -1,5 +1,20 @@
 // Images that hold what commands installed, so that a later container can start with it.
+//
+// A project's kept environment is one layer of installs on a foundation: the image that glovebox had built when the
+// environment was first kept. Installs depend on the foundation's libraries, so an upgrade of glovebox leaves both alone
+// and only fits its own guest on top. No kept program is ever run here.
+import { rmSync } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
 import type Docker from "dockerode";
+import { tryLock, waitForLock } from "../common/locks.ts";
+import { load, save, stateFolder } from "../common/state.ts";
+import { type ImageSettings, imageId } from "./image.ts";
+import { NO_OWNER, ownerLabels } from "./leftovers.ts";
+
+export const ENVIRONMENT_IMAGES = "glovebox-environment";
+/** The label's value is the machine, then the folder of the environment's record and locks. */
+export const ENVIRONMENT_LABEL = "glovebox.environment";
 
 /**
  * Saves a container's root file system as an image, and returns its id. Volumes, and so the shared folders, are left
@@ -9,4 +24,163 @@ export async function saveRoot(docker: Docker, container: string): Promise<strin
   // A rootless engine without cgroups cannot pause a container.
   const { Id } = await docker.getContainer(container).commit({ pause: false });
   return Id;
+}
+
+interface Image {
+  id: string;
+  /** The tag of the built image whose guest it has. */
+  guest: string;
+}
+
+export interface Kept {
+  project: string;
+  /** What was installed, for the user and the model. */
+  names: string[];
+  /** The settings that the foundation was built for, and the id that the user's own image then had. */
+  settings: string;
+  base?: string;
+  foundation: Image;
+  installs: Image;
+  fitted?: Image;
+}
+
+/** What to keep, from the guest. */
+export interface Layer {
+  removed: string[];
+  /** Hands `put` a tar archive, and fails if that turns out not to be whole. */
+  send(put: (archive: NodeJS.ReadableStream) => Promise<unknown>): Promise<void>;
+}
+
+export const recordIn = (folder: string): string => join(folder, "environment.json");
+
+export class Environment {
+  /** What this run starts with. */
+  kept?: Kept;
+  /** Images that a newer one has replaced. They can go once this run's container has. */
+  readonly replaced: string[] = [];
+  readonly #id: string;
+  readonly #folder: string;
+  readonly #settings: string;
+  #inUse?: Disposable;
+
+  constructor(
+    private readonly project: string,
+    engine: string,
+    private readonly image: ImageSettings,
+  ) {
+    this.#id = Bun.SHA256.hash([ENVIRONMENT_LABEL, hostname(), stateFolder(), engine, project].join("\0"), "hex").slice(
+      0,
+      24,
+    );
+    this.#folder = join(stateFolder(), "environments", this.#id);
+    this.#settings = JSON.stringify([image.image, image.packages.toSorted()]);
+  }
+
+  get saved(): Kept | undefined {
+    return load<Kept>(recordIn(this.#folder));
+  }
+
+  /** Has this run start with what was kept. Returns false if that was kept for another image. */
+  choose(): boolean {
+    const { saved } = this;
+    if (saved?.settings === this.#settings) this.kept = saved;
+    return this.kept === saved;
+  }
+
+  /** The image to start from, given the one that glovebox has built. Throws why, if what was kept cannot be used. */
+  async open(docker: Docker, built: string): Promise<string> {
+    if (!this.kept) return built;
+    using _turn = await this.#takeTurn();
+    // Another run may have kept something newer, or pruned it.
+    const kept = this.saved;
+    this.kept = undefined;
+    if (!kept || !(await imageId(docker, kept.installs.id))) {
+      rmSync(recordIn(this.#folder), { force: true });
+      throw new Error("they are no longer on the engine");
+    }
+    if (kept.settings !== this.#settings || kept.base !== (await this.#baseId(docker)))
+      throw new Error("the image has changed since");
+    const { id } = await this.#fit(docker, kept, built);
+    this.kept = kept;
+    return id;
+  }
+
+  /** `layer` holds the earlier installs too, so it replaces theirs. */
+  async keep(docker: Docker, built: string, names: string[], layer: Layer): Promise<void> {
+    using _turn = await this.#takeTurn();
+    const foundation = this.kept?.foundation ?? { id: (await imageId(docker, built)) as string, guest: built };
+    const remove = ["rm", "-rf", "--", ...layer.removed];
+    const id = await this.#derive(docker, foundation.id, "installs", remove, async (container) => {
+      if (layer.removed.length) await container.start().then(() => container.wait());
+      await layer.send((archive) => container.putArchive(archive, { path: "/" }));
+    });
+    await docker.getImage(foundation.id).tag({ repo: ENVIRONMENT_IMAGES, tag: `${this.#id}-foundation` });
+    const kept: Kept = {
+      project: this.project,
+      names: [...new Set([...(this.kept?.names ?? []), ...names])],
+      settings: this.#settings,
+      base: await this.#baseId(docker),
+      foundation,
+      installs: { id, guest: foundation.guest },
+    };
+    const old = this.saved;
+    save(recordIn(this.#folder), kept);
+    this.replaced.push(...[old?.fitted, old?.installs].flatMap((image) => image?.id ?? []));
+    await this.#fit(docker, kept, built);
+  }
+
+  release(): void {
+    this.#inUse?.[Symbol.dispose]();
+  }
+
+  /** From the first turn until `release`, the environment is not pruned. */
+  async #takeTurn(): Promise<Disposable> {
+    const turn = await waitForLock(this.#folder);
+    this.#inUse ??= tryLock(join(this.#folder, "users"), "shared");
+    return turn;
+  }
+
+  async #baseId(docker: Docker): Promise<string | undefined> {
+    return this.image.image && imageId(docker, this.image.image);
+  }
+
+  async #fit(docker: Docker, kept: Kept, built: string): Promise<Image> {
+    const { installs, fitted } = kept;
+    if (installs.guest === built) return installs;
+    if (fitted?.guest === built && (await imageId(docker, fitted.id))) return fitted;
+    const id = await withContainer(docker, { Image: built, Entrypoint: ["true"] }, (source) =>
+      this.#derive(docker, installs.id, "fitted", ["true"], async (container) => {
+        await container.putArchive(await source.getArchive({ path: "/opt/glovebox" }), { path: "/opt" });
+      }),
+    );
+    save(recordIn(this.#folder), { ...kept, fitted: { id, guest: built } });
+    if (fitted) this.replaced.push(fitted.id);
+    return { id, guest: built };
+  }
+
+  /** Makes an image with one more layer. Its tag keeps `docker image prune` from taking it. */
+  #derive(
+    docker: Docker,
+    Image: string,
+    role: string,
+    Entrypoint: string[],
+    fill: (container: Docker.Container) => Promise<void>,
+  ): Promise<string> {
+    const Labels = { [ENVIRONMENT_LABEL]: `${hostname()} ${this.#folder}` };
+    return withContainer(docker, { Image, Entrypoint, Labels }, async (container) => {
+      await fill(container);
+      const options = { repo: ENVIRONMENT_IMAGES, tag: `${this.#id}-${role}`, changes: NO_OWNER, pause: false };
+      return (await container.commit(options)).Id;
+    });
+  }
+}
+
+async function withContainer<T>(
+  docker: Docker,
+  options: Docker.ContainerCreateOptions,
+  work: (container: Docker.Container) => Promise<T>,
+): Promise<T> {
+  const Labels = { ...options.Labels, ...ownerLabels() };
+  const container = await docker.createContainer({ ...options, Cmd: [], Labels, HostConfig: { NetworkMode: "none" } });
+  return work(container).finally(() => container.remove({ force: true, v: true }));
 }

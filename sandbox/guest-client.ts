@@ -36,14 +36,15 @@ const report = z.object({
 });
 const short = z.string().check(z.maxLength(200));
 const pids = z.array(natural);
+const ports = z.array(natural.check(z.lte(65_535)));
+const manager = z.optional(z.enum(["apt", "pip"]));
+const ending = { status: natural, stopped: z.optional(z.enum(["memory", "disk"])), broken: z.boolean() };
 
 type Answer<Name extends keyof Calls> = ReturnType<Calls[Name]>;
 const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
   open: z.array(z.object({ seal: z.string(), ctimes: z.array(z.number()) })),
   run: z.object({
-    status: natural,
-    stopped: z.optional(z.enum(["memory", "disk"])),
-    broken: z.boolean(),
+    ...ending,
     jobsHit: z.optional(z.enum(["process", "disk"])),
     head: z.string(),
     tail: z.string(),
@@ -55,6 +56,19 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
     requests: z.array(z.string()),
     changed: z.boolean(),
   }),
+  pipe: z.null(),
+  terminal: z.null(),
+  attach: z.object(ending),
+  resize: z.null(),
+  signal: z.null(),
+  running: z.object({ processes: z.array(short), ports }),
+  system: z.object({
+    files: z.array(z.object({ path: bytes, status: z.enum(["added", "modified", "deleted"]), manager })),
+    unlisted: natural,
+    automatic: z.array(short),
+  }),
+  choose: z.object({ removed: z.array(z.string()), withheld: z.array(bytes) }),
+  pack: z.null(),
   scan: z.object({ reports: z.array(report), writing: z.array(z.string()) }),
   exclude: z.null(),
   read: z.array(z.string()),
@@ -70,7 +84,7 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
   seal: z.string(),
   jobs: z.object({
     jobs: z.array(z.object({ command: z.string(), pids, log: short })),
-    ports: z.array(natural.check(z.lte(65_535))),
+    ports,
   }),
   log: z.null(),
   connect: z.null(),

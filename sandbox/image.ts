@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type Docker from "dockerode";
+import { stateFolder } from "../common/state.ts";
 import { plain } from "../common/text.ts";
 import { findEngine } from "./engine.ts";
 
@@ -12,7 +13,7 @@ const TOOLS = [
   "git git-lfs patch ripgrep universal-ctags",
   "ca-certificates curl netcat-openbsd openssh-client rsync wget",
   "7zip bzip2 unzip xz-utils zip zstd",
-  "bc file gawk jq less procps sqlite3 tree tzdata tzdata-legacy xxd",
+  "bc file gawk jq less nano procps sqlite3 tree tzdata tzdata-legacy vim xxd",
 ].join(" ");
 
 export interface ImageSettings {
@@ -31,13 +32,22 @@ function sources(): Record<string, string> {
   );
 }
 
-export async function ensureImage(
-  docker: Docker,
-  { image, packages }: ImageSettings,
-  progress: (text: string) => void,
-  signal?: AbortSignal,
-): Promise<string> {
-  const { GLOVEBOX_BASE_IMAGE, GLOVEBOX_BUN_IMAGE, GLOVEBOX_BUILD_NETWORK } = process.env;
+/** Nothing, if the engine has no such image. */
+export const imageId = (docker: Docker, name: string): Promise<string | undefined> =>
+  docker
+    .getImage(name)
+    .inspect()
+    .then(
+      ({ Id }) => Id,
+      (error) => (error.statusCode === 404 ? undefined : Promise.reject(error)),
+    );
+
+/** The folder of the lock that runs share while they use the image with this tag. */
+export const usersOfImage = (tag: string): string => join(stateFolder(), "images", tag.replace(":", "-"));
+
+/** What the image for these settings is built from, and its tag. */
+export async function recipeFor(docker: Docker, { image, packages }: ImageSettings) {
+  const { GLOVEBOX_BASE_IMAGE, GLOVEBOX_BUN_IMAGE } = process.env;
   const given = {
     BASE_IMAGE: image ?? GLOVEBOX_BASE_IMAGE,
     BUN_IMAGE: GLOVEBOX_BUN_IMAGE,
@@ -46,17 +56,21 @@ export async function ensureImage(
   };
   const buildargs = Object.fromEntries(Object.entries(given).filter(([, value]) => value)) as Record<string, string>;
   const files = sources();
-  const idOf = (name: string) =>
-    docker
-      .getImage(name)
-      .inspect()
-      .then(
-        ({ Id }) => Id,
-        () => undefined,
-      );
   // The user's image may have been pulled or built again under the same name.
-  const tag = `glovebox:${Bun.SHA256.hash(JSON.stringify([files, buildargs, image && (await idOf(image))]), "hex").slice(0, 16)}`;
-  if (await idOf(tag)) return tag;
+  const base = image && (await imageId(docker, image).catch(() => undefined));
+  const tag = `glovebox:${Bun.SHA256.hash(JSON.stringify([files, buildargs, base]), "hex").slice(0, 16)}`;
+  return { files, buildargs, tag };
+}
+
+export async function ensureImage(
+  docker: Docker,
+  settings: ImageSettings,
+  progress: (text: string) => void,
+  signal?: AbortSignal,
+): Promise<string> {
+  const { image } = settings;
+  const { files, buildargs, tag } = await recipeFor(docker, settings);
+  if (await imageId(docker, tag)) return tag;
 
   const what = image ? `The image ${image} cannot be used` : "The sandbox image could not be built";
   const fail = (cause: string) =>
@@ -68,12 +82,12 @@ export async function ensureImage(
   const { dockerConfig, loginsFor, proxyArguments } = await import("./build-settings.ts");
   const config = dockerConfig();
   // The Dockerfile's own two images are on Docker Hub, as is any name without a registry.
-  const registryconfig = await loginsFor(config, [given.BASE_IMAGE ?? "", given.BUN_IMAGE ?? ""]);
+  const registryconfig = await loginsFor(config, [buildargs.BASE_IMAGE ?? "", buildargs.BUN_IMAGE ?? ""]);
   const options = {
     t: tag,
     buildargs: { ...buildargs, ...proxyArguments(config, findEngine().address) },
     registryconfig: registryconfig as Docker.RegistryConfig,
-    networkmode: GLOVEBOX_BUILD_NETWORK,
+    networkmode: process.env.GLOVEBOX_BUILD_NETWORK,
     forcerm: true,
     abortSignal: signal,
   };
@@ -95,6 +109,6 @@ export async function ensureImage(
     said = text;
     progress(`Building the sandbox image, once: ${text}`);
   }
-  if (await idOf(tag)) return tag;
+  if (await imageId(docker, tag)) return tag;
   throw fail("the engine ended the build early");
 }

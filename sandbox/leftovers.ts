@@ -12,6 +12,11 @@ const machine = (): string => `${hostname()}/${unlessAbsent(() => readlinkSync("
 
 export const ownerLabels = (): Record<string, string> => ({ [OWNER]: `${machine()} ${process.pid}` });
 
+/** A Dockerfile line for an image that is to outlive the container that it is made from. */
+export const NO_OWNER = `LABEL ${OWNER}=""`;
+
+export const hasOwner = (labels: Record<string, string> | undefined): boolean => !!labels?.[OWNER];
+
 function isAbandoned(labels: Record<string, string> | undefined): boolean {
   const [, where, pid] = /^(.*) (\d+)$/.exec(labels?.[OWNER] ?? "") ?? [];
   if (where !== machine()) return false;

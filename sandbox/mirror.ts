@@ -4,14 +4,16 @@ import { existsSync, rmSync, utimesSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import type Docker from "dockerode";
-import { tryLock, waitForLock } from "../common/locks.ts";
-import { fromText, stat } from "../common/paths.ts";
+import { ifUnused, tryLock, waitForLock } from "../common/locks.ts";
+import { fromText, stat, toText } from "../common/paths.ts";
 import { FORMAT, readText, stateFolder, writeWhole } from "../common/state.ts";
 
 export const MIRROR_LIMIT = { bytes: 8 * 2 ** 30, days: 14 };
 
 /** The label's value is the machine, then the folder of the mirror's manifest and locks. */
-const LABEL = "glovebox.mirror";
+export const MIRROR_LABEL = "glovebox.mirror";
+/** The user's folder, for `prune` to show. */
+export const MIRRORED_LABEL = "glovebox.mirrored";
 
 export interface Manifest {
   /** What the guest's digest of the volume must be. */
@@ -30,7 +32,7 @@ export class Mirror {
   constructor(
     private readonly docker: Docker,
     engine: string,
-    path: string,
+    private readonly path: string,
   ) {
     const id = Bun.SHA256.hash([hostname(), stateFolder(), engine, path].join("\0"), "hex").slice(0, 24);
     this.volume = `glovebox-mirror-${id}`;
@@ -46,7 +48,7 @@ export class Mirror {
   }
 
   get labels(): Record<string, string> {
-    return { [LABEL]: `${hostname()} ${this.#folder}` };
+    return { [MIRROR_LABEL]: `${hostname()} ${this.#folder}`, [MIRRORED_LABEL]: toText(this.path) };
   }
 
   /** A manifest that is damaged or of another format counts as none. */
@@ -98,7 +100,7 @@ export class Mirror {
   /** Returns whether it went. One that a run uses stays. */
   remove(): Promise<boolean> {
     this.release();
-    return removeUnused(this.docker, this.volume, this.#folder);
+    return removeMirror(this.docker, this.volume, this.#folder);
   }
 
   #share(): void {
@@ -108,18 +110,11 @@ export class Mirror {
   }
 }
 
-async function removeUnused(docker: Docker, volume: string, folder: string): Promise<boolean> {
-  const isKnown = existsSync(folder);
-  using turn = isKnown ? tryLock(folder) : undefined;
-  using alone = turn && tryLock(join(folder, "users"));
-  if (isKnown && !alone) return false;
-  rmSync(join(folder, "manifest"), { force: true });
-  const fate = await docker
-    .getVolume(volume)
-    .remove()
-    .catch((error) => error);
-  return !(fate instanceof Error);
-}
+export const removeMirror = (docker: Docker, volume: string, folder: string): Promise<boolean> =>
+  ifUnused(folder, () => {
+    rmSync(join(folder, "manifest"), { force: true });
+    return docker.getVolume(volume).remove();
+  }).catch(() => false);
 
 interface KeptMirror {
   volume: string;
@@ -130,15 +125,15 @@ interface KeptMirror {
 
 /** This machine's mirrors on an engine. */
 async function listMirrors(docker: Docker): Promise<KeptMirror[]> {
-  const { Volumes } = await docker.listVolumes({ filters: { label: [LABEL] } });
+  const { Volumes } = await docker.listVolumes({ filters: { label: [MIRROR_LABEL] } });
   return (Volumes ?? []).flatMap(({ Name: volume, Labels }) => {
-    const [machine, folder = ""] = Labels[LABEL]?.split(/ (.*)/s) ?? [];
+    const [machine, folder = ""] = Labels[MIRROR_LABEL]?.split(/ (.*)/s) ?? [];
     if (machine !== hostname()) return [];
     try {
       return {
         volume,
         usedAt: stat(fromText(folder))?.mtimeMs ?? 0,
-        remove: () => removeUnused(docker, volume, folder),
+        remove: () => removeMirror(docker, volume, folder),
       };
     } catch {
       // It is another user's.

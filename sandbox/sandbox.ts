@@ -2,16 +2,17 @@
 import type Docker from "dockerode";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend, Stop, Whole } from "../common/events.ts";
+import { tryLock } from "../common/locks.ts";
 import type { Redactor } from "../common/redactor.ts";
 import { clip, plain, size } from "../common/text.ts";
 import { Clock } from "./clock.ts";
 import { type Borrowed, Container, type Limits, type Mount, type Privilege } from "./container.ts";
 import { connect, type Engine } from "./engine.ts";
-import { saveRoot } from "./environments.ts";
+import { type Environment, saveRoot } from "./environments.ts";
 import { type Calls, type Job, LOG_LIMIT, type View } from "./guest/protocol.ts";
 import type { Request } from "./guest/requests.ts";
 import type { Guest } from "./guest-client.ts";
-import { ensureImage, type ImageSettings } from "./image.ts";
+import { ensureImage, type ImageSettings, usersOfImage } from "./image.ts";
 import { removeLeftovers } from "./leftovers.ts";
 import { Mirror, removeOldMirrors } from "./mirror.ts";
 import { Gate, type Grants } from "./network/gate.ts";
@@ -20,6 +21,7 @@ import { checkRequests } from "./requests.ts";
 
 /** How long a guest has to stop a command, before its container is given up. */
 const GRACE_MS = 10_000;
+const BROKEN = "a command removed its system files";
 /** Docker's names for Bun's. */
 const ARCHITECTURES: Record<string, string> = { x64: "amd64", arm64: "arm64" };
 
@@ -30,6 +32,7 @@ export interface SandboxSettings extends ImageSettings, Limits {
   /** Shell code for the first command's variables and folder. */
   firstState: string;
   toolchains: Borrowed;
+  environment?: Environment;
 }
 
 export interface Outcome {
@@ -58,13 +61,19 @@ export class Sandbox {
   privilege?: Privilege;
   /** A command has left something running, which may be writing, and which a restart would stop. */
   busy = false;
+  hasRun = false;
   /** The container cannot be used again. */
   ruined = false;
   /** Whether programs that were built for the host can run in the container. */
   runsHostPrograms = false;
+  /** When the first container was made, by the engine's clock. Every later write is this run's. */
+  startedAt?: Promise<number>;
   #docker?: Docker;
   #container?: Container;
   #image = "";
+  /** The built image, or the project's kept environment. */
+  #firstImage = "";
+  #imageInUse?: Disposable;
   /** The images that `carryInstalls` made, newest first. */
   readonly #saved: string[] = [];
   #toolchains?: Borrowed;
@@ -92,6 +101,10 @@ export class Sandbox {
 
   get container(): Container {
     return this.#container as Container;
+  }
+
+  get environment(): Environment | undefined {
+    return this.settings.environment;
   }
 
   tellUserAndModel(text: string): void {
@@ -123,7 +136,7 @@ export class Sandbox {
   /** Removes the container, if there is one. `start` then makes a new one. */
   async replaceContainer(): Promise<void> {
     const docker = this.#docker as Docker;
-    this.#image ||= await ensureImage(docker, this.settings, this.progress, this.closing.signal);
+    if (!this.#image) await this.#chooseImages(docker);
     await this.#container?.remove();
     this.#container = new Container(docker, this.#image, this.settings);
   }
@@ -133,13 +146,28 @@ export class Sandbox {
     this.#saved.unshift(await saveRoot(this.#docker as Docker, this.container.name));
   }
 
+  /** Keeps what the container has outside the shared folders for later runs. Returns the files that hold a secret. */
+  async keepInstalls(names: string[], rules: { home: string; secrets: string[] }): Promise<string[]> {
+    const guest = this.guest as Guest;
+    const { removed, withheld } = await guest.call("choose", { since: (await this.startedAt) as number, ...rules });
+    await this.environment?.keep(this.#docker as Docker, this.#image, names, {
+      removed,
+      async send(put) {
+        const { line, answer } = guest.open("pack", null);
+        await guest.watch(line, Promise.all([answer, put(line)]));
+      },
+    });
+    return withheld;
+  }
+
   /** Makes the container with these mounts, and starts it. */
   async start(mounts: Mount[], views: View[]): Promise<Opened> {
     const failures = new Set<string>();
     for (const privilege of this.privilege ? [this.privilege] : (["rootful", "rootless"] as const)) {
       try {
-        await this.container.create(mounts, privilege, this.#saved[0] ?? this.#image, this.#toolchains);
+        await this.container.create(mounts, privilege, this.#saved[0] ?? this.#firstImage, this.#toolchains);
         const opened = await this.restart(views, []);
+        this.startedAt ??= this.container.createdAt().catch(() => 0);
         if (!this.privilege) this.#tidying = this.#afterFirstStart().catch(() => {});
         this.privilege = privilege;
         return opened;
@@ -190,6 +218,7 @@ export class Sandbox {
     const redactPiece = redactor.stream();
     line.setEncoding("utf8").on("data", (piece: string) => onOutput(redactPiece(piece)));
     this.gate.command = command;
+    this.hasRun = true;
     let stopped: Stop | undefined;
     let grace: Timer | undefined;
     const stop = (why: Stop) => {
@@ -227,8 +256,25 @@ export class Sandbox {
     if (ran.pids.length) outcome.job = { pids: ran.pids, log: ran.log };
     if (ran.jobsHit)
       this.tellUserAndModel(`Earlier background jobs had used up the ${ran.jobsHit} limit, and were stopped.`);
-    if (ran.broken) this.ruin("a command removed its system files");
+    if (ran.broken) this.ruin(BROKEN);
     return outcome;
+  }
+
+  /** Runs the user's own command, once an Attachment has opened its streams. `setup` is shell code to run first. */
+  async attach(command: string[], setup: string, seconds?: number): Promise<Pick<Outcome, "status" | "stopped">> {
+    const guest = this.guest as Guest;
+    let stopped: Stop | undefined;
+    const expire = () => {
+      stopped = "timeout";
+      guest.call("signal", { name: "SIGKILL" }).catch(() => {});
+    };
+    this.#clock = seconds ? new Clock(seconds * 1000, expire) : undefined;
+    const { answer } = guest.open("attach", { command, state: this.#state + setup });
+    const ran = await answer.catch((error) => this.ruin(messageOf(error)));
+    this.#clock?.cancel();
+    if (!ran) return unanswered("lost");
+    if (ran.broken) this.ruin(BROKEN);
+    return { status: ran.status, stopped: stopped ?? ran.stopped };
   }
 
   /** What runs in the background, and which ports it listens on. */
@@ -257,11 +303,22 @@ export class Sandbox {
     this.ports.close();
     await Promise.all([this.#container?.remove(), this.#tidying]).finally(() => this.lose("the run is over"));
     // Removing an image can take its unnamed parent with it. Any that stays is a leftover for the next run.
-    for (const id of this.#saved.splice(0))
+    for (const id of [...this.#saved.splice(0), ...(this.environment?.replaced.splice(0) ?? [])])
       await this.#docker
         ?.getImage(id)
         .remove()
         .catch(() => {});
+    this.environment?.release();
+    this.#imageInUse?.[Symbol.dispose]();
+  }
+
+  async #chooseImages(docker: Docker): Promise<void> {
+    const built = await ensureImage(docker, this.settings, this.progress, this.closing.signal);
+    this.#imageInUse = tryLock(usersOfImage(built), "shared");
+    const kept = await this.environment?.open(docker, built).catch((error) => {
+      this.tellUserAndModel(`The sandbox starts without the kept installs: ${messageOf(error)}.`);
+    });
+    [this.#image, this.#firstImage] = [built, kept ?? built];
   }
 
   async #afterFirstStart(): Promise<void> {

@@ -1,25 +1,14 @@
 import { expect, test } from "bun:test";
-import { loadSettings } from "../config/settings.ts";
-import { findEngine } from "../sandbox/engine.ts";
-import { ownerLabels } from "../sandbox/leftovers.ts";
-import { Sandbox } from "../sandbox/sandbox.ts";
-import { docker, later } from "./world.ts";
+import { docker, world } from "./world.ts";
 
-test("what a sandbox installed is carried to its next container, and no image is left", async () => {
-  const frontend = { emit() {}, ask: async () => undefined };
-  const settings = { ...loadSettings({}), firstState: "" };
-  const sandbox = new Sandbox(findEngine(), settings, { hosts: [] }, frontend, () => {});
-  later(() => sandbox.close());
-  const run = async (command) => (await sandbox.run(command, 60, new AbortController().signal, () => {})).output;
-  await sandbox.connect();
-  for (const name of ["one", "two", "three"]) {
-    if (sandbox.guest) await sandbox.carryInstalls();
-    await sandbox.replaceContainer();
-    await sandbox.start([{ path: "/project", base: "own" }], [{ path: "/project" }]);
-    await run(`echo ${name} >>/usr/local/installed`);
-  }
-  expect(await run("cat /usr/local/installed")).toBe("one\ntwo\nthree\n");
-  await sandbox.close();
-  const label = Object.entries(ownerLabels()).map((pair) => pair.join("="));
-  expect(await (await docker()).listImages({ all: true, filters: { label } })).toEqual([]);
+test("installs outlive each new container that a share needs, are reported, and leave no image", async () => {
+  const w = world({ "../one/a": "", "../two/a": "" });
+  const script = ["one", "two"].map((name) => `$ echo ${name} >>/usr/local/installed; share ~/${name}`);
+  const screen = w.tty([...script, "$ cat /usr/local/installed"], ["--scratch", "the task"]);
+  for (const _ of script) await screen.see("[r]ead-only", "y");
+  await screen.see("Report:\n  Elsewhere  A /usr/local/installed\n─");
+  expect(await screen.exit()).toBe(0);
+  expect(screen.endpoint.results.at(-1)).toStartWith("one\ntwo\n");
+  const images = await (await docker()).listImages({ all: true, filters: { label: ["glovebox.owner"] } });
+  expect(images.filter(({ Labels }) => Labels["glovebox.owner"].endsWith(` ${screen.child.pid}`))).toEqual([]);
 });

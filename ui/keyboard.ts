@@ -1,5 +1,6 @@
 // The user's keys, read from the terminal itself, so that questions reach them while stdin is a pipe.
 import { closeSync, openSync } from "node:fs";
+import type { Writable } from "node:stream";
 import { ReadStream } from "node:tty";
 import { readText } from "../common/state.ts";
 import { type Key, KeyDecoder } from "./keys.ts";
@@ -25,11 +26,17 @@ export function hasKeyboard(): boolean {
   }
 }
 
+/** Raw mode still puts a carriage return before each line feed, which moves a full-screen program's cursor. */
+function leaveOutputAlone(): void {
+  if (Bun.which("stty")) Bun.spawnSync(["sh", "-c", "stty -opost </dev/tty"]);
+}
+
 export class Keyboard {
   readonly #decoder = new KeyDecoder();
   #stream?: ReadStream;
   #grabbed = false;
   #reader?: (key: Key) => void;
+  #borrower?: { to: Writable; unit: "keys" | "lines" };
   #timer?: Timer;
 
   /** `unasked` gets the keys that come while nothing is being read. */
@@ -42,12 +49,7 @@ export class Keyboard {
   grab(): void {
     if (this.#grabbed) return;
     this.#grabbed = true;
-    this.#stream ??= (process.stdin.isTTY ? (process.stdin as ReadStream) : new ReadStream(openSync("/dev/tty", "r")))
-      .setEncoding("utf8")
-      .on("data", (chunk: string) => this.#take(this.#decoder.decode(chunk)))
-      .on("end", () => process.kill(process.pid, "SIGHUP"))
-      .on("error", () => process.kill(process.pid, "SIGHUP"));
-    this.#stream.setRawMode(true).resume();
+    this.#open().setRawMode(true).resume();
     if (this.screen.animated) this.screen.stream.write(MARK_PASTES.on);
   }
 
@@ -56,6 +58,23 @@ export class Keyboard {
     this.#grabbed = false;
     this.#stream?.setRawMode(false).pause();
     if (this.screen.animated) this.screen.stream.write(MARK_PASTES.off);
+  }
+
+  /** Sends what the user types to a program until disposed of: each key as it is, or else whole lines and their end. */
+  lend(to: Writable, unit: "keys" | "lines"): Disposable {
+    this.release();
+    this.#borrower = { to, unit };
+    this.#open()
+      .setRawMode(unit === "keys")
+      .resume();
+    if (unit === "keys") leaveOutputAlone();
+    return {
+      [Symbol.dispose]: () => {
+        this.#borrower = undefined;
+        // A terminal that has gone takes no settings.
+        if (!this.#stream?.destroyed) this.#stream?.setRawMode(false).pause();
+      },
+    };
   }
 
   /** Lets the keys that were typed so far arrive, so that the next reader does not get them. */
@@ -82,6 +101,29 @@ export class Keyboard {
       signal.addEventListener("abort", abort);
       this.#reader = listen(done);
     });
+  }
+
+  /** There is only ever one reader: a second would lose keys to the first, whose read cannot be called off. */
+  #open(): ReadStream {
+    if (this.#stream) return this.#stream;
+    const { stdin } = process;
+    const text = new TextDecoder();
+    const hangUp = () => process.kill(process.pid, "SIGHUP");
+    this.#stream = (
+      stdin.isTTY && !stdin.readableEnded ? (stdin as ReadStream) : new ReadStream(openSync("/dev/tty", "r"))
+    )
+      .on("data", (chunk: Buffer) => {
+        if (this.#borrower) this.#borrower.to.write(chunk);
+        else this.#take(this.#decoder.decode(text.decode(chunk, { stream: true })));
+      })
+      .on("end", () => {
+        if (this.#borrower?.unit !== "lines") return hangUp();
+        // That was Ctrl-D, and questions may follow.
+        this.#borrower.to.end();
+        this.#stream = undefined;
+      })
+      .on("error", hangUp);
+    return this.#stream;
   }
 
   #take(keys: Key[]): void {

@@ -29,6 +29,18 @@ export function wording(question: Question): Wording {
       return { title: "Undo?", choices: ["yes", "no", "diff"] };
     case "discard":
       return { title: "Discard?", choices: ["yes", "no", "diff"] };
+    case "keep":
+      return {
+        context: `This run installed ${some(question.names)}.${question.replaces ? " Keeping that replaces what was kept before." : ""}`,
+        title: "Keep for this project's next runs?",
+        choices: ["yes", "no"],
+      };
+    case "remove":
+      return {
+        context: question.cost,
+        title: `Remove ${question.what}?`,
+        choices: ["yes", "no", ...(question.several ? ["each, one by one"] : [])],
+      };
     case "run":
       return { title: "Run?", choices: ["yes", "no", "tell it why not"] };
     case "install":

@@ -1,24 +1,15 @@
 // Shows a stored run on the terminal, as it looked.
 import type { Result } from "../common/events.ts";
-import { brief, count, oneLine, size, visible } from "../common/text.ts";
+import { brief, oneLine, visible } from "../common/text.ts";
 import type { Recorded } from "../conversation/recorder.ts";
-import type { HostTraffic } from "../sandbox/network/traffic.ts";
 import { summaryLine } from "./format.ts";
 import { MarkdownStream } from "./markdown.ts";
 import { wording } from "./questions.ts";
+import { hostLine } from "./report.ts";
 import { Screen } from "./screen.ts";
 import { Transcript } from "./transcript.ts";
 
 const NO_ENDING = "No ending was recorded for this task.";
-
-function hostLine({ host, port, reached, refused, failed, sent, received }: HostTraffic): string {
-  const facts = [
-    (reached || sent || received) && `reached, ${size(sent)} sent, ${size(received)} received`,
-    refused && `refused ${count(refused, "time")}`,
-    failed && `failed ${count(failed, "time")}`,
-  ];
-  return `${oneLine(host)}:${port}  ${facts.filter((fact) => fact).join("; ")}`;
-}
 
 export class Replay {
   readonly #screen: Screen;
@@ -29,7 +20,7 @@ export class Replay {
   constructor(stream: NodeJS.WriteStream, { showReasoning }: { showReasoning: boolean }) {
     this.#screen = new Screen(stream);
     this.#markdown = new MarkdownStream(this.#screen);
-    const options = { showReasoning, confirm: false, canPage: false, unfolded: !stream.isTTY };
+    const options = { showReasoning, confirm: false, canPage: false, unfolded: !stream.isTTY, wholeReport: true };
     this.#transcript = new Transcript(this.#screen, options);
     // Outside a task the transcript leaves a command out, as the user has just typed it.
     this.#transcript.show({ type: "task", conversation: "", text: "" });

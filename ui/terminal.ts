@@ -23,6 +23,8 @@ export interface TerminalSettings {
   json: boolean;
   confirm: boolean;
   showReasoning: boolean;
+  /** Stdout belongs to the user's own command. */
+  leavesStdout?: boolean;
 }
 
 export class Terminal {
@@ -48,7 +50,7 @@ export class Terminal {
   #chatting = false;
 
   constructor(settings: TerminalSettings) {
-    const own = process.stdout.isTTY && !settings.json;
+    const own = process.stdout.isTTY && !settings.json && !settings.leavesStdout;
     const screen = new Screen(own ? process.stdout : process.stderr);
     this.#screen = screen;
     this.canAsk = !settings.noInput && !!screen.stream.isTTY && hasKeyboard();
@@ -96,6 +98,8 @@ export class Terminal {
     for (const line of lines) this.#transcript.said(line);
     return lines;
   };
+
+  readonly lendKeyboard: Keyboard["lend"] = (to, unit) => this.#keyboard.lend(to, unit);
 
   /** Has Tab complete paths from this folder, and these slash commands. */
   completeIn(folder: string, commands?: string[]): void {

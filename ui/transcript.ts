@@ -3,6 +3,7 @@ import type { Event } from "../common/events.ts";
 import { count, plain, visible } from "../common/text.ts";
 import { changeLines, exitText, isClipped, summaryLine } from "./format.ts";
 import { MarkdownStream } from "./markdown.ts";
+import { reportLines } from "./report.ts";
 import type { Screen } from "./screen.ts";
 import { MARK } from "./typeahead.ts";
 
@@ -20,7 +21,13 @@ export class Transcript {
 
   constructor(
     private readonly screen: Screen,
-    private readonly options: { showReasoning: boolean; confirm: boolean; canPage: boolean; unfolded?: boolean },
+    private readonly options: {
+      showReasoning: boolean;
+      confirm: boolean;
+      canPage: boolean;
+      unfolded?: boolean;
+      wholeReport?: boolean;
+    },
   ) {
     this.#markdown = new MarkdownStream(screen);
   }
@@ -63,6 +70,9 @@ export class Transcript {
       case "changes":
         this.#flushText(false);
         return screen.lines(changeLines(event.files, style));
+      case "report":
+        this.#flushText(false);
+        return screen.lines(reportLines(event, screen, this.options.wholeReport ? "whole" : "short"), "");
       case "outcome":
         return screen.lines([
           style.dim(

@@ -1,7 +1,9 @@
 // Gives a workspace a sandbox. Nothing here needs a model or a conversation.
 import type { Frontend } from "../common/events.ts";
+import { some } from "../common/text.ts";
 import type { Settings } from "../config/settings.ts";
 import { checkSocket, findEngine } from "../sandbox/engine.ts";
+import { Environment } from "../sandbox/environments.ts";
 import type { Grants } from "../sandbox/network/gate.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { firstState } from "./setup.ts";
@@ -24,6 +26,13 @@ export function openView(
   const canBorrow = process.platform === "linux" && !!engine.socket && !settings.image;
   const toolchains = toolchainsFor(workspace, { canBorrow });
   workspace.toolchains = toolchains;
-  const shell = { firstState: firstState(workspace, toolchains, settings.variables), toolchains };
+  const environment = new Environment(workspace.project.root, engine.address, settings);
+  if (!settings.fresh && !environment.choose()) {
+    const text = "The sandbox starts without the kept installs: they were kept for another --image or --packages.";
+    frontend.emit({ type: "notice", text });
+  }
+  if (environment.kept)
+    tellModel(`The sandbox has what the user kept from earlier runs: ${some(environment.kept.names, 30) || "files"}.`);
+  const shell = { firstState: firstState(workspace, toolchains, settings.variables), toolchains, environment };
   return new View(workspace, new Sandbox(engine, { ...settings, ...shell }, grants, frontend, tellModel), settings);
 }

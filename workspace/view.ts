@@ -22,6 +22,8 @@ import type { Workspace } from "./workspace.ts";
 const SURVEY_SHARE = 1 / 50;
 /** While a background job runs, such as a dev server, the host is surveyed with pauses of at least this long. */
 const WATCH_MS = 200;
+/** What a long command has written is recorded this often, so that it outlives a crash. */
+const SAVE_MS = 5000;
 /** A pushed file up to this size is hashed, so that saving it unchanged later is no edit. */
 const WORTH_HASHING = 2 ** 23;
 
@@ -78,6 +80,24 @@ export class View {
     // Starting the sandbox cannot be stopped, but it need not be waited for.
     const hasStarted = await unlessAborted(Promise.race([started.promise, outcome]), signal);
     return hasStarted ? outcome : unanswered("interrupted");
+  }
+
+  /** For a command that may run for hours. It counts as a job, so the user's edits reach it as they are made. */
+  async attach(...command: Parameters<Sandbox["attach"]>): ReturnType<Sandbox["attach"]> {
+    this.sandbox.busy = true;
+    this.#watchHost();
+    let timer: Timer | undefined;
+    const save = async () => {
+      const start = performance.now();
+      await this.collectFromJobs("small");
+      if (timer) timer = setTimeout(save, Math.max(SAVE_MS, (performance.now() - start) / SURVEY_SHARE));
+    };
+    timer = setTimeout(save, SAVE_MS);
+    const ending = await this.sandbox.attach(...command);
+    clearTimeout(timer);
+    timer = undefined;
+    if (ending.stopped === "disk") await this.workspace.queue.run(() => this.#salvage());
+    return ending;
   }
 
   /** The model should hear of a lost container, of jobs that a new mount stops, and of new ports with this very result. */

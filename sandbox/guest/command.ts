@@ -1,21 +1,17 @@
 // Runs a command in a fresh bash, and keeps track of what it leaves running.
-import { dlopen } from "bun:ffi";
 import { closeSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { constants } from "node:os";
 import { unlessAbsent } from "../../common/paths.ts";
 import type { Stream } from "./channel.ts";
+import { openPipe } from "./descriptors.ts";
 import { Output } from "./output.ts";
 import { isAlive, kill, markFor, memoryKills, nearProcessLimit, overlook, processes } from "./processes.ts";
 import type { Job, Ran } from "./protocol.ts";
 import { takeRequests } from "./requests.ts";
 
-const O_CLOEXEC = 0o2000000;
 const LIVE = { ms: 50, bytes: 8192 };
-const BASH = Bun.which("bash") ?? "/bin/bash";
+export const BASH = Bun.which("bash") ?? "/bin/bash";
 const [SCRIPT, STATE] = ["/dev/shm/command", "/dev/shm/.state"];
-
-// Bun's own pipes are sockets, and on a socket `echo hi >/dev/stderr` fails.
-const libc = dlopen("libc.so.6", { pipe2: { args: ["ptr", "i32"], returns: "i32" } }).symbols;
 
 const started = new Map<number, Omit<Job, "pids">>();
 let count = 0;
@@ -37,9 +33,7 @@ let spare: Shell | undefined;
 let firstFolder = "/";
 
 function spawn(): Shell {
-  const ends = new Int32Array(2);
-  if (libc.pipe2(ends, O_CLOEXEC)) throw new Error("no pipe could be made");
-  const [pipe = -1, end = -1] = ends;
+  const { reading: pipe, writing: end } = openPipe();
   const id = count + 1;
   try {
     // A session of its own keeps `kill 0` away from the guest.
@@ -95,10 +89,20 @@ async function drain(pipe: number, output: Output, line: Stream): Promise<void> 
   }
 }
 
-export async function run(command: string, state: string, cap: number, line: Stream): Promise<Omit<Ran, "changed">> {
-  if (started.size > 0 && nearProcessLimit()) await stopJobs("process");
+export const statusOf = ({ exitCode, signalCode }: Bun.Subprocess): number =>
+  exitCode ?? 128 + constants.signals[signalCode as NodeJS.Signals];
+
+export const isBroken = (): boolean => !existsSync(BASH) || !existsSync(import.meta.path);
+
+export function takeJobsHit(): Ran["jobsHit"] {
   const hit = jobsHit;
   jobsHit = undefined;
+  return hit;
+}
+
+export async function run(command: string, state: string, cap: number, line: Stream): Promise<Omit<Ran, "changed">> {
+  if (started.size > 0 && nearProcessLimit()) await stopJobs("process");
+  const hit = takeJobsHit();
   const { id, process: shell, pipe } = takeShell();
   const current: typeof running = { id };
   [count, running] = [id, current];
@@ -134,9 +138,9 @@ export async function run(command: string, state: string, cap: number, line: Str
 
   return {
     ...taken,
-    status: shell.exitCode ?? 128 + constants.signals[shell.signalCode as NodeJS.Signals],
+    status: statusOf(shell),
     stopped: current.stopped ?? (memoryKills() > kills ? "memory" : undefined),
-    broken: !existsSync(BASH) || !existsSync(import.meta.path),
+    broken: isBroken(),
     jobsHit: hit,
     requests: takeRequests(),
     pids,

@@ -3,14 +3,17 @@ import { createReadStream } from "node:fs";
 import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream/promises";
 import { toText } from "../../common/paths.ts";
+import { attach, carryPipe, carryTerminal, resize, signal } from "./attach.ts";
 import { trust } from "./authorities.ts";
 import { Channel, type Stream, splice } from "./channel.ts";
 import { jobs, run, startShells, stopForDisk } from "./command.ts";
 import { watchDisk } from "./disk.ts";
 import { openMirror, resetLayers, sealOf } from "./layers.ts";
 import { Network } from "./network.ts";
-import { kill, listeningPorts } from "./processes.ts";
+import { choose, pack } from "./pack.ts";
+import { commandLines, kill, listeningPorts } from "./processes.ts";
 import { type Calls, layerPath, PROXY_PORT } from "./protocol.ts";
+import { systemChanges } from "./system.ts";
 import * as unshared from "./unshared.ts";
 import * as views from "./views.ts";
 
@@ -39,6 +42,15 @@ const handlers: Handlers = {
     if (!ran.busy) network.release();
     return { ...ran, changed: !ran.broken && (views.mayHaveChanged() || unshared.mayHaveChanged()) };
   },
+  pipe: ({ fd }, line) => carryPipe(fd, line),
+  terminal: carryTerminal,
+  attach: ({ command, state }) => attach(command, state),
+  resize,
+  signal: ({ name }) => signal(name),
+  running: () => ({ processes: commandLines(), ports: listeningPorts() }),
+  system: ({ since }) => systemChanges(since),
+  choose,
+  pack: (_, line) => pack(line),
   log: ({ path }, line) => pipeline(createReadStream(path), line).then(() => null),
   exclude: ({ paths }) => views.exclude(paths),
   scan: ({ openFiles }) => views.scan(openFiles),

@@ -38,6 +38,10 @@ export function processes(): Map<number, number[]> {
 
 const everyProcess = (): number[] => [...processes().values()].flat();
 
+/** The start of each live process's command line. */
+export const commandLines = (): string[] =>
+  everyProcess().map((pid) => text(`/proc/${pid}/cmdline`).slice(0, 200).replaceAll("\0", " ").trim());
+
 /** Kills what one command started, or what all did. */
 export async function kill(command?: number): Promise<void> {
   const find = () => (command === undefined ? everyProcess() : (processes().get(command) ?? []));

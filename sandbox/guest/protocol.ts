@@ -14,6 +14,7 @@ export const PROXY_PORT = 61_280;
 export const CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt";
 export const PROCESS_LIMIT = 2048;
 export const LOG_LIMIT = 64 * 2 ** 20;
+export const MOST_SYSTEM_FILES = 200_000;
 
 export interface View {
   path: string;
@@ -77,11 +78,48 @@ export interface Ran {
   changed: boolean;
 }
 
+export interface Size {
+  rows: number;
+  columns: number;
+}
+
+/** A change outside the shared folders. A path that ends in a slash is an empty folder. */
+export interface SystemFile {
+  path: string;
+  status: "added" | "modified" | "deleted";
+  /** A package that this manager has just installed lists the file. */
+  manager?: "apt" | "pip";
+}
+
+export interface SystemChanges {
+  files: SystemFile[];
+  /** How many more there are, past the limit. */
+  unlisted: number;
+  /** The Debian packages that were installed only for the sake of others. */
+  automatic: string[];
+}
+
 export interface Calls {
   /** Proves that each view takes writes. Gives a mirror's seal, or the ctimes of a live base's witnesses. */
   open(args: { views: View[]; excluded: string[]; diskLimit: number }): { seal: string; ctimes: number[] }[];
   /** Samples of the output go down the stream, for showing live. Ending the stream stops the command. */
   run(args: { command: string; state: string; cap: number }): Ran;
+  /** Carries one standard stream of the command that `attach` will start, through a pipe. */
+  pipe(args: { fd: number }): null;
+  /** Carries its other streams and its keys, through a terminal. */
+  terminal(args: Size): null;
+  /** Runs the user's own command. What it leaves running keeps its streams open. */
+  attach(args: { command: string[]; state: string }): Pick<Ran, "status" | "stopped" | "broken">;
+  resize(args: Size): null;
+  signal(args: { name: string }): null;
+  /** What commands have left running. */
+  running(args: null): { processes: string[]; ports: number[] };
+  /** `since` is a time by the engine's clock. */
+  system(args: { since: number }): SystemChanges;
+  /** Chooses what to keep of the container's own files. Those that hold a secret are `withheld`. */
+  choose(args: { since: number; home: string; secrets: string[] }): { removed: string[]; withheld: string[] };
+  /** Sends what was chosen down the line, as a tar archive. */
+  pack(args: null): null;
   /** Names the folders that scans do not enter. */
   exclude(args: { paths: string[] }): null;
   /** `openFiles`: which to report of the files that jobs are `writing`. */

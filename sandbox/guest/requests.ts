@@ -13,7 +13,11 @@ const FILE = "/dev/shm/.requests";
 
 const linesOf = (file: string): string[] => unlessAbsent(() => readFileSync(file, "utf8"))?.match(/[^\n]+/g) ?? [];
 
+/** Set under `exec` and `shell`, where nothing reads requests. */
+export const NO_MODEL = "GLOVEBOX_NO_MODEL";
+
 export function leaveRequest(request: Request): void {
+  if (process.env[NO_MODEL]) throw new Error("this works only in a task. To show a folder here, start with --share");
   if (linesOf(FILE).length >= MOST_REQUESTS) throw new Error(`one command may ask for at most ${MOST_REQUESTS}`);
   appendFileSync(FILE, `${JSON.stringify(request)}\n`);
 }

@@ -9,6 +9,7 @@ import { sealOf } from "./layers.ts";
 import { openForWriting } from "./processes.ts";
 import { type Calls, type FileId, type Item, layerPath, type View } from "./protocol.ts";
 import { Scanner } from "./scan.ts";
+import { noteOwn } from "./system.ts";
 import { walk } from "./unshared.ts";
 
 type Answer<Name extends keyof Calls> = ReturnType<Calls[Name]>;
@@ -70,6 +71,7 @@ export async function read(paths: string[], stream: Duplex): Promise<Answer<"rea
 export async function write(items: Item[], stream: Duplex): Promise<Answer<"put">> {
   const missed = await put(items, stream);
   const written = items.map(({ path }) => path);
+  noteOwn(written.filter((path) => scanners.length > 0 && !scannerOf(path)));
   const replaced = items.flatMap(({ path, shape, renameFrom }) => (shape?.kind !== "folder" || renameFrom ? path : []));
   const vacated = items.flatMap(({ renameFrom }) => renameFrom ?? []);
   for (const scanner of new Set(written.map(scannerOf)))

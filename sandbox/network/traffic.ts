@@ -1,20 +1,13 @@
 // Which hosts the sandbox reached or was refused, and how many bytes went each way.
 import type { Readable } from "node:stream";
+import type { HostTraffic } from "../../common/events.ts";
 import type { Request, Target } from "../../common/hosts.ts";
 
 /** A job could try names without end. Those past this many share one row. */
 const MAX_ROWS = 1000;
 const OTHERS: Target = { host: "(others)", port: 0 };
 
-export interface HostTraffic extends Target {
-  /** Connections, by how they fared. */
-  reached: number;
-  refused: number;
-  failed: number;
-  /** Bytes, as the sandbox sees them. */
-  sent: number;
-  received: number;
-}
+export type { HostTraffic };
 
 export class Traffic {
   readonly #rows = new Map<string, HostTraffic>();

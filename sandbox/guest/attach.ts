@@ -1,0 +1,102 @@
+// Runs the user's own command with their streams. The host opens those first, each on a line of its own.
+import { closeSync, readSync, writeFileSync, writeSync } from "node:fs";
+import { pipeline } from "node:stream/promises";
+import { errorCode } from "../../common/paths.ts";
+import type { Stream } from "./channel.ts";
+import { BASH, isBroken, statusOf, takeJobsHit } from "./command.ts";
+import { openPipe, openTerminal, setNonBlocking, setSize } from "./descriptors.ts";
+import { markFor, memoryKills } from "./processes.ts";
+import type { Calls, Size } from "./protocol.ts";
+import { NO_MODEL } from "./requests.ts";
+
+const STATE = "/dev/shm/.attached";
+/** The longest that a key's echo can be late. */
+const LONGEST_NAP_MS = 8;
+
+/** The command's ends of its pipes, by their number in it. Each stream that has none is on the terminal. */
+const pipes = new Map<number, number>();
+let terminal: ReturnType<typeof openTerminal> | undefined;
+let child: Bun.Subprocess | undefined;
+
+/** Repeats a read or write until the descriptor is ready for it. Gives 0 once the other end has gone. */
+async function whenReady(transfer: () => number): Promise<number> {
+  for (let tries = 0; ; tries++) {
+    try {
+      return transfer();
+    } catch (error) {
+      if (errorCode(error) !== "EAGAIN") return 0;
+    }
+    await (tries < 4 ? new Promise(setImmediate) : Bun.sleep(Math.min(tries / 4, LONGEST_NAP_MS)));
+  }
+}
+
+/** Reads no further than is asked for, so that a slow reader on the host holds the command back. */
+async function* chunksOf(fd: number): AsyncGenerator<Buffer> {
+  const buffer = Buffer.allocUnsafe(2 ** 16);
+  for (;;) {
+    const length = await whenReady(() => readSync(fd, buffer));
+    if (!length) return;
+    yield Buffer.from(buffer.subarray(0, length));
+  }
+}
+
+async function feed(fd: number, line: Stream): Promise<void> {
+  for await (const chunk of line.iterator({ destroyOnReturn: false })) {
+    for (let rest: Buffer = chunk; rest.length; ) {
+      const length = await whenReady(() => writeSync(fd, rest));
+      if (!length) return;
+      rest = rest.subarray(length);
+    }
+  }
+}
+
+export async function carryPipe(fd: number, line: Stream): Promise<null> {
+  const { reading, writing } = openPipe();
+  const [own, theirs] = fd ? [reading, writing] : [writing, reading];
+  pipes.set(fd, theirs);
+  setNonBlocking(own);
+  await (fd ? pipeline(chunksOf(own), line) : feed(own, line)).finally(() => closeSync(own));
+  return null;
+}
+
+export async function carryTerminal(size: Size, line: Stream): Promise<null> {
+  terminal = openTerminal();
+  setSize(terminal.master, size);
+  setNonBlocking(terminal.master);
+  feed(terminal.master, line).catch(() => {});
+  await pipeline(chunksOf(terminal.master), line);
+  return null;
+}
+
+export function resize(size: Size): null {
+  if (terminal) setSize(terminal.master, size);
+  return null;
+}
+
+/** As a terminal would, to the command and all that it has started in its process group. */
+export function signal(name: string): null {
+  if (child?.exitCode === null) process.kill(-child.pid, name);
+  return null;
+}
+
+export async function attach(command: string[], state: string): Promise<ReturnType<Calls["attach"]>> {
+  writeFileSync(STATE, state, "latin1");
+  const script = [
+    `ulimit -x ${markFor(0)}`,
+    "echo 1000 >/proc/self/oom_score_adj",
+    // The first terminal that a session's leader opens becomes the one that controls it.
+    terminal ? `: <>${terminal.path}` : ":",
+    `. ${STATE}`,
+    `export ${NO_MODEL}=1`,
+    'exec -- "$@"',
+  ];
+  const [stdin, stdout, stderr] = [0, 1, 2].map((fd) => pipes.get(fd) ?? terminal?.slave);
+  const kills = memoryKills();
+  child = Bun.spawn([BASH, "-c", script.join("; "), "bash", ...command], { detached: true, stdin, stdout, stderr });
+  for (const fd of pipes.values()) closeSync(fd);
+  await child.exited;
+  // Held until now, as the output would seem to end if the command closed all its streams and opened /dev/tty later.
+  if (terminal) closeSync(terminal.slave);
+  const stopped = takeJobsHit() ? "disk" : memoryKills() > kills ? "memory" : undefined;
+  return { status: statusOf(child), stopped, broken: isBroken() };
+}

@@ -1,0 +1,72 @@
+// Packs what is to be kept of the container's own files: all that differs from the image that glovebox built, whether
+// this run wrote it or an earlier one.
+import { closeSync, openSync, readFileSync, readSync, writeFileSync } from "node:fs";
+import { pipeline } from "node:stream/promises";
+import { parentOf, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
+import type { Stream } from "./channel.ts";
+import { foreignPaths, LISTING, writeListing } from "./listing.ts";
+import type { Calls } from "./protocol.ts";
+import { differences } from "./system.ts";
+
+/** What the environment that this container started from had written and removed. */
+const KEPT = "/.glovebox/kept";
+
+const TEMPORARY = /^\/(var\/)?tmp\//;
+/** Downloads that a package manager has unpacked, what was typed, and the guest itself. */
+const NEVER_KEPT = [
+  /^\/opt\/glovebox(\/|$)|^\/run\/.*\.(pid|sock)$/s,
+  /^\/var\/cache\/apt\/archives\/.*\.deb$|\/\.cache\/pip(\/|$)|\/\.npm\/_(cacache|logs)(\/|$)/s,
+  // It holds the authorities that the user trusts today, and each run adds those afresh.
+  /^\/etc\/ssl\/certs\/ca-certificates\.crt$/,
+  /\/\.(\w+_history|viminfo|lesshst)$/,
+];
+
+function holdsAny(path: string, secrets: Buffer[]): boolean {
+  if (!secrets.length || !stat(path)?.isFile()) return false;
+  const overlap = Math.max(...secrets.map(({ length }) => length));
+  const [fd, buffer] = [openSync(raw(path), "r"), Buffer.allocUnsafe(2 ** 20 + overlap)];
+  try {
+    for (let at = 0; ; at += 2 ** 20) {
+      const bytes = buffer.subarray(0, readSync(fd, buffer, 0, buffer.length, at));
+      if (secrets.some((secret) => bytes.includes(secret))) return true;
+      if (bytes.length < buffer.length) return false;
+    }
+  } finally {
+    closeSync(fd);
+  }
+}
+
+let packed: string[] = [];
+
+export function choose({ since, home, secrets }: Parameters<Calls["choose"]>[0]): ReturnType<Calls["choose"]> {
+  const earlier = JSON.parse(unlessAbsent(() => readFileSync(KEPT, "utf8")) ?? "{}");
+  const [written, removed] = [new Set<string>(earlier.written), new Set<string>(earlier.removed)];
+  for (const { path, status } of differences(since)) (status === "deleted" ? removed : written).add(path);
+
+  const isForeign = foreignPaths();
+  const isTemporary = (path: string) => TEMPORARY.test(path) && !within(path, home) && !within(home, path);
+  const isLeftOut = (path: string) =>
+    isForeign(path) || isTemporary(path) || NEVER_KEPT.some((pattern) => pattern.test(path));
+  const needles = secrets.map((secret) => Buffer.from(secret));
+  const present = [...written].filter((path) => !isLeftOut(path) && stat(path) && !stat(path)?.isSocket());
+  const withheld = new Set(present.filter((path) => holdsAny(path, needles)));
+  const kept = new Set(present).difference(withheld);
+  const gone = [...removed].filter((path) => !isLeftOut(path) && !removed.has(parentOf(path)));
+
+  writeFileSync(KEPT, JSON.stringify({ written: [...kept], removed: gone }));
+  writeListing((path) => isForeign(path) || (!kept.has(path) && isNewSince(path, since)));
+  packed = [...[...kept].sort(), KEPT, LISTING];
+  return { removed: gone.map(toText), withheld: [...withheld] };
+}
+
+const isNewSince = (path: string, since: number): boolean => (stat(path)?.ctimeMs ?? 0) >= since;
+
+/** Sends what was chosen, as a tar archive. */
+export async function pack(line: Stream): Promise<null> {
+  const options = ["--numeric-owner", "--no-recursion", "--null", "--files-from=-"];
+  const names = raw(packed.map((path) => `.${path}\0`).join(""));
+  const tar = Bun.spawn(["tar", "--create", "--file=-", ...options], { cwd: "/", stdin: names, stderr: "pipe" });
+  const [, said] = await Promise.all([pipeline(tar.stdout, line, { end: false }), tar.stderr.text()]);
+  if (await tar.exited) throw new Error(said.trim().split("\n")[0]);
+  return null;
+}

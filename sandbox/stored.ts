@@ -1,0 +1,142 @@
+// What glovebox keeps on an engine between runs, with its size and a way to remove it.
+import { rmSync } from "node:fs";
+import { hostname } from "node:os";
+import type Docker from "dockerode";
+import { ifUnused, isLocked, tryLock } from "../common/locks.ts";
+import { fromText, stat, within } from "../common/paths.ts";
+import { load, stateFolder } from "../common/state.ts";
+import { size, some } from "../common/text.ts";
+import { ENVIRONMENT_IMAGES, ENVIRONMENT_LABEL, type Kept, recordIn } from "./environments.ts";
+import { type ImageSettings, recipeFor, usersOfImage } from "./image.ts";
+import { hasOwner } from "./leftovers.ts";
+import { MIRROR_LABEL, MIRRORED_LABEL, removeMirror } from "./mirror.ts";
+
+export interface Stored {
+  kind: "mirrors" | "environments" | "images" | "undo";
+  id: string;
+  about: string;
+  /** Null where the engine does not say. */
+  bytes: number | null;
+  /** Why it cannot be removed. */
+  stays?: string;
+  /** Returns false if a run has begun to use it. */
+  remove(): Promise<boolean>;
+}
+
+export const IN_USE = "a run uses it";
+
+interface DiskUsage {
+  Images?: Docker.ImageInfo[];
+  Containers?: Docker.ContainerInfo[];
+  Volumes?: Docker.VolumeInspectInfo[];
+}
+
+const known = (bytes = -1): number | null => (bytes < 0 ? null : bytes);
+const idOf = (folder: string): string => folder.slice(-24, -16);
+
+/** The folder on this machine that a label names, if it is this user's, or nobody's any more. */
+function ownFolder(label = ""): string | undefined {
+  const [machine, folder = ""] = label.split(/ (.*)/s);
+  if (machine !== hostname()) return;
+  try {
+    return within(folder, stateFolder()) || !stat(fromText(folder)) ? folder : undefined;
+  } catch {
+    // It is another user's.
+  }
+}
+
+function mirrors(docker: Docker, { Volumes }: DiskUsage): Stored[] {
+  return (Volumes ?? []).flatMap(({ Name, Labels, UsageData }): Stored[] => {
+    const folder = ownFolder(Labels?.[MIRROR_LABEL]);
+    if (!folder) return [];
+    const stays = isLocked(`${folder}/users`) || Number(UsageData?.RefCount) > 0 ? IN_USE : undefined;
+    const [about, bytes] = [Labels[MIRRORED_LABEL] ?? Name, known(UsageData?.Size)];
+    return [
+      { kind: "mirrors", id: idOf(folder), about, bytes, stays, remove: () => removeMirror(docker, Name, folder) },
+    ];
+  });
+}
+
+/** Never by force, so the engine refuses one that a container uses. */
+const removeImage = (docker: Docker, name: string): Promise<unknown> =>
+  docker
+    .getImage(name)
+    .remove()
+    .catch((error) => (error.statusCode === 404 ? undefined : Promise.reject(error)));
+
+function environments(docker: Docker, { Images }: DiskUsage): Stored[] {
+  const all = Images ?? [];
+  const byFolder = Map.groupBy(
+    all.filter(({ Labels }) => !hasOwner(Labels)),
+    ({ Labels }) => ownFolder(Labels?.[ENVIRONMENT_LABEL]),
+  );
+  return [...byFolder].flatMap(([folder, images]): Stored[] => {
+    if (!folder) return [];
+    const kept = load<Kept>(recordIn(folder));
+    const tagOf = (role: string) => `${ENVIRONMENT_IMAGES}:${folder.slice(-24)}-${role}`;
+    const foundation = all.find(({ RepoTags }) => RepoTags?.some((tag) => tag.endsWith(tagOf("foundation"))));
+    // A foundation that has no other tag is there for this environment alone.
+    const sharedBytes = foundation && foundation.RepoTags?.length !== 1 ? foundation.Size : 0;
+    const remove = () =>
+      ifUnused(folder, async () => {
+        rmSync(recordIn(folder), { force: true });
+        const untagged = images.filter(({ RepoTags }) => !RepoTags?.some((tag) => tag.includes(ENVIRONMENT_IMAGES)));
+        const newestFirst = untagged.toSorted((a, b) => b.Created - a.Created).map(({ Id }) => Id);
+        for (const name of [...newestFirst, ...["fitted", "installs", "foundation"].map(tagOf)])
+          await removeImage(docker, name);
+      });
+    return [
+      {
+        kind: "environments",
+        id: idOf(folder),
+        about: kept ? `${kept.project}: ${some(kept.names, 4) || "files"}` : "no project uses it",
+        bytes: Math.max(...images.map(({ Size }) => Size)) - sharedBytes,
+        stays: isLocked(`${folder}/users`) ? IN_USE : undefined,
+        remove,
+      },
+    ];
+  });
+}
+
+/** Podman puts a registry before every name. An image that the user has named glovebox:latest is theirs. */
+const BUILT = /(?<=^|\/)glovebox:[\da-f]{16}$/;
+
+function builtImages(docker: Docker, { Images, Containers }: DiskUsage, current: string): Stored[] {
+  return (Images ?? []).flatMap(({ Id, RepoTags, Size, SharedSize, Created }) =>
+    (RepoTags ?? []).flatMap((name): Stored[] => {
+      const [tag] = BUILT.exec(name) ?? [];
+      if (!tag) return [];
+      const users = usersOfImage(tag);
+      const isUsed = isLocked(users) || Containers?.some(({ ImageID }) => ImageID === Id);
+      const remove = async () => {
+        using alone = tryLock(users);
+        if (alone) await removeImage(docker, name).then(() => rmSync(users, { recursive: true }));
+        return !!alone;
+      };
+      return [
+        {
+          kind: "images",
+          id: tag.slice(-16),
+          about: `built on ${new Date(Created * 1000).toLocaleDateString("sv")}, ${size(Size)} with shared layers`,
+          bytes: Size - Math.max(SharedSize, 0),
+          stays: tag === current ? "it is the current one" : isUsed ? IN_USE : undefined,
+          remove,
+        },
+      ];
+    }),
+  );
+}
+
+/** Docker before 23 answers one such question at a time. */
+function diskUsage(docker: Docker, tries = 60): Promise<DiskUsage> {
+  return docker.df().catch(async (error) => {
+    if (!tries || !/already running/.test(error.message)) throw error;
+    await Bun.sleep(500);
+    return diskUsage(docker, tries - 1);
+  });
+}
+
+export async function storedOn(docker: Docker, settings: ImageSettings): Promise<Stored[]> {
+  const [usage, { tag }] = await Promise.all([diskUsage(docker), recipeFor(docker, settings)]);
+  return [...mirrors(docker, usage), ...environments(docker, usage), ...builtImages(docker, usage, tag)];
+}

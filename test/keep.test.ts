@@ -1,0 +1,175 @@
+// `prune` is only ever given the ids or kinds of what these tests made: the engine may hold the user's own images.
+import { expect, test } from "bun:test";
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { findEngine } from "../sandbox/engine.ts";
+import { Environment } from "../sandbox/environments.ts";
+import { ensureImage } from "../sandbox/image.ts";
+import { secretsAmong } from "../workspace/report.ts";
+import { docker, later, world } from "./world.ts";
+
+const install = (name) =>
+  `printf '#!/bin/sh\\necho ${name} runs' >/usr/local/bin/${name}; chmod +x /usr/local/bin/${name}`;
+const stored = async (w, ...args) =>
+  (await w.cli("prune", "--json", ...args)).stdout
+    .trim()
+    .split("\n")
+    .map(JSON.parse)
+    .filter(({ type }) => type === "stored");
+const ownOf = async (w, kind) => (await stored(w, kind)).filter(({ about }) => about.startsWith(w.root));
+
+function project(files) {
+  const w = world(files);
+  const folder = join(w.state, "environments");
+  const ids = () => (fs.existsSync(folder) ? fs.readdirSync(folder) : []);
+  const images = async () => {
+    const all = await (await docker()).listImages({ filters: { label: ["glovebox.environment"] } });
+    return all.filter(({ Labels }) => Labels["glovebox.environment"].includes(folder));
+  };
+  later(async () => {
+    for (const name of ids().flatMap((id) => ["fitted", "installs", "foundation"].map((role) => `${id}-${role}`)))
+      await (await docker())
+        .getImage(`glovebox-environment:${name}`)
+        .remove()
+        .catch(() => {});
+  });
+  return { ...w, images, exec: (line, ...flags) => w.cli("exec", ...flags, "--", line) };
+}
+
+/** An image with a tag as glovebox gives them, as an earlier release would have left it. */
+async function otherRelease(change) {
+  const engine = await docker();
+  const Image = await ensureImage(engine, { packages: [] }, () => {});
+  const container = await engine.createContainer({
+    Image,
+    Cmd: ["sh", "-c", change],
+    HostConfig: { NetworkMode: "none" },
+  });
+  const tag = crypto.randomUUID().replaceAll("-", "").slice(0, 16);
+  await container.start().then(() => container.wait());
+  await container.commit({ repo: "glovebox", tag }).finally(() => container.remove());
+  later(() =>
+    engine
+      .getImage(`glovebox:${tag}`)
+      .remove()
+      .catch(() => {}),
+  );
+  return tag;
+}
+
+test("installs go with the container, even under --yes", async () => {
+  const w = project();
+  await w.exec(install("one"), "--yes");
+  expect((await w.exec("one")).code).toBe(127);
+});
+
+test("--keep carries installs and removals to later runs in one layer, and --fresh starts without", async () => {
+  const w = project();
+  const layers = async () => {
+    const [image, ...others] = await w.images();
+    expect(others).toEqual([]);
+    return (await (await docker()).getImage(image.Id).inspect()).RootFS.Layers.length;
+  };
+  await w.exec(`${install("one")}; ${install("gone")}; rm /usr/bin/xxd`, "--keep");
+  const first = await layers();
+  await w.exec(`${install("two")}; rm /usr/local/bin/gone`, "--keep");
+  expect(await layers()).toBe(first);
+  const next = await w.exec("one; two; command -v xxd gone");
+  expect(next.stdout).toBe("one runs\ntwo runs\n");
+  expect(next.stderr).toStartWith("Report: nothing changed");
+  expect((await w.exec("command -v one xxd", "--fresh")).stdout).toBe("/usr/bin/xxd\n");
+});
+
+test("a task on a terminal offers to keep what it installed, and the next model is told", async () => {
+  const w = project();
+  const screen = w.tty([`$ ${install("one")}`], ["the task"]);
+  await screen.see("This run installed one.");
+  await screen.see("Keep for this project", "y");
+  expect(await screen.exit()).toBe(0);
+  const { requests, results } = await w.run(["$ one"]);
+  expect(JSON.stringify(requests[0])).toContain("kept from earlier runs: one.");
+  expect(results[0]).toContain("one runs");
+});
+
+test("a chat makes the offer when it ends, and a no keeps nothing", async () => {
+  const w = project();
+  const screen = w.tty([], []);
+  await screen.task(`!${install("one")}`);
+  await screen.task("/exit");
+  await screen.see("Keep for this project", "n");
+  expect([await screen.exit(), await w.images()]).toEqual([0, []]);
+});
+
+test("a kept environment holds no passed variable, shared file or temporary file", async () => {
+  const w = project({ a: "shared contents" });
+  const line = `${install("one")}; echo "token=$TOKEN" >~/.toolrc; cp a /tmp/a`;
+  const { stderr } = await w.exec(line, "--keep", "--env", "TOKEN=hunter2-value");
+  expect(stderr).toContain(`value of a passed variable: ${w.home}/.toolrc`);
+  const [{ Id }] = await w.images();
+  const probe = `one; grep -rl 'hunter2\\|shared contents' /tmp /.glovebox /root /etc; env | grep hunter2`;
+  expect(w.sh(`docker run --rm --network none --entrypoint sh ${Id} -c "${probe}; true"`)).toBe("one runs\n");
+});
+
+test("a passed word or path is no secret", () => {
+  const variables = { NODE_ENV: "production", PREFIX: "/usr/local/lib", DB_PASS: "hunter2", DSN: "pg://me:x@db/a" };
+  expect(secretsAmong(variables)).toEqual(["hunter2", "pg://me:x@db/a"]);
+});
+
+test("what an earlier release kept still runs, with this release's guest, after its image is pruned", async () => {
+  const w = project();
+  const old = await otherRelease("echo 'process.exit(1)' >/opt/glovebox/sandbox/guest/guest.ts");
+  const state = process.env.XDG_STATE_HOME;
+  process.env.XDG_STATE_HOME = join(w.state, "..");
+  later(() => (state ? Object.assign(process.env, { XDG_STATE_HOME: state }) : delete process.env.XDG_STATE_HOME));
+  const environment = new Environment(w.root, findEngine().address, { packages: [] });
+  const archive = Buffer.from(await new Bun.Archive({ "usr/local/kept": "from before" }).bytes());
+  await environment.keep(await docker(), `glovebox:${old}`, ["kept"], { removed: [], send: (put) => put(archive) });
+  environment.release();
+  expect((await w.cli("prune", old, "--yes")).code).toBe(0);
+  expect((await w.exec("cat /usr/local/kept")).stdout).toBe("from before");
+});
+
+test("an environment that has gone from the engine is reported, and the run goes on", async () => {
+  const w = project();
+  await w.exec(install("one"), "--keep");
+  for (const { Id } of await w.images()) await (await docker()).getImage(Id).remove();
+  const { code, stderr } = await w.exec("true");
+  expect([code, stderr]).toEqual([0, expect.stringContaining("no longer on the engine")]);
+});
+
+test("prune removes what is named, but nothing that a run uses and no waiting change", async () => {
+  const w = project({ a: "1" });
+  await w.exec(`${install("one")}; echo 2 >a`, "--keep", "--yes", "--mount=mirror");
+  await w.exec("echo 3 >a");
+  const items = (await Promise.all(["mirrors", "environments", "undo"].map((kind) => ownOf(w, kind)))).flat();
+  expect(items.map(({ kind, bytes }) => [kind, bytes > 0])).toEqual([
+    ["mirrors", true],
+    ["environments", true],
+    ["undo", true],
+  ]);
+  const ids = items.map(({ id }) => id);
+  const shell = w.tty(undefined, ["shell", "--mount=mirror"]);
+  await shell.see("# ");
+  expect((await stored(w, ...ids, "--yes")).map(({ stays }) => stays)).toEqual(ids.map(() => "a run uses it"));
+  shell.type("one; exit\r");
+  await shell.see("one runs");
+  await shell.exit();
+
+  expect((await w.cli("prune", ...ids)).stderr).toContain("Nothing was removed");
+  expect((await w.cli("prune", ...ids, "--yes")).stderr).toContain("Removed 3 items");
+  expect(await w.images()).toEqual([]);
+  expect((await stored(w)).filter(({ id }) => ids.includes(id))).toEqual([]);
+  await w.cli("apply", "--yes");
+  expect(w.read("a")).toBe("3\n");
+});
+
+test("prune asks about each old image, and removes only the one picked", async () => {
+  const tags = [await otherRelease("touch /1"), await otherRelease("touch /2")];
+  const screen = world().tty(undefined, ["prune", ...tags]);
+  await screen.see("Remove 2 old images", "e");
+  await screen.see(`Remove ${tags[0]}`, "n");
+  await screen.see(`Remove ${tags[1]}`, "y");
+  expect(await screen.exit()).toBe(0);
+  const left = (await (await docker()).listImages()).flatMap(({ RepoTags }) => RepoTags ?? []).join();
+  expect(tags.map((tag) => left.includes(tag))).toEqual([true, false]);
+});

@@ -1,0 +1,78 @@
+// How a sandbox ends: a report of all that happened in it, and the offer to keep what was installed.
+import { describe } from "../changes/describe.ts";
+import { homeFolder, readable } from "../changes/project.ts";
+import { messageOf } from "../common/errors.ts";
+import type { Frontend, Report } from "../common/events.ts";
+import { fromText } from "../common/paths.ts";
+import { count, some } from "../common/text.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
+import { groupChanges, installsIn } from "./system-groups.ts";
+import type { View } from "./view.ts";
+import type { Workspace } from "./workspace.ts";
+
+export type Findings = Pick<Report, "system" | "incomplete" | "ports" | "processes">;
+
+const NOTHING_RUNS = { processes: [], ports: [] };
+
+async function systemOf({ guest, startedAt }: Sandbox): Promise<Pick<Report, "system" | "incomplete">> {
+  try {
+    if (!guest || !startedAt) return { system: [] };
+    const changes = await guest.call("system", { since: await startedAt });
+    const files = changes.files.map((file) => ({ ...file, path: readable(file.path) }));
+    const incomplete = changes.unlisted ? `${count(changes.unlisted, "more file")} changed` : undefined;
+    return { system: groupChanges({ ...changes, files }, homeFolder()), incomplete };
+  } catch (error) {
+    return { system: [], incomplete: `the sandbox's files could not be read: ${messageOf(error)}` };
+  }
+}
+
+/** Notes what still runs, stops it, and then looks at the container's files. */
+export async function stopAndInspect(view: View): Promise<Findings> {
+  const { sandbox } = view;
+  const running = sandbox.busy ? await sandbox.guest?.call("running", null).catch(() => undefined) : undefined;
+  const { processes, ports } = running ?? NOTHING_RUNS;
+  await view.stopJobs();
+  return { ...(await systemOf(sandbox)), processes: processes.map(readable), ports };
+}
+
+export function reportOf(conversation: string, { project, waiting }: Workspace, view: View, found: Findings): Report {
+  const shared = describe(project, waiting.all(), () => ({}));
+  return { type: "report", conversation, shared, ...found, hosts: view.sandbox.gate.traffic.list() };
+}
+
+/** Many installed files hold a word such as "production" or a path, and would be lost if that counted as a secret. */
+export function secretsAmong(variables: Record<string, string>): string[] {
+  const isSecret = (name: string, value: string) =>
+    /key|token|secret|pass|auth|credential/i.test(name) ? value.length >= 6 : /^[^/].{11}/s.test(value);
+  return Object.entries(variables).flatMap(([name, value]) => (isSecret(name, value) ? value : []));
+}
+
+/** Returns false if the installs were to be kept, and could not be. */
+export async function offerToKeep(
+  { sandbox }: View,
+  { system, incomplete }: Findings,
+  { keep, variables }: { keep: boolean; variables: Record<string, string> },
+  { ask, emit }: Frontend,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  const notice = (text: string) => emit({ type: "notice", text });
+  const { environment } = sandbox;
+  const names = installsIn(system, homeFolder());
+  if (keep ? !system.length && !incomplete : !names.length) return true;
+  const replaces = !environment?.kept && !!environment?.saved;
+  if (!keep && (await ask({ kind: "keep", names, replaces }, signal))?.choice !== "yes") return true;
+  try {
+    sandbox.progress("Keeping the installs");
+    const withheld = await sandbox.keepInstalls(names, {
+      home: fromText(homeFolder()),
+      secrets: secretsAmong(variables),
+    });
+    notice(`Kept for this project: ${some(names) || "the sandbox's files"}. --fresh starts without.`);
+    if (withheld.length)
+      notice(`Not kept, as they hold the value of a passed variable: ${some(withheld.map(readable))}.`);
+    return true;
+  } catch (error) {
+    notice(`The installs could not be kept: ${messageOf(error)}`);
+    return false;
+  }
+}

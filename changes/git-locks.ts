@@ -15,6 +15,8 @@ const PATIENCE_MS = 5000;
 
 const LOCKED_BY_GIT = /\/(index|HEAD|config|packed-refs|shallow|refs\/.+)$/s;
 
+export class GitIsBusy extends Error {}
+
 const listFile = (project: Project): string => join(project.state, "git-locks.json");
 /** What a lock holds, by which it is told from git's own after a crash. */
 const markOf = (project: Project): string => `Held by glovebox: ${project.state}\n`;
@@ -61,7 +63,7 @@ export async function takeGitLocks(project: Project, changes: Change[]): Promise
   for (const lock of locks) {
     while (!tryToTake(project, lock)) {
       if (Date.now() > deadline)
-        throw new Error(`Nothing was changed: git is at work on the host, and holds ${project.name(lock)}.`);
+        throw new GitIsBusy(`Nothing was changed: git is at work on the host, and holds ${project.name(lock)}.`);
       await Bun.sleep(2);
     }
   }

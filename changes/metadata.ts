@@ -86,6 +86,14 @@ export function defaultsOf(folder: string, creator: Owner): Defaults {
   return { uid: creator.uid, gid, acl: attributesOf(`${folder}/`).get(ACL.default) };
 }
 
+/** The permissions that a default ACL gives in place of the umask. Each entry is a tag, permissions and an id. */
+export function modeFrom(acl: Buffer): number {
+  const permissions = new Map<number, number>();
+  for (let at = 4; at + 8 <= acl.length; at += 8) permissions.set(acl.readUInt16LE(at), acl.readUInt16LE(at + 2));
+  const [owner = 0, group = 0, mask = group, others = 0] = [0x01, 0x04, 0x10, 0x20].map((tag) => permissions.get(tag));
+  return (owner << 6) | (mask << 3) | others;
+}
+
 /** Makes a file that was made in one folder look as if it had been made in another. */
 export function inherit(path: string, actual: Defaults, wanted: Defaults): void {
   if (actual.acl || wanted.acl) setAttribute(path, ACL.access, wanted.acl);

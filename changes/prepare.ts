@@ -15,12 +15,26 @@ import {
 import { copy, copyFolder, linkOrCopy, tryLink } from "./copy.ts";
 import { Disk, entryAt, hasherFor, mayWrite, USER } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
-import { copyMetadata, type Defaults, defaultsOf, inherit, type Owner, SETGID, setOwner } from "./metadata.ts";
+import {
+  copyMetadata,
+  type Defaults,
+  defaultsOf,
+  inherit,
+  modeFrom,
+  type Owner,
+  SETGID,
+  setOwner,
+} from "./metadata.ts";
 import type { Project } from "./project.ts";
 import { displaces, onlyStamps, type Step, slot } from "./step.ts";
 import { hasHoles, isHeldOpen, openFiles, writeNew } from "./write.ts";
 
 const SELF: Owner = { uid: USER ?? 0, gid: process.getegid?.() ?? 0 };
+
+const BEFORE_UMASK = new Map([
+  [0o644, 0o666],
+  [0o755, 0o777],
+]);
 
 export class Preparer {
   /** The path being worked on, for an error to name. */
@@ -50,13 +64,23 @@ export class Preparer {
   prepare(): Step[] {
     for (const folder of this.stages) fs.mkdirSync(raw(folder), 0o700);
     const models = this.#movedFolders();
-    return this.steps.map((step) => {
+    return this.steps.map((planned) => {
+      const step = models.has(planned.path) ? planned : this.#underDefaultAcl(planned);
       const { path, after } = step;
       this.current = path;
       if (removesFolder(step)) this.#copyFolderItself(path, this.#slot(path, "old"));
       if (makesFolder(step)) this.#stageFolder(step, this.project.keptVersion(step) ?? models.get(path));
       return !after || isFolder(after) || onlyStamps(step) ? step : this.#stage(step, after);
     });
+  }
+
+  /** The sandbox sees no default ACL, so what it made with the usual mode gets the one that the ACL gives. */
+  #underDefaultAcl(step: Step): Step {
+    const { path, before, after, from, twin } = step;
+    if (before || from || twin || !after || this.project.keptVersion(step)) return step;
+    const asked = BEFORE_UMASK.get(after.mode);
+    const { acl } = this.#defaultsFor(path);
+    return acl && asked ? { ...step, after: { ...after, mode: asked & modeFrom(acl) } } : step;
   }
 
   #stepAt(path = ""): Step | undefined {

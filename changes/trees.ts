@@ -96,7 +96,8 @@ export class Trees {
     for (const { path, after } of changes) {
       const onHost = this.host.get(path);
       const shown = this.view.get(path);
-      const wasShown = sameContents(shown, this.waiting.get(path)?.after);
+      // A default ACL may have given it another mode, which is then pushed.
+      const wasShown = sameContents(shown, this.waiting.get(path)?.after) && shown?.mode === after?.mode;
       if (wasShown) this.view.set(path, sameContents(after, onHost) ? onHost : after);
       this.waiting.set(path, undefined);
     }

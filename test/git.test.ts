@@ -159,3 +159,13 @@ test("a change of rules that would leave a secret unignored needs an explicit ye
   expect(w.read(".gitignore")).toBe("svc/.env\nout\n");
   expect(stderr).toContain("git would no longer ignore svc/.env");
 });
+
+test("a secret counts as unignored also where its folder was what git ignored", async () => {
+  const w = repository({
+    ".gitignore": "local/\nnode_modules/\n",
+    "local/.env": "K=hunter2",
+    "node_modules/p/.env": "",
+  });
+  const { stderr } = await w.run(["$ sed -i /node_modules/d .gitignore", "$ rm .gitignore"], ["--yes"]);
+  expect([w.read(".gitignore"), stderr]).toEqual(["local/\n", expect.stringContaining("no longer ignore local/.env")]);
+});

@@ -42,7 +42,9 @@ test("an ACL and extended attributes outlast an edit, a move, a removal and undo
 test("a new file inherits the default ACL of its own folder, and of no other", async () => {
   const w = world({ "with/a": "", "without/a": "" });
   for (const path of [".", "with"]) setAttribute(w, path, "system.posix_acl_default", ACL);
-  await w.run(["$ touch with/new without/new; echo 1 >without/a"], ["--yes"]);
+  const script = ["$ touch with/new without/new; echo 1 >without/a", "$ stat -c %a with/new; echo 1 >with/new"];
+  const { results } = await w.run(script, ["--yes"]);
+  expect([results[1], attribute(w, "with/new", ACCESS)]).toEqual(["660\n[exit status 0]", ACL]);
   const named = (path) => attribute(w, path, ACCESS).includes("d2040000");
   expect(["with/new", "without/new", "without/a"].filter(named)).toEqual(["with/new"]);
 });

@@ -67,11 +67,15 @@ test("in a linked work tree, a commit is named, and undone with its files or not
 test("the lock of the user's git stays, and a commit waits for it with its files", async () => {
   const w = repository();
   w.write(".git/index.lock", "");
-  const { code, stderr } = await w.run(["$ rm -f .git/index.lock; echo 1 >a; git commit -qam two"], ["--yes"]);
-  expect([code, w.has(".git/index.lock"), state(w)]).toEqual([4, true, "first\n"]);
-  expect(stderr).toContain("holds .git/index.lock");
-  fs.rmSync(w.at(".git/index.lock"));
-  await w.cli("apply", "--yes");
+  let meanwhile = "";
+  const finishCommit = () => {
+    meanwhile = state(w);
+    fs.rmSync(w.at(".git/index.lock"));
+    return "done";
+  };
+  const command = "$ rm -f .git/index.lock; echo 1 >a; git commit -qam two";
+  const { code, stderr } = await w.run([command, finishCommit], ["--yes"]);
+  expect([code, meanwhile, stderr]).toEqual([0, "first\n", expect.stringContaining("holds .git/index.lock")]);
   expect([state(w), w.sh("find .git -name '*.lock'")]).toEqual(["two\nfirst\n", ""]);
 });
 
@@ -144,4 +148,20 @@ test("waiting changes and undo follow a project that is renamed", async () => {
   await there("apply");
   fs.renameSync(`${w.root}2`, w.root);
   expect(state(w)).toBe("first\n?? c\n");
+});
+
+test("a commit in a submodule is undone with its files, unless the user has added to it", async () => {
+  const w = repository();
+  w.sh(
+    `git clone -q . ../origin; git -c protocol.file.allow=always submodule add -q ../origin sub; git commit -qm sub`,
+  );
+  const inner = () => w.sh("cd sub; git log --format=%s; git status -s");
+  const command = "$ cd sub; echo 1 >a; git commit -qam two";
+  await w.run([command], ["--yes"]);
+  await w.cli("undo", "--yes");
+  expect(inner()).toBe("first\n");
+  await w.run([command], ["--yes"]);
+  w.sh("git -C sub checkout -qb mine");
+  await w.cli("undo", "--yes");
+  expect(inner()).toBe("two\nfirst\n");
 });

@@ -1,7 +1,7 @@
 // Shows a set of changes, asks, and applies what was shown.
 
 import { apply, exclusively } from "../changes/apply.ts";
-import type { Change } from "../changes/change.ts";
+import { type Change, removesFolder } from "../changes/change.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
 import type { PathMap } from "../changes/path-map.ts";
 import { DECLINED, type Plan, plan, withNeeds } from "../changes/plan.ts";
@@ -46,7 +46,9 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
   const tell = (text: string) => frontend.emit({ type: "notice", text });
   const carryOut = ({ ready, ...rest }: Plan, keep: Pick<Origin, "bytes" | "lost">): Verdict => {
     if (rest.spared.length)
-      tell(`Kept ${namesOf(project, rest.spared)}: on the host it holds files that the sandbox did not see.`);
+      tell(
+        `Kept ${namesOf(project, rest.spared.filter(removesFolder))}: on the host it holds files that the sandbox did not see.`,
+      );
     if (!ready.length) return { ...rest, applied: [] };
     const applied = apply(project, ready, tell, origin && { ...origin, ...keep, time: nextTime(project) });
     frontend.emit({ type: "outcome", outcome: origin ? "applied" : "undone", count: countOf(ready) });

@@ -2,6 +2,7 @@
 import { type Change, isDependencies, isFolder, isMove, makesFolder, removesFolder } from "../changes/change.ts";
 import { isCache } from "../changes/dependencies.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
+import { GitIsBusy } from "../changes/git-locks.ts";
 import { withNeeds } from "../changes/plan.ts";
 import type { Earlier } from "../changes/trees.ts";
 import { messageOf } from "../common/errors.ts";
@@ -194,12 +195,15 @@ export class Review {
     const { project, waiting, trees } = workspace;
     const isShared = (path: string) => !!workspace.shares.of(path);
     const origin = { conversation, task: this.#task };
+    let isWorthRetrying = false;
     const outcome = await offer(project, frontend, { all: waiting, chosen, origin, isShared, ...how }).catch(
       (error) => {
+        isWorthRetrying = error instanceof GitIsBusy;
         frontend.emit({ type: "notice", text: `${messageOf(error)} The changes keep waiting.` });
         this.tellModel(`${messageOf(error)} The changes are still in the sandbox.`);
       },
     );
+    if (isWorthRetrying) return false;
     // Where nobody was asked, offering them again at the end of the task would only repeat what was shown.
     if (how.yes || (!outcome?.answer && !how.signal?.aborted)) for (const change of chosen) this.#offered.add(change);
     if (!outcome) return false;
@@ -218,7 +222,9 @@ export class Review {
     this.applied = this.applied.concat(applied);
     if (leftOut.length) this.#leaveOut(leftOut, onNo);
     if (spared.length)
-      this.tellModel(`${namesOf(project, spared)} stays: on the host it holds files that you cannot see.`);
+      this.tellModel(
+        `${namesOf(project, spared.filter(removesFolder))} stays: on the host it holds files that you cannot see.`,
+      );
     const byReason = Map.groupBy(held.keys(), (change) => held.get(change) ?? "");
     for (const [reason, changes] of byReason.entries().take(5)) {
       this.tellModel(

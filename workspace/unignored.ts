@@ -3,6 +3,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Change } from "../changes/change.ts";
+import { hasDependencyName } from "../changes/dependencies.ts";
 import { readAll, readSmall } from "../changes/disk.ts";
 import type { Project } from "../changes/project.ts";
 import { ancestors, fromText, nameOf, parentOf, raw, within } from "../common/paths.ts";
@@ -15,9 +16,13 @@ export const isIgnoreFile = (path: string): boolean => nameOf(path) === RULES;
 export function unignoredSecrets(project: Project, changes: Change[]): string[] {
   if (!changes.some(({ path }) => isIgnoreFile(path) && within(path, project.path))) return [];
   const changed = new Map(changes.map((change) => [change.path, change]));
-  const ignored = project.git(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
-  const full = (name: string) => `${project.path}/${name.replace(/\/$/, "")}`;
-  const secrets = ignored.split("\0").filter((name) => name && hasSecretName(full(name)) && !changed.has(full(name)));
+  const ignored = project.git(["ls-files", "-z", "--others", "--ignored", "--exclude-standard"]);
+  const full = (name: string) => `${project.path}/${name}`;
+  const isSecret = (path: string) => {
+    const parts = [...ancestors(path), path].filter((part) => !within(project.path, part));
+    return !changed.has(path) && !parts.some(hasDependencyName) && parts.some((part) => hasSecretName(part));
+  };
+  const secrets = ignored.split("\0").filter((name) => name && isSecret(full(name)));
   if (!secrets.length) return [];
 
   // Git is asked about a work tree that holds nothing but the rules as they would be.

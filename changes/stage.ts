@@ -22,6 +22,12 @@ import { isBetween, overwrite } from "./write.ts";
 /** The journals of format 1 did not mark the move of a dependency folder. */
 const renames = (step: Step): boolean => !!step.renames || (isDependencies(step.after) && !!step.from);
 
+/** Only a file's owner can choose its time. Another user's file that is moved or written keeps the one that it has. */
+function withSettableTime(path: string, wanted: Entry): Entry {
+  const stats = USER === 0 ? undefined : stat(path);
+  return stats && stats.uid !== USER ? { ...wanted, mtime: stats.mtimeMs } : wanted;
+}
+
 export class Stage {
   /** The path being worked on, for an error to name. */
   current = "";
@@ -58,7 +64,8 @@ export class Stage {
     // A file that was just written has its mode and time. One that was moved or kept for undo may have others.
     for (const { path, after, from, data, overwrites } of steps.toReversed()) {
       const written = overwrites || (!from && data?.offset !== undefined);
-      if (after && (isFolder(after) || (after.kind === "file" && !written))) this.#stamp(path, after);
+      if (after && (isFolder(after) || (after.kind === "file" && !written)))
+        this.#stamp(path, from?.path === path ? after : withSettableTime(path, after));
     }
     return steps.map(({ path, before, after, from, stage }) => {
       return { path, before, from, stage, after: after && { ...after, ...entryAt(path), kind: after.kind } };
@@ -135,12 +142,11 @@ export class Stage {
   }
 
   #overwrite(path: string, from: string, wanted: Entry): void {
-    const { uid, mode } = fs.lstatSync(raw(path));
+    const { mode } = fs.lstatSync(raw(path));
     // The kernel lets root write to a setuid file without taking the bit away.
     if (USER === 0 && mode & 0o6000) fs.chmodSync(raw(path), mode & 0o777);
     overwrite(path, from);
-    const mayStamp = USER === 0 || USER === uid;
-    if (mayStamp || (mode & 0o777) !== wanted.mode) this.#stamp(path, wanted);
+    this.#stamp(path, withSettableTime(path, wanted));
   }
 
   /** Returns false if the file holds something that is of neither version. */

@@ -55,7 +55,8 @@ test.skipIf(!isRoot)("for a user who is not root, owners and groups are kept or 
   w.sh("chgrp 4321 mine team; chmod 640 mine; chmod 2775 team; chown 0:4321 theirs moved; chmod 664 theirs");
   const owners = (paths) => w.sh(`stat -c %u:%g ${paths}`).split("\n").join(" ");
   const command = "$ echo new | tee mine theirs; mv moved here; mkdir team/d; touch team/new team/d/new";
-  expect((await w.run([command], ["--yes"], options)).code).toBe(0);
+  const { code, stderr } = await w.run([command], ["--yes"], options);
+  expect(code, stderr).toBe(0);
   expect([w.read("theirs"), owners("theirs here mine team/new team/d/new")]).toEqual([
     "new\n",
     "0:4321 0:4321 65534:4321 65534:4321 65534:4321 ",

@@ -252,6 +252,9 @@ export class Container {
       Hostname: "glovebox",
       WorkingDir: "/",
       Labels: this.#labels,
+      // The container still has a network namespace of its own. This spares Docker a third of the start, in which it
+      // would only write /etc/hosts.
+      NetworkDisabled: true,
       OpenStdin: true,
       StdinOnce: true,
       AttachStdin: true,

@@ -37,7 +37,7 @@ const report = z.object({
 const short = z.string().check(z.maxLength(200));
 const pids = z.array(natural);
 const ports = z.array(natural.check(z.lte(65_535)));
-const manager = z.optional(z.enum(["apt", "pip"]));
+const manager = z.optional(z.enum(["apt", "pip", "npm"]));
 const ending = { status: natural, stopped: z.optional(z.enum(["memory", "disk"])), broken: z.boolean() };
 
 type Answer<Name extends keyof Calls> = ReturnType<Calls[Name]>;

@@ -24,6 +24,11 @@ test("several arguments reach the command as they are", async () => {
   expect(stdout).toBe("[a b][$HOME][][--json][é]");
 });
 
+test("the sandbox knows localhost, and has no route out", async () => {
+  const { stdout } = await exec(world(), "grep -c localhost /etc/hosts; tail -n +2 /proc/net/route | wc -l");
+  expect(stdout).toMatch(/^[1-9]\n0\n$/);
+});
+
 test("a command that is not there exits with 127", async () => {
   expect((await world().cli("exec", "--", "no-such-command", "x")).code).toBe(127);
 });

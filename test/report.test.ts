@@ -40,6 +40,12 @@ test("a Debian package is one line, and its cron job stands out", async () => {
   expect(stderr).toMatch(/Elsewhere +! cron job: A \/etc\/cron.d\/demo\n +apt: installed demo \(\d\d files\)\n$/);
 });
 
+test("a global npm install is one line, with the link to its program", async () => {
+  const w = world({ "package.json": '{"name":"demo","version":"1.0.0","bin":{"demo":"demo.js"}}', "demo.js": "" });
+  const { stderr } = await w.cli("exec", "--", "npm install --global --install-links --offline");
+  expect(stderr).toMatch(/Elsewhere +npm: installed demo \(\d+ files\)\n$/);
+});
+
 test("hosts, ports and processes are reported", async () => {
   const [allowed, refused] = [1, 2].map(() => serve(() => new Response("x".repeat(5000))).port);
   const line = `curl -s localhost:${allowed} host.docker.internal:${refused} >/dev/null

@@ -7,7 +7,7 @@ type Length = "short" | "whole";
 type File = Pick<FileChange, "path" | "status" | "from">;
 
 /** The most rows of each part. With the headings they leave room for a question on a screen of 24. */
-const ROWS = { shared: 3, notable: 5, folders: 4, hosts: 3 };
+const ROWS = { shared: 3, notable: 5, folders: 4, hosts: 4 };
 const MARKS = { added: "A", modified: "M", deleted: "D", moved: "R" };
 const LABEL_WIDTH = "Elsewhere  ".length;
 

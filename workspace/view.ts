@@ -33,6 +33,8 @@ export class View {
   readonly mounts: Mounts;
   readonly #omissions: Omissions;
   #isNewTask = true;
+  /** The user's own command has run, and its report names what it wrote outside the shared folders. */
+  #isAttached = false;
   #lastSurvey = { end: 0, ms: 0 };
   #watch?: Timer;
   /** When files of a live base were taken back. */
@@ -85,6 +87,7 @@ export class View {
   /** For a command that may run for hours. It counts as a job, so the user's edits reach it as they are made. */
   async attach(...command: Parameters<Sandbox["attach"]>): ReturnType<Sandbox["attach"]> {
     this.sandbox.busy = true;
+    this.#isAttached = true;
     this.#watchHost();
     let timer: Timer | undefined;
     const save = async () => {
@@ -299,7 +302,7 @@ export class View {
     });
     const lost = losses.describeFiles([...losses.files.keys()].filter((path) => !known.has(path)));
     if (lost) sandbox.tellUserAndModel(lost);
-    tellOfUnsharedWrites(this.workspace, this.sandbox);
+    if (!this.#isAttached) tellOfUnsharedWrites(this.workspace, this.sandbox);
   }
 
   /** While jobs run, the user's edits reach a mirrored view without waiting for a command. */

@@ -9,7 +9,7 @@ import { Channel, type Stream, splice } from "./channel.ts";
 import { jobs, run, startShells, stopForDisk } from "./command.ts";
 import { watchDisk } from "./disk.ts";
 import { openMirror, resetLayers, sealOf } from "./layers.ts";
-import { Network } from "./network.ts";
+import { Network, nameLoopback } from "./network.ts";
 import { choose, pack } from "./pack.ts";
 import { commandLines, kill, listeningPorts } from "./processes.ts";
 import { type Calls, layerPath, PROXY_PORT } from "./protocol.ts";
@@ -29,6 +29,7 @@ const network = new Network(() => channel.open("proxy"));
 const handlers: Handlers = {
   async open({ views: wanted, excluded, diskLimit }) {
     const facts = views.open(wanted, excluded);
+    nameLoopback();
     watchDisk(diskLimit, wanted, stopForDisk);
     startShells(toText(wanted[0]?.path ?? "/"));
     createServer({ allowHalfOpen: true, noDelay: true }, (socket) => splice(socket, channel.open("proxy"))).listen(

@@ -6,7 +6,8 @@ import { join, parentOf, raw, stat, unlessAbsent } from "../../common/paths.ts";
 export const LISTING = "/.glovebox/listing";
 
 /** What the engine and glovebox put in every container. */
-const NOT_THE_IMAGES = /^\/(proc|sys|dev|\.glovebox|\.dockerenv|run\/\.containerenv|etc\/mtab|tmp\/glovebox)$/;
+const NOT_THE_IMAGES =
+  /^\/(proc|sys|dev|\.glovebox|\.dockerenv|run\/\.containerenv|etc\/(mtab|hosts|hostname|resolv\.conf)|tmp\/glovebox)$/;
 
 /** Gives a test for the paths that are no part of the container's own files. */
 export function foreignPaths(): (path: string) => boolean {

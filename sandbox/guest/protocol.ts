@@ -88,7 +88,7 @@ export interface SystemFile {
   path: string;
   status: "added" | "modified" | "deleted";
   /** A package that this manager has just installed lists the file. */
-  manager?: "apt" | "pip";
+  manager?: "apt" | "pip" | "npm";
 }
 
 export interface SystemChanges {

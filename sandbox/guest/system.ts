@@ -1,13 +1,13 @@
 // Finds what commands did to the container's own files: all but the shared folders. The engine can say that too, but
 // takes seconds over it.
-import { readFileSync, type Stats, statfsSync } from "node:fs";
+import { readFileSync, readlinkSync, type Stats, statfsSync } from "node:fs";
 import { resolve } from "node:path";
 import { join, list, raw, stat } from "../../common/paths.ts";
 import { foreignPaths, readListing } from "./listing.ts";
 import { MOST_SYSTEM_FILES, type SystemChanges, type SystemFile } from "./protocol.ts";
 
 const OVERLAYFS_SUPER_MAGIC = 0x794c7630;
-const HOSTS = "/etc/hosts";
+export const HOSTS = "/etc/hosts";
 
 /** What glovebox itself wrote, each with its ctime then. */
 const own = new Map<string, number | undefined>();
@@ -15,8 +15,6 @@ const own = new Map<string, number | undefined>();
 export function noteOwn(paths: string[]): void {
   for (const path of paths) own.set(path, stat(path)?.ctimeMs);
 }
-
-noteOwn([HOSTS]);
 
 const isOwn = (path: string, stats?: Stats): boolean => own.has(path) && own.get(path) === stats?.ctimeMs;
 
@@ -76,6 +74,11 @@ function listedBy(files: SystemFile[]): Record<"apt" | "pip", Set<string>> {
   return { apt: new Set(apt), pip: new Set(pip) };
 }
 
+const isNpmLink = (path: string): boolean =>
+  path.includes("/bin/") &&
+  !!stat(path)?.isSymbolicLink() &&
+  readlinkSync(raw(path)).startsWith("../lib/node_modules/");
+
 export function systemChanges(since: number): SystemChanges {
   const files: SystemFile[] = [];
   let unlisted = 0;
@@ -85,11 +88,12 @@ export function systemChanges(since: number): SystemChanges {
     if (files.length < MOST_SYSTEM_FILES) files.push({ path: isFolder ? `${path}/` : path, status });
     else unlisted++;
   }
-  // The engine mounts it, so the walk passes it by.
+  // It is the engine's, so the walk passes it by.
   if (!isOwn(HOSTS, stat(HOSTS))) files.push({ path: HOSTS, status: "modified" });
   const listed = listedBy(files);
   for (const file of files)
     file.manager = (["apt", "pip"] as const).find((manager) => listed[manager].has(file.path.replace(/\/$/, "")));
+  for (const file of files) if (isNpmLink(file.path)) file.manager ??= "npm";
   const automatic = textOf("/var/lib/apt/extended_states").match(/(?<=^Package: ).*(?=\n.*\nAuto-Installed: 1)/gm);
   return { files, unlisted, automatic: automatic ?? [] };
 }

@@ -185,3 +185,9 @@ test("a run that has begun sees none of another's changes until they are applied
   await w.start(endpoint, ["go"]).done;
   expect(endpoint.results[1]).toBe(`0\n${OK}`);
 });
+
+test.each(BASES)("a no takes back the mode of a folder that holds a secret (%s)", async (mount) => {
+  const screen = world({ "d/.env": "", "d/a": "" }).tty(["$ chmod 700 d", "$ stat -c %a d"], ["--mount", mount, "go"]);
+  await screen.see("Apply?", "n");
+  expect([await screen.exit(), screen.endpoint.results[1]]).toEqual([0, `755\n${OK}`]);
+});

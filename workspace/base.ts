@@ -35,7 +35,7 @@ export abstract class Base {
   async reset(keep: string[]): Promise<void> {
     const { trees } = this.workspace;
     const [kept, hide] = [keep.filter((path) => this.holds(path)), this.masked()];
-    const modeOf = (path: string) => (trees.view.get(path) ?? trees.host.get(path))?.mode ?? 0o755;
+    const modeOf = (path: string) => trees.host.get(path)?.mode ?? 0o755;
     const folders = [...new Set([...kept, ...hide].flatMap(ancestors))].filter((path) => this.holds(path));
     const modes = folders.map((path): [string, number] => [this.inside(path), modeOf(path)]);
     const mountPoints = this.nested().map(this.inside);

@@ -1,7 +1,7 @@
 // Undo takes back only what glovebox did, and git may be running on the host meanwhile.
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { later, ROOT, world } from "./world.ts";
+import { LIVE, later, ROOT, world } from "./world.ts";
 
 const repository = (files = {}) => world({ a: "0\n", b: "0\n", ...files }, { git: true });
 const state = (w) => w.sh("git fsck --no-dangling; git log --format=%s; git status -s");
@@ -89,7 +89,8 @@ test("the locks that a crash leaves are released at the next start", async () =>
   expect([state(w), w.sh("find .git -name '*.lock'")]).toEqual(["first\n", ""]);
 });
 
-test("commits land with their files while an editor polls git", async () => {
+// A live base shows the host's locks while they last, which is why repositories are mirrored.
+test.skipIf(LIVE)("commits land with their files while an editor polls git", async () => {
   const w = repository();
   const poll = "while :; do touch b; git status -s; sleep 0.01; done";
   const editor = Bun.spawn(["bash", "-c", poll], { cwd: w.root, env: w.env, stdout: "ignore", stderr: "ignore" });
@@ -135,7 +136,7 @@ test("a damaged kept version is refused, and stray files in the state harm nothi
 test("removing a large file says that undo holds the space", async () => {
   const w = world();
   w.sh("truncate -s 110M big");
-  expect((await w.run(["$ rm big"], ["--yes"])).stderr).toMatch(/is not free yet: undo keeps it.* remove \S+\/undo\./);
+  expect((await w.run(["$ rm big"], ["--yes"])).stderr).toMatch(/is not free yet: undo keeps it.*glovebox prune undo/);
 });
 
 test("waiting changes and undo follow a project that is renamed", async () => {

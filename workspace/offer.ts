@@ -55,7 +55,7 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
     const removed = keep.bytes < LARGE ? 0 : displacedBytes(ready.filter(({ after }) => !after));
     if (removed >= LARGE)
       tell(
-        `The ${size(removed)} that was removed is not free yet: undo keeps it for ${UNDO_LIMIT.days} days. To free it now and give up undo, remove ${project.state}/undo.`,
+        `The ${size(removed)} that was removed is not free yet: undo keeps it for ${UNDO_LIMIT.days} days. To free it now, run \`glovebox prune undo\`.`,
       );
     return { ...rest, applied, answer: { choice: "yes" } };
   };

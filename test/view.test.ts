@@ -57,6 +57,7 @@ test.each(BASES)("git's lock on the host never stands in the sandbox's way (%s)"
     "$ echo 1 >a; git commit -qam two",
   ];
   const { results } = await w.run(script, ["--yes", "--mount", mount]);
+  expect(results[1]).toContain("No such file");
   expect([results[2], w.sh("git log -1 --format=%s")]).toEqual([OK, "two\n"]);
 });
 

@@ -85,6 +85,10 @@ export class LiveBase extends Base {
 
   /** Commands can read the base itself, where a folder that is mounted within it would show its secrets. */
   protected override masked(): string[] {
-    return [...this.workspace.survey.hidden.keys().filter((path) => this.holds(path)), ...this.nested()];
+    const { survey, trees } = this.workspace;
+    // An editor's `git status` takes this lock at any moment, also while a command runs.
+    const index = `${this.folder.path}/.git/index`;
+    const locks = trees.host.get(index) ? [`${index}.lock`] : [];
+    return [...new Set([...survey.hidden.keys().filter((path) => this.holds(path)), ...locks, ...this.nested()])];
   }
 }

@@ -10,8 +10,8 @@ import { type Command, type CommandResult, parseCall } from "./tools.ts";
 export interface Parts {
   conversation: { next(signal: AbortSignal): Promise<Reply>; add(message: Message): void };
   bash(command: Command): Promise<CommandResult>;
-  /** What the user has said since it was last called, if anything. */
-  steering(): Promise<Message | undefined>;
+  /** Adds what the user has said meanwhile, in place of any calls that have yet to run. Returns whether they spoke. */
+  steering(): Promise<boolean>;
   /** Runs the user's check, if there is one. Returns what to tell the model if it failed. */
   check(): Promise<string | undefined>;
   ask: Ask;
@@ -33,8 +33,7 @@ export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending
     const renewed = reason && budget.renew();
     if (renewed) conversation.add({ role: "user", content: renewed });
 
-    const said = await steering();
-    if (said) conversation.add(said);
+    await steering();
     budget.beginStep();
     account = undefined;
     const reply = await conversation.next(signal);
@@ -54,7 +53,6 @@ export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending
       if (failure) loops.failedCheck();
       // The user may have spoken while the answer was being written.
       const late = await steering();
-      if (late) conversation.add(late);
       if (judged.finished && !failure && !late) return { status: "done", answer: judged.answer };
       account = judged.answer;
       answer = "";
@@ -67,8 +65,10 @@ export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending
 
     for (const command of commands) {
       const result = "error" in command ? { content: command.error } : loops.ran(command.command, await bash(command));
-      const content = command === commands.at(-1) ? warned(result.content) : result.content;
+      const isLast = command === commands.at(-1);
+      const content = isLast ? warned(result.content) : result.content;
       conversation.add({ role: "tool", tool_call_id: command.id, ...result, content });
+      if (!isLast && (await steering())) break;
     }
   }
   return loops.stuck ? { status: "failed", reason: loops.stuck, answer: account } : { status: "interrupted" };

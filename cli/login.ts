@@ -6,20 +6,21 @@ import {
   findEndpoint,
   foundKeys,
   issuerOf,
+  namesEndpoint,
   rememberProvider,
   storeKey,
   usualProvider,
 } from "../config/keys.ts";
-import { type Endpoint, PROVIDER_NAMES, PROVIDERS, providerAt } from "../config/providers.ts";
+import { type Endpoint, PROVIDER_NAMES, PROVIDERS, type ProviderName, providerAt } from "../config/providers.ts";
 import type { Settings } from "../config/settings.ts";
 import { Model } from "../model.ts";
 import type { Terminal } from "../ui/terminal.ts";
 
-const namesEndpoint = ({ provider, baseUrl }: Settings): boolean => !!(provider || baseUrl);
+const hasOwnShape = (name: ProviderName): boolean => !!PROVIDERS[name].key && !PROVIDERS[name].key.isShapeShared;
 
 function promptFor(settings: Settings): string {
   if (!namesEndpoint(settings)) {
-    const others = PROVIDER_NAMES.filter((name) => name !== "openrouter" && PROVIDERS[name].key);
+    const others = PROVIDER_NAMES.filter((name) => name !== "openrouter" && hasOwnShape(name));
     return `Paste an API key for openrouter.ai (from ${PROVIDERS.openrouter.key?.page}), or for ${others.join(", ")}: `;
   }
   const { baseUrl } = chooseEndpoint(settings);
@@ -32,7 +33,7 @@ export function endpointForKey(key: string, settings: Settings): Endpoint {
   const issuer = issuerOf(key);
   const refuse = (why: string) => new Error(`Nothing was sent or stored. ${why}.`);
   if (!namesEndpoint(settings)) {
-    if (issuer) return chooseEndpoint({ ...settings, provider: issuer });
+    if (issuer && hasOwnShape(issuer)) return chooseEndpoint({ ...settings, provider: issuer });
     throw refuse("The key does not show whose it is: run `glovebox login` with --provider NAME or --base-url URL");
   }
   const endpoint = chooseEndpoint(settings);

@@ -4,10 +4,10 @@ import type { Project } from "../changes/project.ts";
 import { UsageError } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
 import { size } from "../common/text.ts";
-import { findEndpoint, lacksKey, requireUsable } from "../config/keys.ts";
+import { findEndpoint, lacksKey, requireUsable, stayingWith } from "../config/keys.ts";
 import type { Settings } from "../config/settings.ts";
-import { isText } from "../conversation/binary.ts";
-import { conversations, findConversation, folderOf } from "../conversation/history.ts";
+import { textOf } from "../conversation/binary.ts";
+import { conversations, findConversation, folderOf, lastEndpoint } from "../conversation/history.ts";
 import { Session } from "../conversation/session.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import type { Args } from "./args.ts";
@@ -88,15 +88,16 @@ export async function run(
   const interactive = !args.task && process.stdin.isTTY;
   if (interactive && !terminal.canAsk)
     throw new UsageError('There is no task, and none can be asked for: glovebox "the task".');
-  let endpoint = await findEndpoint(settings);
-  if (lacksKey(endpoint) && terminal.canAsk && process.stdin.isTTY)
-    endpoint = await (await import("./login.ts")).firstRun(settings, terminal);
-  requireUsable(endpoint);
   const id = await conversationToResume(args, project, terminal);
+  const forEndpoint = id ? stayingWith(lastEndpoint(project, id), settings) : settings;
+  let endpoint = await findEndpoint(forEndpoint);
+  if (lacksKey(endpoint) && terminal.canAsk && process.stdin.isTTY)
+    endpoint = await (await import("./login.ts")).firstRun(forEndpoint, terminal);
+  requireUsable(endpoint);
   const input = process.stdin.isTTY ? undefined : await readPiped(frontend);
-  if (!args.task && input && !isText(input))
+  const text = args.task ?? (input ? textOf(input)?.trim() : "");
+  if (text === undefined)
     throw new UsageError('The piped input is not UTF-8 text, so it cannot be the task: glovebox "the task" <FILE.');
-  const text = args.task ?? new TextDecoder().decode(input).trim();
   if (!text && !interactive) throw new UsageError('There is no task: glovebox "the task".');
 
   if (id && !settings.json && (interactive || args.id)) await showLastExchange(project, id, settings);
@@ -106,6 +107,8 @@ export async function run(
   terminal.completeIn(join(project.root, project.start));
   const session = new Session(project, settings, endpoint, endingWithResult(frontend, interrupts), id);
   try {
+    // A task from a pipe may be any file's text.
+    if (!args.task) session.workspace.secrets.lookAhead();
     const task = { text, input: args.task ? input : undefined, last: true, piped: !process.stdout.isTTY };
     const { exitCode } = await interrupts.during((signal) => session.task(task, signal));
     return interrupts.exitCode ?? exitCode;

@@ -38,6 +38,11 @@ export class Redactor {
     }
   }
 
+  /** Grows with each value that is added. */
+  get size(): number {
+    return this.#labels.size;
+  }
+
   readonly redact = (text: string): string => this.#replace(text, this.#find(text));
 
   /** For the two ends of a text whose middle is gone. A cut may have gone through a secret. */

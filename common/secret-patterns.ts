@@ -50,6 +50,7 @@ const LONGEST_KEY = 2 ** 14;
 
 /** The bodies of private keys, also where only the start or the end of one is shown. Code that names a marker stays. */
 export function* privateKeys(text: string): Generator<Span> {
+  yield* looseKeyLines(text);
   const markers = [...text.matchAll(KEY_MARKER)];
   for (let n = 0; markers.length && n <= markers.length; n++) {
     const [before, after] = [markers[n - 1], markers[n]];
@@ -66,6 +67,29 @@ export function* privateKeys(text: string): Generator<Span> {
     const last = closes ? runsOfLines(text, Math.max(from, to - LONGEST_KEY), to).at(-1) : undefined;
     if (last && to - last.end <= GAP) yield { start: last.start, end: to, label };
   }
+}
+
+/** PEM wraps base64 at 64 columns, and OpenSSH at 70. A diff's sign, or what grep prints, may come first. */
+const WRAPPED_LINE = /(?<=^|[\s:"']|\\n|(?:^|-\d+)-|^\+)(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})(?=$|["']|\\[rn])/gm;
+const MARKER_OR_LINE = new RegExp(`-----(BEGIN|END) [A-Z0-9 ]{1,60}-----|${WRAPPED_LINE.source}`, "gm");
+
+/** In random base64, about two letters in five are capitals. A path has few, and a hash in hex has one case. */
+const isRandom = (line: string): boolean => /[a-z]/.test(line) && line.replace(/[^A-Z]/g, "").length >= 10;
+
+/** Lines that are wrapped as a key's are, where no marker says what they are part of. */
+function looseKeyLines(text: string): Span[] {
+  const spans: Span[] = [];
+  let [inBlock, end] = [false, 0];
+  for (const { 0: found, 1: marker, index } of text.matchAll(MARKER_OR_LINE)) {
+    if (index - end > GAP) inBlock = false;
+    end = index + found.length;
+    if (marker) inBlock = marker === "BEGIN";
+    else if (!inBlock && isRandom(found)) spans.push({ start: index, end, label: "private key" });
+    // The lines just before an END are of its block.
+    for (let next = index; marker === "END" && next - (spans.at(-1)?.end ?? Number.NEGATIVE_INFINITY) <= GAP; )
+      next = spans.pop()?.start ?? 0;
+  }
+  return spans;
 }
 
 function isOnlyBase64(body: string): boolean {

@@ -4,6 +4,7 @@ import { homedir } from "node:os";
 import { dirname, isAbsolute, join } from "node:path";
 import { messageOf } from "./errors.ts";
 import { unlessAbsent } from "./paths.ts";
+import { decode } from "./text.ts";
 
 /** Of everything stored: conversations, waiting changes, the apply journal and undo. */
 export const FORMAT = 2;
@@ -24,8 +25,7 @@ export function privateFolder(path: string): string {
 }
 
 /** Without a byte order mark. */
-export const readText = (file: string): string | undefined =>
-  unlessAbsent(() => new TextDecoder().decode(readFileSync(file)));
+export const readText = (file: string): string | undefined => unlessAbsent(() => decode(readFileSync(file)));
 
 export function writeWhole(file: string, text: string): void {
   privateFolder(dirname(file));

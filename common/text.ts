@@ -8,6 +8,9 @@ const spell = (character: string): string => {
   return code < 256 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u${code.toString(16)}`;
 };
 
+/** UTF-8, or UTF-16 after the byte order mark that Windows writes. A blob in memory has its text at once. */
+export const decode = (bytes: Uint8Array): string => Bun.peek(new Blob([bytes]).text()) as string;
+
 /** Spells out control characters, for text that the user judges: nothing in it is hidden. */
 export const visible = (text: string): string => text.replace(CONTROLS, spell);
 export const oneLine = (text: string): string => visible(text).replace(/[\n\t]/g, spell);

@@ -104,6 +104,21 @@ export function chooseEndpoint(settings: Settings): Endpoint {
   return { baseUrl, provider, model, effort, showReasoning, idleTimeout };
 }
 
+export const namesEndpoint = ({ provider, baseUrl }: Settings): boolean => !!(provider || baseUrl);
+
+/** The settings for going on with a conversation, which must not pass to another provider unasked. */
+export function stayingWith(last: Partial<Endpoint> | undefined, settings: Settings): Settings {
+  if (!last?.baseUrl) return settings;
+  const { baseUrl, provider, model } = last;
+  const isElsewhere = chooseEndpoint(settings).baseUrl !== baseUrl;
+  if (isElsewhere && namesEndpoint(settings)) return settings;
+  if (isElsewhere && process.env.GLOVEBOX_API_KEY)
+    throw new UsageError(
+      `GLOVEBOX_API_KEY may not be for the endpoint of this conversation: add --base-url ${baseUrl}, or name another.`,
+    );
+  return { ...settings, baseUrl, provider: settings.provider ?? provider, model: settings.model ?? model };
+}
+
 export async function findEndpoint(settings: Settings): Promise<Endpoint> {
   const endpoint = chooseEndpoint(settings);
   return { ...endpoint, key: await findKey(endpoint.baseUrl) };

@@ -16,6 +16,8 @@ export interface Provider {
     variable: string;
     /** Tells its keys from those of the others. It may issue keys of other shapes too. */
     shape: RegExp;
+    /** Services outside this table issue keys of that shape too. */
+    isShapeShared?: boolean;
     /** Where to get one. */
     page: string;
   };
@@ -89,7 +91,12 @@ const TABLE = {
     baseUrl: "https://api.deepseek.com",
     host: /^api\.deepseek\.com$/,
     model: "deepseek-flash",
-    key: { variable: "DEEPSEEK_API_KEY", shape: /^sk-[\da-f]{32}$/, page: "https://platform.deepseek.com/api_keys" },
+    key: {
+      variable: "DEEPSEEK_API_KEY",
+      shape: /^sk-[\da-f]{32}$/,
+      isShapeShared: true,
+      page: "https://platform.deepseek.com/api_keys",
+    },
     fields: common,
     mend: (message) => ({ reasoning_content: "", ...message }),
   },

@@ -1,4 +1,5 @@
 // Tells text from other bytes, which must never reach the model as text.
+import { decode } from "../common/text.ts";
 
 const SAMPLE = 8000;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the characters to find
@@ -9,4 +10,10 @@ export function isText(bytes: Buffer): boolean {
   const sample = bytes.toString("utf8", 0, SAMPLE);
   const odd = sample.match(ODD)?.length ?? 0;
   return !bytes.includes(0) && !sample.startsWith("%PDF-") && odd <= sample.length * 0.3;
+}
+
+/** Nothing, if the bytes are not text. */
+export function textOf(bytes: Buffer): string | undefined {
+  const text = decode(bytes);
+  return isText(Buffer.from(text)) ? text : undefined;
 }

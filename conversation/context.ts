@@ -8,16 +8,17 @@ import { configFolder } from "../common/state.ts";
 import { brief, clip, size, some } from "../common/text.ts";
 import { describeShares } from "../workspace/sharing.ts";
 import type { Workspace } from "../workspace/workspace.ts";
-import { isText } from "./binary.ts";
+import { textOf } from "./binary.ts";
 
 const INSTRUCTIONS_LIMIT = 2 ** 15;
 export const READ_LIMIT = 2 ** 26;
 
 type Refuse = (why: string) => void;
 
-function textOf(bytes: number, read: () => Buffer, refuse: Refuse): string | undefined {
+function readWithin(bytes: number, read: () => Buffer, refuse: Refuse): string | undefined {
   const contents = bytes > READ_LIMIT ? undefined : read();
-  if (contents && isText(contents)) return new TextDecoder().decode(contents);
+  const text = contents && textOf(contents);
+  if (text !== undefined) return text;
   refuse(contents ? "it is not UTF-8 text" : `it is over ${size(READ_LIMIT)}`);
 }
 
@@ -75,7 +76,7 @@ export class Context {
       first(
         (name, refuse) => {
           const bytes = unlessAbsent(() => readFileSync(join(configFolder(), name)));
-          return bytes && textOf(bytes.length, () => bytes, refuse);
+          return bytes && readWithin(bytes.length, () => bytes, refuse);
         },
         (name) => `the user's ${name}`,
       ),
@@ -133,8 +134,10 @@ export class Context {
   #readReal(real: string, refuse: Refuse): string | undefined {
     const inside = fromText(real);
     const stats = statSync(real);
+    // Only then is it known which files a hidden link leads to.
+    this.workspace.secrets.lookAhead();
     if (this.project.empty || !within(inside, this.project.path)) refuse("it is outside the project");
     else if (this.workspace.hiding.withholds(inside)) refuse("it is hidden as a secret (see --unhide)");
-    else if (stats.isFile()) return textOf(stats.size, () => readFileSync(real), refuse);
+    else if (stats.isFile()) return readWithin(stats.size, () => readFileSync(real), refuse);
   }
 }

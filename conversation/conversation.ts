@@ -9,8 +9,10 @@ import { Fault } from "../providers/faults.ts";
 import type { Reply } from "../providers/reply.ts";
 import { USUAL_WINDOW } from "../providers/window.ts";
 import { BASH } from "../tools.ts";
+import type { Secrets } from "../workspace/secrets.ts";
 import { compact, WORTHWHILE } from "./compact.ts";
 import { addUsage, type History, noUsage } from "./history.ts";
+import { withoutSecrets } from "./marks.ts";
 
 /** No model in use has less, so a shorter conversation need not ask. */
 const SMALLEST_WINDOW = 4096;
@@ -19,6 +21,7 @@ const FULL = 0.8;
 export interface Options {
   contextWindow?: number;
   summariser?: Model;
+  secrets: Secrets;
   onSent(): void;
 }
 
@@ -30,13 +33,17 @@ export class Conversation {
   #measured = { messages: [] as Message[], count: 0, bytes: 0 };
   #warned = false;
   #saidUnpriced = false;
+  /** How many secrets were known when the messages were last searched. Unset for those of an earlier run. */
+  #searchedFor?: number;
 
   constructor(
     readonly history: History,
     public model: Model,
     private readonly options: Options,
     private readonly emit: Emit,
-  ) {}
+  ) {
+    if (!history.messages.length) this.#searchedFor = options.secrets.redactor.size;
+  }
 
   add(message: Message): void {
     this.history.add({ message });
@@ -50,6 +57,7 @@ export class Conversation {
   async next(signal: AbortSignal): Promise<Reply> {
     const { history } = this;
     history.useModel(this.model);
+    this.#removeNewSecrets();
     if (this.#tokens() > SMALLEST_WINDOW * 0.6 && this.#tokens() > (await this.#knownWindow()) * FULL)
       await this.compact(signal);
     for (let tries = 0; ; tries++) {
@@ -85,6 +93,7 @@ export class Conversation {
   /** Returns whether it got shorter. */
   async compact(signal: AbortSignal): Promise<boolean> {
     const { history, options } = this;
+    this.#removeNewSecrets();
     const [bytes, tokens] = [this.#bytes(), this.#tokens()];
     const window = (await this.#knownWindow()) * this.#bytesPerToken;
     const summarise = async (messages: Message[]) => {
@@ -113,6 +122,24 @@ export class Conversation {
       text: `Shortened the conversation from about ${count(tokens, "token")} to ${this.#tokens().toLocaleString("en")}.`,
     });
     return true;
+  }
+
+  /** A value may become known as a secret after it was stored. */
+  #removeNewSecrets(): void {
+    const { history } = this;
+    const { secrets } = this.options;
+    const { redact, size } = secrets.redactor;
+    if (size === this.#searchedFor) return;
+    if (this.#searchedFor === undefined) secrets.lookAhead();
+    this.#searchedFor = secrets.redactor.size;
+    const messages = withoutSecrets(history.messages, redact);
+    if (!messages) return;
+    history.add({ messages });
+    for (const task of [...history.tasks]) history.tasks.add(redact(task));
+    this.emit({
+      type: "notice",
+      text: "Earlier messages hold a secret. From now on the model sees a mark in its place.",
+    });
   }
 
   async #ask(model: Model, request: Omit<Request, "conversation">, signal: AbortSignal, emit?: Emit): Promise<Reply> {

@@ -9,16 +9,17 @@ import { type Message, portable } from "../common/message.ts";
 import { unlessAbsent } from "../common/paths.ts";
 import { checkFormat, FORMAT, writeWhole } from "../common/state.ts";
 import { newId } from "../common/text.ts";
+import type { Endpoint, ProviderName } from "../config/providers.ts";
 import type { Model } from "../model.ts";
 
 export type Entry =
   | { format: number }
-  /** `task` is what the user typed, without the context that the message adds. */
-  | { message: Message; task?: string }
+  /** `task` is what the user typed, without the context that the message adds. `said` is the same, during a task. */
+  | { message: Message; task?: string; said?: string }
   /** Replaces all messages so far. */
   | { messages: Message[] }
-  /** Format 1 lacks `servedBy`. */
-  | { model: string; servedBy?: string }
+  /** Format 1 has only `model`. */
+  | { model: string; servedBy?: string; provider?: ProviderName; baseUrl?: string }
   | { usage: Usage }
   | { host: string };
 
@@ -77,6 +78,10 @@ export function readEntries(folder: string, { from, to }: { from?: number; to?: 
   return parse(file, bytesOf(file).subarray(from, to));
 }
 
+/** The endpoint and model with which a conversation was last held. */
+export const lastEndpoint = (project: Project, id: string): Partial<Endpoint> | undefined =>
+  readEntries(folderOf(project, id)).findLast((entry) => "model" in entry);
+
 const bytesOf = (file: string): Buffer => unlessAbsent(() => readFileSync(file)) ?? Buffer.alloc(0);
 
 function parse(file: string, bytes: Buffer): Entry[] {
@@ -102,12 +107,13 @@ export function own({ id, folder }: Pick<Saved, "id" | "folder">): Disposable {
 export class History {
   readonly folder: string;
   messages: Message[] = [];
-  /** What the user typed for each task, by the contents of the message that carried it. */
-  readonly tasks = new Map<string, string>();
+  /** The contents of the messages that began a task. */
+  readonly tasks = new Set<string>();
   readonly hosts: string[] = [];
   readonly usage = noUsage();
   model?: string;
   #servedBy?: string;
+  #baseUrl?: string;
   readonly #file: string;
   /** The length of the file without a line that a crash tore. */
   readonly #whole: number;
@@ -124,11 +130,6 @@ export class History {
     for (const entry of parse(this.#file, bytes)) this.#take(entry);
   }
 
-  /** Also those that a shortening has replaced. */
-  everyMessage(): Message[] {
-    return readEntries(this.folder).flatMap((entry) => ("message" in entry ? entry.message : []));
-  }
-
   add(entry: Exclude<Entry, { format: number }>): void {
     if (!this.#writing && this.#whole) truncateSync(this.#file, this.#whole);
     else if (!this.#writing) writeWhole(this.#file, `{"format":${FORMAT}}\n`);
@@ -137,8 +138,9 @@ export class History {
     this.#take(entry);
   }
 
-  useModel({ endpoint: { model }, servedBy }: Model): void {
-    if (model !== this.model || servedBy !== this.#servedBy) this.add({ model, servedBy });
+  useModel({ endpoint: { model, provider, baseUrl }, servedBy }: Model): void {
+    const isSame = model === this.model && servedBy === this.#servedBy && baseUrl === this.#baseUrl;
+    if (!isSame) this.add({ model, servedBy, provider, baseUrl });
   }
 
   /** Every call needs a result, or the next request is invalid. */
@@ -157,10 +159,10 @@ export class History {
     else if ("model" in entry) {
       const isSame = entry.model === this.model && entry.servedBy === (this.#servedBy ?? entry.servedBy);
       if (!isSame) this.messages = this.messages.map(portable);
-      [this.model, this.#servedBy] = [entry.model, entry.servedBy];
+      [this.model, this.#servedBy, this.#baseUrl] = [entry.model, entry.servedBy, entry.baseUrl];
     } else {
       this.messages.push(entry.message);
-      if (entry.task !== undefined) this.tasks.set(entry.message.content ?? "", entry.task);
+      if (entry.task !== undefined) this.tasks.add(entry.message.content ?? "");
     }
   }
 }

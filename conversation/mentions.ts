@@ -9,7 +9,7 @@ import { brief, clip, size, some } from "../common/text.ts";
 import { firstWord, unquote } from "../common/words.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { type Attachment, attachBinary } from "./attachments.ts";
-import { isText } from "./binary.ts";
+import { textOf } from "./binary.ts";
 import { READ_LIMIT } from "./context.ts";
 
 const LIMITS = { bytes: 2 ** 16, mentions: 200, pathLength: 1024, readings: 24 };
@@ -121,8 +121,9 @@ export class Mentions {
       refuse(secret);
       return [];
     }
-    if (typeof contents !== "string" && !isText(contents)) return attachBinary(shownAs, contents, refuse);
-    return [this.#attachment(shownAs, lines, contents.toString())];
+    const text = typeof contents === "string" ? contents : textOf(contents);
+    if (text === undefined) return attachBinary(shownAs, Buffer.from(contents), refuse);
+    return [this.#attachment(shownAs, lines, text)];
   }
 
   async #attach({ path, lines }: Mention, refuse: (why: string) => void): Promise<Attachment[]> {
@@ -138,8 +139,8 @@ export class Mentions {
       refuse(reasons[errorCode(error) ?? ""] ?? brief(messageOf(error), 80));
     }
     if (!bytes) return [];
-    if (!isText(bytes)) return attachBinary(file, bytes, refuse);
-    const text = new TextDecoder().decode(bytes);
+    const text = textOf(bytes);
+    if (text === undefined) return attachBinary(file, bytes, refuse);
     if (!lines) return [this.#attachment(file, undefined, text)];
     const part = text.split("\n").slice(Math.max(lines[0] - 1, 0), lines[1]);
     if (part.length) return [this.#attachment(file, lines.join("-"), part.join("\n"))];

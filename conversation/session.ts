@@ -7,7 +7,7 @@ import { countOf, namesOf } from "../changes/describe.ts";
 import type { Project } from "../changes/project.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Ending, Frontend, Result } from "../common/events.ts";
-import type { Image, Message } from "../common/message.ts";
+import type { Image } from "../common/message.ts";
 import { newId, realKeys } from "../common/text.ts";
 import { knownKeys } from "../config/keys.ts";
 import type { Endpoint } from "../config/providers.ts";
@@ -110,7 +110,8 @@ export class Session {
     const summariser = settings.summaryModel
       ? new Model({ ...endpoint, model: settings.summaryModel, effort: undefined }, emit)
       : undefined;
-    const options = { contextWindow: settings.contextWindow, summariser, onSent: () => this.prepare() };
+    const { secrets } = this.workspace;
+    const options = { contextWindow: settings.contextWindow, summariser, secrets, onSent: () => this.prepare() };
     this.conversation = new Conversation(history, new Model(endpoint, emit), options, emit);
 
     if (project.empty && !this.workspace.shares.added.length)
@@ -224,16 +225,20 @@ export class Session {
     return !found || signal.aborted || offerToKeep(view, found, settings, frontend, signal);
   }
 
-  async #steering(): Promise<Message | undefined> {
+  async #steering(): Promise<boolean> {
     const text = this.frontend.steering().join("\n");
-    if (!text) return;
+    if (!text) return false;
     const said = this.redact(text);
     this.frontend.record({ type: "said", text: said });
-    return userMessage([said, ...(await this.mentions.in(text))], this.#forModel);
+    const message = userMessage([said, ...(await this.mentions.in(text))], this.#forModel);
+    this.history.closeCalls(note("Not run, as the user has spoken since. Read that first."));
+    this.history.add({ message, said });
+    return true;
   }
 
   async #attachments({ text, fromEditor = [], input }: Task): Promise<Attachment[]> {
-    const { mentions, history, settings, redact } = this;
+    const { mentions, history, settings } = this;
+    const { redact } = this.workspace.secrets;
     const options = { folder: history.folder, cap: settings.maxOutput, redact, keys: this.#keys, notice: this.#notice };
     const piped = input?.length ? await attachInput(input, options) : [];
     const sent = await Promise.all(fromEditor.map((item) => mentions.fromEditor(item)));
@@ -335,8 +340,8 @@ export class Session {
     return { view, review, frontend, redact: this.#redactKnown, notes: this.#notes };
   }
 
-  /** For what the user gives, which may hold a secret that no survey has found yet. */
-  readonly redact = (text: string): string => this.workspace.secrets.redact(text);
+  /** For what the user types, which may hold a secret that no survey has found yet. */
+  readonly redact = (text: string): string => this.workspace.secrets.redactTyped(text);
 
   readonly #redactKnown = (text: string): string => this.workspace.secrets.redactor.redact(text);
 

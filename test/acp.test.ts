@@ -70,6 +70,20 @@ test("an editor gets text, commands, diffs and questions, and can load the conve
   await second.child.exited;
 });
 
+test("a loaded conversation shows what was typed during its tasks", async () => {
+  const w = world();
+  const endpoint = model(["$ echo begun; sleep 1.5"]);
+  const screen = w.tty(endpoint, ["go"]);
+  await screen.see("│ begun", "and this\r");
+  await screen.exit();
+  const { agent, where, said, child } = await editor(w, endpoint);
+  const [sessionId] = /\b[\da-f]{8}\b/.exec((await w.cli("list")).stdout);
+  await agent.request("session/load", { ...where, sessionId });
+  expect(said("user_message_chunk")).toBe("goand this");
+  child.stdin.end();
+  await child.exited;
+});
+
 test("cancel stops the command, and a failure carries its reason", async () => {
   const w = world();
   const { agent, where, updates, child } = await editor(

@@ -55,7 +55,7 @@ test.each([
 test("no letter of a sentence answers or is lost, wherever in it the question appears", () => {
   const sentence = fc.stringMatching(/^[any]{1,3}( [any]{1,3}){1,4}$/);
   fc.assert(
-    fc.property(sentence, fc.nat(12), fc.integer({ min: 0, max: 280 }), (text, at, gap) => {
+    fc.property(sentence, fc.nat(12), fc.integer({ min: 0, max: 650 }), (text, at, gap) => {
       expect(play([text.slice(0, at), ASK, text.slice(at)], gap)).toEqual({ answer: undefined, text });
     }),
     { seed: 1 },

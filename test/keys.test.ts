@@ -31,7 +31,7 @@ test.each(PROVIDERS)("--provider %s and %s are enough", async (provider, _, key,
 });
 
 test.each(PROVIDERS)("a pasted key for %s goes there, or nowhere", (provider, _, key, host) => {
-  expect(new URL(endpointForKey(key, {}).baseUrl).host).toBe(host);
+  expect(new URL(endpointForKey(key, provider === "deepseek" ? { provider } : {}).baseUrl).host).toBe(host);
   for (const [other] of PROVIDERS.filter(([name]) => name !== provider))
     expect(() => endpointForKey(key, { provider: other })).toThrow(`login --provider ${provider}`);
   const baseUrl = "http://127.0.0.1:1/v1";
@@ -39,9 +39,12 @@ test.each(PROVIDERS)("a pasted key for %s goes there, or nowhere", (provider, _,
   expect(endpointForKey(key, { baseUrl, provider }).baseUrl).toBe(baseUrl);
 });
 
-test("a pasted key of unknown shape needs its endpoint named", () => {
-  expect(() => endpointForKey("gsk_0123456789", {})).toThrow("--provider NAME or --base-url");
-});
+test.each(["gsk_0123456789", PROVIDERS[4][2]])(
+  "a pasted key that could be anyone's needs its endpoint named",
+  (key) => {
+    expect(() => endpointForKey(key, {})).toThrow("--provider NAME or --base-url");
+  },
+);
 
 test.each([
   ["ANTHROPIC_API_KEY", {}],

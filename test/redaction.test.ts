@@ -92,6 +92,10 @@ test.each([
   "postgres://user:password@localhost postgres://$USER:$PASSWORD@db amqp://{user}:{password}@{host}",
   'const pem = "-----BEGIN PRIVATE KEY-----\\n" + privateKeyBody + "\\n-----END PRIVATE KEY-----";',
   KEY.replaceAll("PRIVATE", "PUBLIC"),
+  KEY.replaceAll("PRIVATE KEY", "CERTIFICATE").slice(0, 400),
+  KEY.replaceAll("PRIVATE KEY", "CERTIFICATE").slice(400),
+  `${Bun.SHA256.hash("", "hex")}\nintegrity sha384-${Bun.SHA384.hash("", "base64")}\n`,
+  "/home/me/src/main/java/org/example/Shop2/service/OrderServiceImp",
 ])("what holds no secret stays: %#", (text) => {
   expect(knowing(TOKEN).redact(text)).toBe(text);
 });
@@ -102,6 +106,12 @@ test.each([
   ["from grep", KEY.replace(/^/gm, "deploy/notes.txt:12:")],
   ["its start", KEY.slice(0, 400)],
   ["its end", KEY.split("\n").slice(5).join("\n")],
+  ["its middle", KEY_LINES.slice(2, 6).join("\n")],
+  ["one line", `${KEY_LINES[3]}\r\n`],
+  ["its middle in a diff", `@@ -3,2 +3,2 @@\n-${KEY_LINES[3]}\n+${KEY_LINES[4]}\n ${KEY_LINES[5]}\n`],
+  ["its middle from grep", `a.txt-3-${KEY_LINES[3]}\na.txt:4:${KEY_LINES[4]}\n`],
+  ["its middle in JSON", JSON.stringify(KEY_LINES.slice(2, 6).join("\n"))],
+  ["its middle after a certificate", `${KEY.replaceAll("PRIVATE KEY", "CERTIFICATE").slice(-26)}${KEY_LINES[3]}`],
 ])("a private key is removed: %s", (_, text) => {
   const result = knowing().redact(text);
   expect(result).toContain(mark("private key"));

@@ -148,10 +148,20 @@ test("the model is told when a program reads its answer, and when that changes",
   expect((await w.run([], ["--continue"])).requests[0].messages.at(-1).content).toContain("A program reads");
 });
 
-test("instructions in UTF-16 get a notice, and are not sent", async () => {
-  const utf16 = Buffer.from("\ufeffA rule", "utf16le");
-  const w = world({ "AGENTS.md": utf16 });
-  w.config("AGENTS.md", utf16);
+test("instructions, attachments and settings in UTF-16 read like clean ones", async () => {
+  const utf16 = (text) => Buffer.from(`\ufeff${text}\r\n`, "utf16le");
+  const w = world({ "AGENTS.md": utf16("A rüle"), notes: utf16(`${"long ".repeat(1e6)}note`) });
+  w.config("AGENTS.md", utf16("My own"));
+  w.config("config.toml", utf16('model = "mine"'));
+  const [{ model, messages }] = (await w.run([], [], { task: "see @notes" })).requests;
+  expect(messages[0].content).toContain("AGENTS.md:\nMy own\n\nInstructions from AGENTS.md:\nA rüle\n");
+  expect([model, messages[1].content]).toEqual(["mine", expect.stringContaining("long note\n</file>")]);
+});
+
+test("instructions that are not text get a notice, and are not sent", async () => {
+  const binary = Buffer.from("A rule", "utf16le");
+  const w = world({ "AGENTS.md": binary });
+  w.config("AGENTS.md", binary);
   const { stderr, seen } = await w.run([]);
   expect(stderr).toMatch(/the user's AGENTS.md: it is not UTF-8.*given AGENTS.md: it is not UTF-8/s);
   expect(seen[0].text).not.toContain("Instructions from");

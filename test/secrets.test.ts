@@ -92,3 +92,22 @@ test("a line typed during a task, and the user's own command, lose a hidden valu
   expect(said.map(({ content }) => content.includes(MARKED))).toEqual([true, true]);
   expect(JSON.stringify(screen.endpoint.requests)).not.toMatch(PIECE);
 });
+
+test.each([
+  ["piped input", {}, { stdin: Buffer.from("it is mountain horse") }],
+  ["a piped task", {}, { stdin: Buffer.from("it is mountain horse"), task: "--" }],
+  ["the instructions", { "AGENTS.md": "Use mountain horse" }, {}],
+  ["a skill", { ".agents/skills/a/SKILL.md": "---\ndescription: Use mountain horse\n---" }, {}],
+  ["a task of several lines", {}, { task: "see this\nmountain horse" }],
+  ["a typed task, if the file is at the top", { ".env": "PASSWORD=mountain horse" }, { task: "try mountain horse" }],
+])("a password of plain words is removed from %s", async (_, files, options) => {
+  const w = world({ "a/b/c/.env": "PASSWORD=mountain horse\n", ...files });
+  w.sh("cd a; seq 2100 | xargs touch");
+  const { text } = (await w.run([], [], options)).seen[0];
+  expect([text.includes(MARK), text.includes("mountain")]).toEqual([true, false]);
+});
+
+test("the values of a hidden file that PowerShell saved are known", async () => {
+  const { results } = await world({ ".env": Buffer.from(`\ufeff${ENV}`, "utf16le"), log: TOKEN }).run(["$ cat log"]);
+  expect(results[0]).toStartWith(MARKED);
+});

@@ -160,3 +160,12 @@ test("what a single task never sent is printed at the end", async () => {
   await screen.exit();
   expect(screen.text).toContain("Not sent: half a thought");
 });
+
+test("a line entered during one call of a reply stops the calls after it, and is in the log", async () => {
+  const w = world();
+  const screen = w.tty([{ run: ["echo begun; sleep 1.5", "touch a"] }], ["--yes", "go"]);
+  await screen.see("│ begun", "leave it\r");
+  expect([await screen.exit(), w.has("a"), lastMessages(screen)[1]]).toEqual([0, false, "leave it"]);
+  expect(screen.endpoint.results).toEqual(["begun\n[exit status 0]", expect.stringContaining("Not run")]);
+  expect((await w.cli("log")).stdout).toContain("» leave it");
+});

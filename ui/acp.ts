@@ -7,9 +7,9 @@ import { realPath } from "../changes/disk.ts";
 import { Project } from "../changes/project.ts";
 import { messageOf } from "../common/errors.ts";
 import { newId } from "../common/text.ts";
-import { findEndpoint, requireUsable } from "../config/keys.ts";
+import { findEndpoint, requireUsable, stayingWith } from "../config/keys.ts";
 import type { Settings } from "../config/settings.ts";
-import { findConversation } from "../conversation/history.ts";
+import { findConversation, lastEndpoint, readEntries } from "../conversation/history.ts";
 import type { FromEditor } from "../conversation/mentions.ts";
 import { Session, type Task } from "../conversation/session.ts";
 import { version } from "../package.json";
@@ -71,9 +71,10 @@ export async function serve(settings: Settings): Promise<number> {
     if (saved) await close(saved);
     const id = saved ? findConversation(project, saved).id : newId();
     const panel = new Panel(client, id, project.root, settings);
-    const session = new Session(project, settings, requireUsable(await findEndpoint(settings)), panel, id);
+    const endpoint = requireUsable(await findEndpoint(stayingWith(lastEndpoint(project, id), settings)));
+    const session = new Session(project, settings, endpoint, panel, id);
     sessions.set(id, { session, panel });
-    await panel.replay(session.history);
+    await panel.replay(readEntries(session.history.folder));
     // A client cannot take updates for a session before it has heard of it.
     setTimeout(() => panel.offerCommands(SLASH));
     return { sessionId: id };

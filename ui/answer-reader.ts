@@ -3,8 +3,8 @@
 import type { Key } from "./keys.ts";
 import { PAUSE_MS, type Typeahead } from "./typeahead.ts";
 
-/** Longer than the gap between the first two letters of a word, and short enough to feel prompt. */
-const ALONE_MS = 300;
+/** Longer than a slow typist's gap between the first two letters of a word. Enter ends the wait. */
+const ALONE_MS = 750;
 
 /** An input method for Chinese or Japanese types full-width letters. */
 const folded = (text: string): string => text.normalize("NFKC").toLowerCase().trim();
@@ -13,7 +13,7 @@ export class AnswerReader implements Disposable {
   /** Whether a key has come that was no answer. */
   missed = false;
   /** A key that answers, unless another follows it. */
-  #candidate?: { key: Key; timer: Timer };
+  #candidate?: { key: Key; word: string; timer: Timer };
   /** Where in the draft the text starts that was begun at this question, and so may spell an answer. */
   #start?: number;
 
@@ -23,6 +23,11 @@ export class AnswerReader implements Disposable {
     private readonly typeahead: Typeahead,
     private readonly done: (word: string) => void,
   ) {}
+
+  /** The key that will answer, unless another follows it. */
+  get pending(): string {
+    return this.#candidate?.word[0] ?? "";
+  }
 
   press(key: Key): void {
     const { typeahead } = this;
@@ -43,7 +48,7 @@ export class AnswerReader implements Disposable {
     if (word) {
       // "a" is a word by itself, and someone who is in mid-sentence may be choosing the next one.
       const wait = idle && !word.startsWith("a") ? ALONE_MS : PAUSE_MS;
-      this.#candidate = { key, timer: setTimeout(() => this.#answer(word), wait) };
+      this.#candidate = { key, word, timer: setTimeout(() => this.#answer(word), wait) };
       return;
     }
     this.missed = true;

@@ -93,8 +93,16 @@ export class Dialog {
     let reader: AnswerReader | undefined;
     const keys = words.map((word) => word[0]).join(", ");
     const hint = screen.style.yellow(`  That is no answer. Pause, then press one key: ${keys}.`);
+    // A key is shown while it waits to answer, or it would be pressed again.
+    let echoed = "";
+    const echo = (key: string) => {
+      if (key !== echoed && !below) screen.stream.write((echoed && "\b \b") + key);
+      echoed = key;
+    };
     screen.footer = () => {
-      const typed = typeahead.rows(screen);
+      const pending = reader?.pending ?? "";
+      echo(pending);
+      const typed = [...typeahead.rows(screen), ...(below && pending ? [`  ${pending}`] : [])];
       const rows = reader?.missed ? [hint, ...typed] : typed;
       if (rows.length && !below) screen.stream.write("\n");
       below ||= rows.length > 0;
@@ -113,7 +121,9 @@ export class Dialog {
     reader?.[Symbol.dispose]();
     screen.footer = () => [];
     screen.erase();
-    screen.stream.write(`${below ? "  " : ""}${word === PAGE ? "" : (word?.[0] ?? "")}\n`);
+    const key = word === PAGE ? "" : (word?.[0] ?? "");
+    echo(key);
+    screen.stream.write(below ? `  ${key}\n` : "\n");
     return word;
   }
 }

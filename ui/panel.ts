@@ -4,7 +4,7 @@ import type * as acp from "@agentclientprotocol/sdk";
 import { unlessAborted } from "../common/async.ts";
 import type { Answer, Ask, Emit, FileChange, Frontend } from "../common/events.ts";
 import { brief, plain, visible } from "../common/text.ts";
-import type { History } from "../conversation/history.ts";
+import type { Entry } from "../conversation/history.ts";
 import { changeLines, exitText, summaryLine } from "./format.ts";
 import { pickFiles } from "./pick.ts";
 import { wording, wordOf } from "./questions.ts";
@@ -131,10 +131,9 @@ export class Panel implements Frontend {
   }
 
   /** Shows a saved conversation again. */
-  replay(history: History): Promise<unknown> {
-    for (const message of history.everyMessage()) {
-      const task = message.role === "user" ? history.tasks.get(message.content) : undefined;
-      if (task !== undefined) this.#update({ sessionUpdate: "user_message_chunk", content: text(task) });
+  replay(entries: Entry[]): Promise<unknown> {
+    for (const { message, task, said = task } of entries.filter((entry) => "message" in entry)) {
+      if (said !== undefined) this.#update({ sessionUpdate: "user_message_chunk", content: text(said) });
       if (message.role === "tool")
         this.#update({
           sessionUpdate: "tool_call_update",

@@ -6,7 +6,7 @@ import { entryAt } from "../changes/disk.ts";
 import type { Trees } from "../changes/trees.ts";
 import { errorCode, join, nameOf, raw, toText } from "../common/paths.ts";
 import { Redactor } from "../common/redactor.ts";
-import { hasLettersAndDigits } from "../common/secret-patterns.ts";
+import { decode } from "../common/text.ts";
 import type { Hidden, Hiding } from "./hiding.ts";
 import { hasSecretName } from "./secret-names.ts";
 import { secretsIn } from "./secret-values.ts";
@@ -14,9 +14,10 @@ import type { SharedFolder } from "./shared-folders.ts";
 
 const LARGEST_FILE = 2 ** 23;
 /** How many names are read in one hidden folder, and in a quick look ahead of the survey. The nearest come first. */
-const MOST_NAMES = { hiddenFolder: 500, quickLook: 2000 };
+const MOST_NAMES = { hiddenFolder: 500, quickLook: 100 };
 /** The parts of one message share a look. */
 const LOOK_LASTS_MS = 500;
+const TOKEN_LIKE = /[\d#$%&*+=@^~]|[a-z]{16}/i;
 
 export class Secrets {
   readonly redactor = new Redactor();
@@ -35,13 +36,17 @@ export class Secrets {
 
   /** For text that does not come from the sandbox, and so may be sent before any survey has ended. */
   readonly redact = (text: string): string => {
-    // A whole look would delay the first request in a large folder, so plain prose gets a quick one.
-    const mayHoldToken = text
-      .matchAll(/\S{6,}/g)
-      .some(([word]) => hasLettersAndDigits(word) || /[a-z]{16}/i.test(word));
-    this.lookAhead(mayHoldToken ? Number.POSITIVE_INFINITY : MOST_NAMES.quickLook);
+    this.lookAhead();
     return this.redactor.redact(text);
   };
+
+  /** A whole look would delay the first request in a large folder, so one line of plain words gets a quick one. */
+  redactTyped(text: string): string {
+    const mayHoldToken = text.matchAll(/\S{6,}/g).some(([word]) => TOKEN_LIKE.test(word));
+    if (mayHoldToken || text.includes("\n")) return this.redact(text);
+    this.lookAhead(MOST_NAMES.quickLook);
+    return this.redactor.redact(text);
+  }
 
   /** Finds secrets by their names alone, which takes a fraction of a survey's time. */
   lookAhead(most = Number.POSITIVE_INFINITY): void {
@@ -104,7 +109,7 @@ export class Secrets {
     this.#read.set(path, version);
     const paths = this.shares.map((share) => toText(share.path));
     // The model cannot work without the project's path, even if a password is a part of it.
-    for (const [value, label] of secretsIn(readFileSync(raw(path), "utf8")))
+    for (const [value, label] of secretsIn(decode(readFileSync(raw(path)))))
       if (!paths.some((shared) => shared.includes(value))) this.redactor.add(value, label);
   }
 }

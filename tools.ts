@@ -47,6 +47,10 @@ export const NOT_RUN = note("Not run, as the task was stopped.");
 /** What clients say of a bare IP address, or of a port on which the guest was not listening for a name. */
 const NOT_ROUTED =
   /Temporary failure (in name resolution|resolving)|EAI_AGAIN|ENETUNREACH|Network is unreachable|\b127\.77\.\d.*refused|REFUSED 127\.77\./i;
+/** What clients say when nothing listens on the sandbox's localhost. Some name no address. */
+const NOT_LISTENING = /ECONNREFUSED|Connection refused/i;
+const LOCALHOST_HINT =
+  "localhost is the sandbox's own. If that server runs on the user's machine, `curl -m5 host.docker.internal:PORT` asks them, and then localhost:PORT leads to it.";
 const NETWORK_HINT =
   "Without $https_proxy, only host names connect, on the usual ports. For another port, `curl HOST:PORT` asks the user, and then any client can use it. The user's own localhost is host.docker.internal.";
 
@@ -61,7 +65,7 @@ export function resultText({ status, stopped, output, job }: Outcome, seconds: n
   };
   const hints = [
     ...(job ? [`Still running: pid ${job.pids.slice(0, 8).join(" ")}. Further output goes to ${job.log}.`] : []),
-    ...(NOT_ROUTED.test(output) ? [NETWORK_HINT] : []),
+    ...(NOT_ROUTED.test(output) ? [NETWORK_HINT] : NOT_LISTENING.test(output) ? [LOCALHOST_HINT] : []),
   ];
   return [
     output.replace(/\n$/, ""),

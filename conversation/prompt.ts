@@ -1,6 +1,8 @@
 import type { Message } from "../common/message.ts";
 import { some } from "../common/text.ts";
 import type { Toolchains } from "../workspace/toolchains.ts";
+import type { Wanted } from "../workspace/versions.ts";
+import { describeEnvironment } from "../workspace/virtual-environment.ts";
 import type { Context } from "./context.ts";
 
 const TOOLS = "git, rg, jq, gcc, python, node, bun and the everyday commands";
@@ -33,12 +35,14 @@ interface Surroundings {
 
 function facts({ packages, loopback, toolchains }: Surroundings): string {
   const own = some(toolchains?.onPath.map(({ tool, version }) => `${tool} ${version}`) ?? []);
-  const asked = some(toolchains?.missing.map(({ tool, version, file }) => `${tool} ${version} (${file})`) ?? []);
+  const named = ({ tool, version, file }: Wanted) => `${tool}${version && ` ${version}`} (${file})`;
+  const asked = some(toolchains?.missing.map(named) ?? []);
   const lines = [
     `Date: ${today()}`,
     packages.length && `Also installed: ${some(packages, 24)}`,
     own && `The user's own, on PATH: ${own}`,
     asked && `The project asks for, and you may have to install: ${asked}`,
+    toolchains?.environment && describeEnvironment(toolchains.environment),
     loopback.length && `The user's own servers: ${some(loopback.map(({ port }) => `localhost:${port}`))}`,
   ];
   return lines.filter((line) => line).join("\n");

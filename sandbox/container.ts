@@ -55,8 +55,8 @@ const readOnly = (mount: Docker.MountSettings): Docker.MountSettings => ({ ...mo
 
 /** A shared folder keeps its own view, so what lies in one, or holds one, is left out. */
 function bindsFor({ folders, masked }: Borrowed, shared: Mount[]): Docker.MountSettings[] {
-  const shows = ({ path, isHome, readOnly }: Mount, folder: string) =>
-    within(folder, path) && !(isHome && !readOnly && folder.startsWith(`${path}/.`));
+  const shows = ({ path, isHome }: Mount, folder: string) =>
+    within(folder, path) && !(isHome && folder.startsWith(`${path}/.`));
   const overlaps = (folder: string) => shared.some((mount) => shows(mount, folder) || within(mount.path, folder));
   const apart = folders.filter((folder) => !overlaps(fromText(folder)));
   // What is mounted below a read-only bind could still be written.

@@ -55,8 +55,9 @@ export function arrangeFolders(folders: SharedFolder[], shares: Shares): void {
       const shown = [...held, shares.of(folder.path) ?? []].flat();
       folder.isHome = folder.path === home;
       folder.empty = !shown.some(({ isFolder }) => isFolder);
-      const isWorkedIn = isEmptyProject(folder) || within(home, folder.path) || within(SCRATCH, folder.path);
-      folder.readOnly = shown.every(({ readOnly }) => readOnly) && !(folder.empty && isWorkedIn);
+      const isWorkedIn = folder.empty && (isEmptyProject(folder) || within(SCRATCH, folder.path));
+      // Tools must be able to write their caches in the home folder. A change to what is shared read-only is never applied.
+      folder.readOnly = shown.every(({ readOnly }) => readOnly) && !isWorkedIn && !within(home, folder.path);
     }
   };
   /** Within one view a move is a rename, which copies nothing. */

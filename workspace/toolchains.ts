@@ -6,6 +6,7 @@ import { within } from "../common/paths.ts";
 import type { Borrowed } from "../sandbox/container.ts";
 import { readSettings } from "../sandbox/network/registries.ts";
 import { bestMatch, toolName, type Wanted, wantedVersions } from "./versions.ts";
+import type { VirtualEnvironment } from "./virtual-environment.ts";
 
 type Env = Record<string, string | undefined>;
 
@@ -27,6 +28,7 @@ export interface Toolchains extends Borrowed {
   onPath: Toolchain[];
   /** What the project asks for, and no toolchain here provides. */
   missing: Wanted[];
+  environment?: VirtualEnvironment;
 }
 
 /** Settings that are kept inside an installed version, and may hold a registry's password. */

@@ -35,6 +35,8 @@ const READERS: Record<string, (text: string) => Pairs> = {
   ".config/mise/config.toml": mise,
   ".tool-versions": (text) => pairs(text, /^([\w-]+)[ \t]+([^\s#]+)/gm),
   "package.json": (text) => pairs(text, /"packageManager"\s*:\s*"(\w+)@([\w.-]+)/g),
+  // Another major version of pnpm refuses this node_modules, or rewrites the lock file.
+  "node_modules/.modules.yaml": (text) => pairs(text, /^\s*"?packageManager"?: ["']?(pnpm)@([\w.-]+)/gm),
   ".devcontainer/devcontainer.json": devcontainer,
   ".devcontainer.json": devcontainer,
 };
@@ -56,6 +58,21 @@ export function wantedVersions(read: (file: string) => string): Wanted[] {
   // The model is shown these, so they may be only what a name or a version looks like.
   return found.filter(({ tool, version }) => [tool, version].every((text) => /^[\w.+*/:@-]{1,120}$/.test(text)));
 }
+
+/** Tools that the image lacks, by a file that only their projects have. */
+const NEEDED = {
+  "pnpm-lock.yaml": "pnpm",
+  "yarn.lock": "yarn",
+  "uv.lock": "uv",
+  "poetry.lock": "poetry",
+  "Cargo.toml": "rust",
+  "go.mod": "go",
+  Gemfile: "ruby",
+};
+
+/** What a project needs in some version, whether or not it names one. */
+export const neededTools = (exists: (file: string) => boolean): Wanted[] =>
+  Object.entries(NEEDED).flatMap(([file, tool]) => (exists(file) ? { tool, version: "", file } : []));
 
 /** The newest of the installed versions that is the wanted one, or begins with it. */
 export function bestMatch(installed: string[], wanted: string): string | undefined {

@@ -39,16 +39,20 @@ export class Network {
 
   constructor(private readonly openProxy: () => Stream) {}
 
-  async configure(grants: string[], loopback: Target[]): Promise<null> {
+  /** Returns the ports that it has begun to forward. */
+  async configure(grants: string[], loopback: Target[]): Promise<number[]> {
     this.#grants = grants;
     // On an engine that keeps port 53 for the privileged, only the proxy works.
     this.#nameServer ??= this.#serveNames().catch(() => {});
     await this.#nameServer;
+    const opened: number[] = [];
     for (const target of loopback) {
       // This fails where the port is forwarded already, or a server in the sandbox has it.
-      if (await this.#listen("127.0.0.1", target).listening) await this.#listen("::1", target).listening;
+      if (!(await this.#listen("127.0.0.1", target).listening)) continue;
+      await this.#listen("::1", target).listening;
+      opened.push(target.port);
     }
-    return null;
+    return opened;
   }
 
   /** For when no process is left that could remember an address. */

@@ -151,7 +151,7 @@ export interface Calls {
   jobs(args: { stop: boolean }): { jobs: Job[]; ports: number[] };
   connect(args: { port: number }): null;
   /** Starts the name server, and has the user's `loopback` ports answer on localhost. */
-  network(args: { grants: string[]; loopback: { host: string; port: number }[]; certificates: string[] }): null;
+  network(args: { grants: string[]; loopback: { host: string; port: number }[]; certificates: string[] }): number[];
   layers(args: Layers): null;
   /** Empties the mirror that a helper has mounted, unless it has this seal. `hasSource`: the user's folder is there too. */
   openMirror(args: { seal?: string }): { kept: boolean; freeBytes: number; hasSource: boolean };

@@ -64,7 +64,14 @@ export class Gate {
     private readonly lookUp = resolve,
   ) {
     this.routes = new Routes(grants.hosts, published);
-    this.#permissions = new Permissions(grants, ask, () => this.routes.update());
+    this.#permissions = new Permissions(grants, ask, () => this.#openRoutes());
+  }
+
+  async #openRoutes(): Promise<void> {
+    for (const port of await this.routes.update())
+      this.tell(
+        `localhost:${port} now leads to the user's own server, for every client. What is done there has no undo.`,
+      );
   }
 
   /** The command that is running, if any. */

@@ -2,6 +2,7 @@
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { configFolder, readText } from "../../common/state.ts";
+import { withoutCredentials } from "./credentials.ts";
 
 type Settings = Record<string, string>;
 
@@ -23,9 +24,6 @@ const VARIABLES = [
   "GOSUMDB",
   "GONOSUMDB",
 ];
-
-/** Drops the user, password and query of each URL in a list. A password may hold an unescaped @. */
-const withoutCredentials = (urls: string): string => urls.replace(/(?<=:\/\/)[^\s/]*@/g, "").replace(/\?[^\s,|]*/g, "");
 
 /** Another program's file that cannot be read is that program's to complain of. */
 export function readSettings(file: string): string {
@@ -105,7 +103,7 @@ export function gitMirrors(settings: [string, string][]): [string, string][] {
   return settings.flatMap(([key, prefix]): [string, string][] => {
     const base = /^url\.(https?:\/\/.*)\.insteadof$/.exec(key)?.[1];
     // The "git@" of an ssh address is no credential.
-    const hasCredentials = /^https?:\/\/[^/]*@/i.test(prefix);
+    const hasCredentials = /^https?:/i.test(prefix) && withoutCredentials(prefix) !== prefix;
     return base && !hasCredentials ? [[`url.${withoutCredentials(base)}.insteadof`, prefix]] : [];
   });
 }

@@ -28,9 +28,10 @@ export class Routes {
     });
   }
 
-  async update(certificates: string[] = []): Promise<void> {
+  /** Returns the ports of the user's that have begun to answer on the sandbox's localhost. */
+  async update(certificates: string[] = []): Promise<number[]> {
     const { grants, loopback } = this;
     // A guest that was lost is noticed, and replaced, by the next command.
-    await this.#guest?.call("network", { grants, loopback, certificates }).catch(() => {});
+    return (await this.#guest?.call("network", { grants, loopback, certificates }).catch(() => {})) ?? [];
   }
 }

@@ -88,7 +88,7 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
   }),
   log: z.null(),
   connect: z.null(),
-  network: z.array(z.number()).check(z.maxLength(2 ** 16)),
+  network: ports,
   layers: z.null(),
 };
 

@@ -82,3 +82,12 @@ test("a refused connection to localhost leads the model to the user's server, in
     "mine\n[exit status 0]",
   ]);
 });
+
+test("nothing is moved or removed from a read-only home folder, by a task or by apply", async () => {
+  const w = world({ "../docs/a": "a\n", "../docs/b": "b\n", "../out/c": "c\n", "../old/d": "d\n" });
+  const run = ["mv ~/docs/a .", "mv ~/docs/b ~/out/", "mv ~/out/c ~/docs/", "mv ~/old ~/out/", "chmod 700 ~/docs"];
+  await w.run([{ run }], ["--yes", "--read", "~", "--share", "~/out"]);
+  expect((await w.cli("apply", "--yes")).stderr).toContain("shared read-only");
+  expect(w.sh("cd ..; cat docs/* old/*; stat -c %a docs")).toBe("a\nb\nd\n755\n");
+  expect(w.sh("cd ..; cat $(find docs out -name c)")).toBe("c\n");
+});

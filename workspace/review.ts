@@ -146,7 +146,7 @@ export class Review {
     const fresh = [...installed].filter((path) => !isCache(path) && !this.#mentioned.has(path));
     for (const path of fresh) this.#mentioned.add(path);
     const names = some(fresh.map((path) => `${project.name(path)}/`));
-    const text = `What was written in ${names} stays in the sandbox. Your own is unchanged: install or build there if you need to.`;
+    const text = `What was written in ${names} stays in the sandbox. If you need it, install or build on your machine too.`;
     if (fresh.length) this.frontend.emit({ type: "notice", text });
   }
 

@@ -170,7 +170,8 @@ export class Environment {
     return withContainer(docker, { Image, Entrypoint, Labels }, async (container) => {
       await fill(container);
       const options = { repo: ENVIRONMENT_IMAGES, tag: `${this.#id}-${role}`, changes: NO_OWNER, pause: false };
-      return (await container.commit(options)).Id;
+      // Podman gives the id without its prefix, and then takes it for a name once the image has gone.
+      return (await container.commit(options)).Id.replace(/^(sha256:)?/, "sha256:");
     });
   }
 }

@@ -136,7 +136,24 @@ function diskUsage(docker: Docker, tries = 60): Promise<DiskUsage> {
   });
 }
 
+/** Podman's answer on disk usage lacks labels and tags, so only the sizes are taken from it. */
+async function inventory(docker: Docker): Promise<DiskUsage> {
+  const [usage, images, Containers, { Volumes }] = await Promise.all([
+    diskUsage(docker),
+    docker.listImages(),
+    docker.listContainers({ all: true }),
+    docker.listVolumes(),
+  ]);
+  const shared = new Map(usage.Images?.map(({ Id, SharedSize }) => [Id.slice(-64), SharedSize]));
+  const used = new Map(usage.Volumes?.map(({ Name, UsageData }) => [Name, UsageData]));
+  return {
+    Containers,
+    Images: images.map((image) => ({ ...image, SharedSize: shared.get(image.Id.slice(-64)) ?? 0 })),
+    Volumes: Volumes?.map((volume) => ({ ...volume, UsageData: used.get(volume.Name) })),
+  };
+}
+
 export async function storedOn(docker: Docker, settings: ImageSettings): Promise<Stored[]> {
-  const [usage, { tag }] = await Promise.all([diskUsage(docker), recipeFor(docker, settings)]);
+  const [usage, { tag }] = await Promise.all([inventory(docker), recipeFor(docker, settings)]);
   return [...mirrors(docker, usage), ...environments(docker, usage), ...builtImages(docker, usage, tag)];
 }

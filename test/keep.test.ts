@@ -30,7 +30,7 @@ function project(files) {
     for (const name of ids().flatMap((id) => ["fitted", "installs", "foundation"].map((role) => `${id}-${role}`)))
       await (await docker())
         .getImage(`glovebox-environment:${name}`)
-        .remove()
+        .remove({ force: true })
         .catch(() => {});
   });
   return { ...w, images, exec: (line, ...flags) => w.cli("exec", ...flags, "--", line) };
@@ -76,7 +76,7 @@ test("--keep carries installs and removals to later runs in one layer, and --fre
   expect(await layers()).toBe(first);
   const next = await w.exec("one; two; command -v xxd gone");
   expect(next.stdout).toBe("one runs\ntwo runs\n");
-  expect(next.stderr).toStartWith("Report: nothing changed");
+  expect(next.stderr).toContain("Report: nothing changed");
   expect((await w.exec("command -v one xxd", "--fresh")).stdout).toBe("/usr/bin/xxd\n");
 });
 

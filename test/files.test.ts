@@ -16,7 +16,8 @@ test("after a yes, the project is what the command made", async () => {
     printf '\\0\\377' >$'new\\n\\377-'; ln -s keep link; ln keep hard; mkfifo pipe; touch -d '2001-02-03 04:05:06' dated file/empty
     touch touched; sed -i s/q/q/ same; mkdir ro; echo 1 >ro/f; chmod 555 ro`;
   const inodes = [stat(w, "x").ino, stat(w, "y").ino];
-  expect((await w.run([`$ ${command}`], ["--yes"])).code).toBe(0);
+  const { code, stderr } = await w.run([`$ ${command}`], ["--yes"]);
+  expect(code, stderr).toBe(0);
   expect(w.tree()).toEqual({
     ...{
       keep: "644 k",

@@ -192,3 +192,15 @@ test.each(BASES)("a no takes back the mode of a folder that holds a secret (%s)"
   await screen.see("Apply?", "n");
   expect([await screen.exit(), screen.endpoint.results[1]]).toEqual([0, `755\n${OK}`]);
 });
+
+test.skipIf(ENGINE === "mirror")(
+  "a small file that was moved into a dependency folder outlives a new live mount",
+  async () => {
+    // The old path is kept in an xattr, and a long one takes a block of its own.
+    const old = `${"d".repeat(200)}/f`;
+    const w = world({ [old]: "moved\n", other: "" });
+    const replace = () => w.sh(`rm ${old}`);
+    const script = [`$ mkdir node_modules; mv ${old} node_modules`, then(replace, "$ cat node_modules/f")];
+    expect((await w.run(script, ["--mount", "live"])).results[1]).toStartWith("moved\n");
+  },
+);

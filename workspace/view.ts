@@ -38,7 +38,7 @@ export class View {
   #lastSurvey = { end: 0, ms: 0 };
   #watch?: Timer;
   /** When files of a live base were taken back. */
-  readonly #newTimes = new Map<string, number>();
+  readonly #newTimes = new Map<string, { entry?: Entry; mtime: number }>();
 
   constructor(
     readonly workspace: Workspace,
@@ -226,13 +226,12 @@ export class View {
     await this.#survey("names");
     if (sandbox.guest?.closed) return;
     for (const { path, entry } of trees.decide().push)
-      if (isPushedAsNew(trees.view.get(path), entry)) this.#newTimes.set(path, Date.now());
+      if (isPushedAsNew(trees.view.get(path), entry)) this.#newTimes.set(path, { entry, mtime: Date.now() });
     await this.mounts.remount().catch(() => Object.assign(sandbox, { ruined: true }));
     // The live folder has the files that were taken back with their old times, and builds from the others are kept.
-    const retimed = [...this.#newTimes].flatMap(([path, mtime]) => {
-      const entry = trees.host.get(path);
-      const isOlder = entry?.kind === "file" && entry.mtime < mtime && !trees.waiting.get(path);
-      return isOlder
+    const retimed = [...this.#newTimes].flatMap(([path, { entry, mtime }]) => {
+      const isStillShown = entry && entry === trees.host.get(path) && !trees.waiting.get(path);
+      return isStillShown
         ? { path, renameFrom: path, shape: { ...shapeOf(entry), mtime }, source: sourceAt(path, entry) }
         : [];
     });

@@ -141,6 +141,12 @@ export class Scanner {
     return !upper || (upper.isFile() && upper.blocks <= 8 && upper.blocks * 512 < upper.size);
   }
 
+  /** A small file's one block may hold its xattrs rather than its data. One that came from the base has that inode. */
+  mayReadFromBase(path: string, shown: Stats): boolean {
+    const upper = stat(this.#inUpper(path));
+    return !upper || (upper.blocks <= 8 && upper.ino !== shown.ino);
+  }
+
   isWritten(path: string): boolean {
     return !!stat(this.#inUpper(path));
   }

@@ -134,7 +134,7 @@ export function detach(folders: string[]): null {
   for (const folder of folders) {
     const scanner = scannerOf(folder);
     const found = scanner?.isWritten(folder) ? [...scanner.differences(folder)] : [];
-    if (!found.some(([path, stats]) => stats?.isFile() && scanner?.hasNoDataOfItsOwn(path))) continue;
+    if (!found.some(([path, stats]) => stats?.isFile() && scanner?.mayReadFromBase(path, stats))) continue;
     Bun.spawnSync(["sh", "-c", 'cp -a "$0" "$0.copy" && rm -rf "$0" && mv "$0.copy" "$0"', toText(folder)]);
   }
   return null;

@@ -73,8 +73,7 @@ export class Mounts {
   async remount(): Promise<void> {
     const { sandbox } = this;
     const keep = this.#keepable();
-    const overLive = keep.filter((path) => this.live.some((base) => base.holds(path)));
-    if (overLive.length) await sandbox.guest?.call("detach", { folders: overLive }).catch(() => {});
+    await this.detach();
     await sandbox.stop();
     if (!this.live.every((base) => base.isSafe())) throw new Error("a folder can no longer be mounted live");
     for (const base of this.bases) {
@@ -85,6 +84,13 @@ export class Mounts {
     const failure = this.#verify(await sandbox.restart(views, [...keep, SCRATCH]));
     if (failure) throw new Error(failure);
     await this.#furnish(keep);
+  }
+
+  /** What a command moved into a dependency folder still reads its data from a live base, which the host may change. */
+  async detach(): Promise<void> {
+    if (!this.live.length) return;
+    const folders = this.#keepable().filter((path) => this.live.some((base) => base.holds(path)));
+    if (folders.length) await this.sandbox.guest?.call("detach", { folders }).catch(() => {});
   }
 
   /** Stops the container so that the next can have its packages. Returns what the next views can keep. */

@@ -299,6 +299,7 @@ export class View {
       losses.command = messageOf(error);
       sandbox.lose(`the last command's changes could not be kept, and were dropped: ${messageOf(error)}`);
     });
+    await this.mounts.detach();
     const lost = losses.describeFiles([...losses.files.keys()].filter((path) => !known.has(path)));
     if (lost) sandbox.tellUserAndModel(lost);
     if (!this.#isAttached) tellOfUnsharedWrites(this.workspace, this.sandbox);

@@ -4,7 +4,7 @@ import { brief, redact } from "../common/text.ts";
 import { type Endpoint, PROVIDERS, providerAt } from "../config/providers.ts";
 
 const OVERFLOW =
-  /context_length_exceeded|maximum context length|exceeds the (maximum allowed input|context window|available context)|prompt (is )?too long|request_too_large|input token count.*exceeds|exceed_context_size|(longer|greater) than the context length/i;
+  /context_length_exceeded|maximum context length|exceeds the (maximum allowed input|context window|available context)|exceed context limit|prompt (is )?too long|request_too_large|input token count.*exceeds|exceed_context_size|(longer|greater) than the context length/i;
 const WINDOW = /(?:context length is|"n_ctx":|tokens allowed \(|tokens > |input length of|\(TPM\): Limit) ?(\d+)/;
 const NO_TOOLS = /support(s)? tool|--jinja|--enable-auto-tool-choice|tools with reasoning_effort/i;
 /** Servers such as llama.cpp report these with status 500, though the same request can never pass. */
@@ -40,9 +40,11 @@ function waitOf(headers: Headers | undefined, detail: string): number | undefine
   const seconds = Number.isNaN(Number(after)) ? (Date.parse(`${after}`) - Date.now()) / 1000 : Number(after);
   if (!Number.isNaN(seconds)) return Math.max(0, seconds);
   const [, duration] =
-    /retryDelay\W+([\d.]+s)/.exec(detail) ?? /(?:try again|retry) in ((?:[\d.]+(?:ms|h|m|s))+)/i.exec(detail) ?? [];
+    /retryDelay\W+([\d.]+s)/.exec(detail) ??
+    /(?:try again|retry) (?:in|after) ((?:[\d.]+ ?(?:ms|h|m(?!illi)|s))+)/i.exec(detail) ??
+    [];
   return duration
-    ?.matchAll(/([\d.]+)(ms|h|m|s)/g)
+    ?.matchAll(/([\d.]+) ?(ms|h|m|s)/g)
     .reduce((sum, [, amount, unit = ""]) => sum + (Number(amount) || 0) * (SECONDS[unit] ?? 0), 0);
 }
 

@@ -24,8 +24,8 @@ const JSON_CALL = /\{\s*"(name|tool)"\s*:\s*"bash"\s*,\s*"(arguments|parameters|
 /** An answer may well quote such marks as code. A reply that is nothing but that code is a call. */
 function isCallAsText(content: string): boolean {
   const prose = content.replace(/```.*?```|`[^`\n]+`/gs, "").trim() || content;
-  const endsWithJsonCall = JSON_CALL.test(content) && /[}\]]\s*(```)?$/.test(content.trimEnd());
-  return endsWithJsonCall || CALL_MARKS.some((mark) => mark.test(prose));
+  const endsWithJsonCall = JSON_CALL.test(content) && /[}\]]\s*(<\/\w+>\s*)?(```)?$/.test(content.trimEnd());
+  return endsWithJsonCall || /^```tool_(code|call)$/m.test(content) || CALL_MARKS.some((mark) => mark.test(prose));
 }
 
 export type Unfinished = "cutOff" | "callAsText" | "empty" | "stoppedEarly";

@@ -302,6 +302,6 @@ test("another provider's key is kept from the endpoint, the sandbox and the save
   const key = "sk-or-0123456789abcdef";
   const options = { env: { OPENROUTER_API_KEY: key }, stdin: Buffer.from(`KEY=${key}`) };
   const { requests, results } = await w.run(["$ tr a-z A-Z </tmp/glovebox/input"], [], options);
-  expect(results[0]).toStartWith("KEY=[API KEY]");
+  expect(results[0]).toStartWith("KEY=[REDACTED BY GLOVEBOX: API KEY]");
   expect(JSON.stringify(requests) + w.sh(`grep -r sk-or ${w.state} || true`)).not.toContain(key);
 });

@@ -44,6 +44,27 @@ test.each([
   expect([...secretsIn(text).keys()].filter((value) => !value.includes(" "))).toEqual([TOKEN]);
 });
 
+test.each([
+  `API_TOKEN=\`${TOKEN}\``,
+  `password: >-\r\n  ${TOKEN}\r\n`,
+  `tokens:\n- first\n- ${TOKEN}\n`,
+  `{"api_keys": [\n  "${TOKEN}"\n]}`,
+  `API_KEYS=other,${TOKEN}`,
+  `secret = """${TOKEN}"""`,
+  `DB="Server=a;Password=${TOKEN};Database=b"`,
+  `TOKEN=\${TOKEN:-${TOKEN}}`,
+  `API_KEY2=${TOKEN}`,
+  `DB=postgres://app:${TOKEN.replace("_", "%5F")}@localhost/app`,
+])("the secret is found within %j", (text) => {
+  expect([...secretsIn(text).keys()]).toContain(TOKEN);
+});
+
+test("a secret's key reaches no further than its own value", () => {
+  const text = `auth:\n  region: eu-central-1a\nTOKEN= # see ticket-123456\nSSL_KEY=/etc/ssl/server2027.key
+    {"token":"","id":"project-123456"}\nPASSWORD=\${DB_PASSWORD_2027}\nTOKEN=\ngit switch feature-123456`;
+  expect([...secretsIn(text).keys()].filter((value) => /^[\w/.-]+$/.test(value))).toEqual([]);
+});
+
 test("a passphrase is found whole", () => {
   expect([...secretsIn("PASSPHRASE=mountain horse battery\n")]).toEqual([["mountain horse battery", "PASSPHRASE"]]);
 });

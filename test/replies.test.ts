@@ -30,6 +30,8 @@ test.each([
   "<｜tool▁calls▁begin｜>bash",
   "<|channel|>commentary to=functions.bash",
   CALL,
+  `I will run:\n\`\`\`xml\n<tool_call>${CALL}</tool_call>\n\`\`\``,
+  'I will look.\n```tool_code\nbash(command="ls")\n```',
   `I will run:\n\`\`\`json\n${CALL}\n\`\`\``,
   `\`\`\`xml\n<tool_call>${CALL}</tool_call>\n\`\`\``,
 ])("%j is a call written as text", (text) => expect(whyUnfinished(read([text]))).toBe("callAsText"));
@@ -90,12 +92,18 @@ test.each([
   [[{ error: { code: 429, message: "Quota", details: [{ retryDelay: "52s" }] } }], 52],
   [{ message: "Rate limit reached. Please try again in 1m30.5s." }, 90.5],
   [{ message: "Please try again in 250ms." }, 0.25],
+  [{ message: "Please retry after 52 seconds." }, 52],
   [{ message: "Slow down" }, undefined],
 ])("the wait in %j is kept to", (error, wait) => expect(faultOf(429, error)).toMatchObject({ action: "retry", wait }));
 
 test.each([413, 429])("a %d for a request above a minute's allowance shortens it", (status) => {
   const message = "Request too large for m on tokens per minute (TPM): Limit 6000, Requested 9000";
   expect(faultOf(status, { message, code: "rate_limit_exceeded" })).toMatchObject({ action: "shorten", window: 6000 });
+});
+
+test("a request that leaves no room for the reply is shortened", () => {
+  const message = "input length and `max_tokens` exceed context limit: 190000 + 20000 > 200000";
+  expect(faultOf(400, { message }).action).toBe("shorten");
 });
 
 test("Ollama's silence is no stall, unless the user sets a limit", () => {

@@ -10,6 +10,7 @@ const SECRETS = names(`
   .zsh_history | .psql_history | .Rhistory | fish_history | .my.cnf | .s3cfg | .boto | .secrets | secrets.prod.yaml
   secret.json | .vault_pass | .vault-token | vault_password.txt | credentials.json | service-account-1.json
   serviceAccountKey.json | client_secret_1.json | application_default_credentials.json | rclone.conf
+  prod.env.local | secrets.txt | ConsoleHost_history.txt
   .cargo/credentials | .cargo/credentials.toml | .config/gh/hosts.yml | .m2/settings.xml | .codex/auth.json
   gcloud/credentials.db | gcloud/access_tokens.db | .azure/accessTokens.json | .azure/msal_token_cache.json`);
 const ORDINARY = names(`

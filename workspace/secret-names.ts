@@ -15,11 +15,11 @@ const ALWAYS = anyOf(
 
 /** Packages ship certificates and fixtures under these names, so they count only outside dependency folders. */
 const USUALLY = anyOf(
-  /\.(env|pem|key|p8|p12|pfx|ppk|jks|keystore|keytab|kdbx|ovpn|kubeconfig|tfvars(\.json)?)$/,
+  /\.(env(\.local)?|pem|key|p8|p12|pfx|ppk|jks|keystore|keytab|kdbx|ovpn|kubeconfig|tfvars(\.json)?)$/,
   /^\.(npmrc|htpasswd|secrets?|credentials|terraformrc|msmtprc|smbcredentials|passwd-s3fs)$/,
-  /^(\.dev\.vars|kubeconfig([._-][\w-]+\.ya?ml|\.ya?ml)?$|rclone\.conf$|fish_history$)/,
+  /^(\.dev\.vars|kubeconfig([._-][\w-]+\.ya?ml|\.ya?ml)?$|rclone\.conf$|fish_history$|consolehost_history\.txt$)/,
   /^\.?vault[._-]?(pass(word)?|token)([._-]file|\.txt)?$/,
-  /^\.?(secrets?|credentials)([._-].+)?\.(json|ya?ml|toml|ini|properties)$/,
+  /^\.?(secrets?|credentials)([._-].+)?\.(json|ya?ml|toml|ini|properties|txt)$/,
   /^(service[-_]?account.*|client_secret.*|application_default_credentials)\.json$/,
 );
 

@@ -1,4 +1,5 @@
 // Picks the secrets out of a hidden file. One loose reading serves .env, INI, YAML, TOML, JSON, XML and shell lines.
+import { unescape as decodeUrl } from "node:querystring";
 import {
   credentialsInUrls,
   hasLettersAndDigits,
@@ -9,6 +10,10 @@ import {
 
 const KEY = /(?<![\w.-])([\w.-]{1,100})(?:["']?[ \t]*(?:=>|:=|[=:>])|(?<=password)[ \t])[ \t]*/g;
 const VALUE = /"((?:[^"\\\n]|\\.){0,4096})"|'([^'\n]{0,4096})'|([^\s]{1,4096})/y;
+/** All up to the next key, with the indented lines that follow: a list, a block of text, a part of a longer setting. */
+const UP_TO_NEXT_KEY =
+  /(?:(?!(?<![\w.-])[\w.-]{1,100}["']?[ \t]*(?::[\s"{[/]|=[ \t]*[^=\s,]|>)|(?<=\s)#)(?:.|\r?\n(?=[ \t-]))){0,4096}/y;
+const TOKEN = /(?<![\w${])[\w/.~][\w+/.~-]{11,}/g;
 const REST_OF_LINE = /.{0,4096}/y;
 /** The value of a key such as "auth" may have keys of its own. */
 const TABLE = /[{[]+["\s]|<\w+>/y;
@@ -16,7 +21,7 @@ const WORD = /["']?([a-z_-]{1,32})(?![^\s"',])/y;
 const NAMING_KEY = /(user|name|db|database|host)$/i;
 
 const SECRET_KEY =
-  /secret|token|passw|passphrase|credential|apikey|webhook|(^|_)(pass|pwd?|keys?|auth|authorization|salt|pepper|dsn|pat|cookie)(_|$)|[a-z](pass|pwd)$|(access|private|secret)key/;
+  /secret|token|passw|passphrase|credential|apikey|webhook|(^|_)(pass|pwd?|keys?|auth|authorization|salt|pepper|dsn|pat|cookie|jwt|sk)([_\d]|$)|[a-z](pass|pwd)$|(access|private|secret)key/;
 /** `TOKEN_URL` and `KEY_FILE` only say something about a secret, and a public key is none. */
 const ABOUT_A_SECRET =
   /(^|_)(public|publishable)_|(?<!webhook)_(ur[li]|endpoint)$|_(file|path|dir|name|type|host|domain|port|user(name)?|email|header|prefix|alg(orithm)?|method|mode|provider|region|issuer|audience|scopes?|ttl|timeout|lifetime|expir[a-z]*(_[a-z]+)?|version|model)$/;
@@ -49,6 +54,10 @@ function readValue(text: string, start: number, { toLineEnd }: { toLineEnd: bool
   return value.includes(" ") && /^[a-z]+$/i.test(word) ? [value] : [word, value];
 }
 
+/** Whatever the syntax around them, words of letters and digits that belong to a secret's key are secrets. */
+const tokensAt = (text: string, start: number): string[] =>
+  (matchAt(UP_TO_NEXT_KEY, text, start)?.[0].match(TOKEN) ?? []).filter(hasLettersAndDigits);
+
 /** The values that must not reach the model, each with what it is called. */
 export function secretsIn(text: string): Map<string, string> {
   const secrets = new Map<string, string>();
@@ -58,8 +67,9 @@ export function secretsIn(text: string): Map<string, string> {
     const start = index + whole.length;
     // Only a setting that has a line to itself can have spaces in a value without quotes.
     const toLineEnd = /(^|\n)[ \t]*$/.test(text.slice(Math.max(index - 32, 0), index));
-    const values = looksSecret(key) && !matchAt(TABLE, text, start) ? readValue(text, start, { toLineEnd }) : [];
-    for (const value of values) secrets.set(value, key);
+    const isSecret = looksSecret(key);
+    const values = isSecret && !matchAt(TABLE, text, start) ? readValue(text, start, { toLineEnd }) : [];
+    for (const value of [...values, ...(isSecret ? tokensAt(text, start) : [])]) secrets.set(value, key);
     if (NAMING_KEY.test(key)) words.add(matchAt(WORD, text, start)?.[1] ?? "");
     found = matchAt(KEY, text, start + (values[0]?.length ?? 0));
   }
@@ -69,7 +79,8 @@ export function secretsIn(text: string): Map<string, string> {
   for (const [, value = ""] of text.matchAll(/\b(?:bearer|basic) ([\w+/=.~-]{12,})/gi))
     if (hasLettersAndDigits(value)) secrets.getOrInsert(value, "credential");
   for (const [, value = ""] of text.matchAll(PGPASS_LINE)) secrets.getOrInsert(value, "password");
-  for (const { start, end, label } of credentialsInUrls(text)) secrets.getOrInsert(text.slice(start, end), label);
+  for (const { start, end, label } of credentialsInUrls(text))
+    for (const value of [text.slice(start, end), decodeUrl(text.slice(start, end))]) secrets.getOrInsert(value, label);
   for (const { start, end, label } of privateKeys(text))
     for (const [line] of text.slice(start, end).matchAll(KEY_LINE)) secrets.set(line, label);
   // Such as .vault_pass, or Rails' master.key.

@@ -44,17 +44,31 @@ export function suggestion(unknown: string): string | undefined {
   return [...NAMES.keys()].filter((name) => distance(name) <= 2).sort((a, b) => distance(a) - distance(b))[0];
 }
 
+/** Bun's error names no line, so this is the one after the longest start that can be read. */
+function faultyLine(toml: string): number {
+  const lines = toml.split("\n", 1000);
+  const isReadable = (count: number) => {
+    try {
+      return Bun.TOML.parse(`${lines.slice(0, count).join("\n")}\n`);
+    } catch {
+      return false;
+    }
+  };
+  return lines.findLastIndex((_, count) => isReadable(count)) + 1;
+}
+
 function fromFiles(): Partial<Options> {
   const file = join(configFolder(), "config.toml");
   const options: Partial<Options> = {};
+  let text = "";
   let table: object;
   try {
-    const text = readText(file) ?? "";
+    text = readText(file) ?? "";
     if (text.includes("\0")) throw new Error("it is not UTF-8");
     table = Bun.TOML.parse(text);
   } catch (error) {
-    const line = (error as { position?: { line?: number } }).position?.line;
-    throw new UsageError(`${file} cannot be read${line ? ` at line ${line}` : ""} (${messageOf(error)}): repair it.`);
+    const where = text && ` at line ${faultyLine(text)}`;
+    throw new UsageError(`${file} cannot be read${where} (${messageOf(error)}): repair it.`);
   }
   for (const [key, value] of Object.entries(table)) {
     const name = NAMES.get(key.replaceAll("_", "-"));

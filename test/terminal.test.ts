@@ -267,7 +267,8 @@ test("a config file reads the same as people save it, below variables and flags,
   for (const [text, message] of [
     ['modle = "x"', /config.toml has the unknown key "modle".*"model"/],
     ['timeout = "soon"', /"timeout" in .*config.toml must be/],
-    ["\nmodel = ", /config.toml cannot be read/],
+    ["\nmodel = ", /config.toml cannot be read at line 2/],
+    ['env = [\r\n"A",\r\n]\r\nyes =\u00a0true\r\nreview = true', /cannot be read at line 4/],
   ]) {
     w.config("config.toml", text);
     expect(await w.cli("list")).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });

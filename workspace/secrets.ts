@@ -2,9 +2,9 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { sameStamp } from "../changes/change.ts";
 import { hasDependencyName } from "../changes/dependencies.ts";
-import { entryAt } from "../changes/disk.ts";
+import { entryAt, readSmall } from "../changes/disk.ts";
 import type { Trees } from "../changes/trees.ts";
-import { errorCode, join, nameOf, raw, toText } from "../common/paths.ts";
+import { errorCode, join, list, nameOf, raw, toText } from "../common/paths.ts";
 import { Redactor } from "../common/redactor.ts";
 import { decode } from "../common/text.ts";
 import type { Hidden, Hiding } from "./hiding.ts";
@@ -13,11 +13,11 @@ import { secretsIn } from "./secret-values.ts";
 import type { SharedFolder } from "./shared-folders.ts";
 
 const LARGEST_FILE = 2 ** 23;
-/** How many names are read in one hidden folder, and in a quick look ahead of the survey. The nearest come first. */
-const MOST_NAMES = { hiddenFolder: 500, quickLook: 100 };
+/** How many names are read in one hidden folder. The nearest come first. */
+const MOST_NAMES = 500;
 /** The parts of one message share a look. */
 const LOOK_LASTS_MS = 500;
-const TOKEN_LIKE = /[\d#$%&*+=@^~]|[a-z]{16}/i;
+const TOKEN_LIKE = /[\d#$%&*+=@^~_]|-\S*-|[a-z]{16}/i;
 
 export class Secrets {
   readonly redactor = new Redactor();
@@ -25,7 +25,7 @@ export class Secrets {
   readonly #read = new Map<string, string>();
   /** The linked inodes by which the host's tree was last judged. */
   #judged = new Set<number>();
-  #lastLook = { end: 0, most: 0 };
+  #nextLook = 0;
 
   constructor(
     private readonly shares: SharedFolder[],
@@ -40,26 +40,30 @@ export class Secrets {
     return this.redactor.redact(text);
   };
 
-  /** A whole look would delay the first request in a large folder, so one line of plain words gets a quick one. */
+  /** A look delays the first request, so a line of plain words gets one only if a top .env file has one of them. */
   redactTyped(text: string): string {
-    const mayHoldToken = text.matchAll(/\S{6,}/g).some(([word]) => TOKEN_LIKE.test(word));
-    if (mayHoldToken || text.includes("\n")) return this.redact(text);
-    this.lookAhead(MOST_NAMES.quickLook);
-    return this.redactor.redact(text);
+    const words = text.match(/[^\s"'`(),:;.?!]{6,}/g) ?? [];
+    const isPlain = !text.includes("\n") && !TOKEN_LIKE.test(words.join(" ")) && !this.#isInEnvFile(words);
+    return isPlain ? this.redactor.redact(text) : this.redact(text);
+  }
+
+  #isInEnvFile(words: string[]): boolean {
+    const { path: root } = this.hiding.project;
+    const files = list(root).filter((name) => name.startsWith(".env"));
+    const contents = files.map((name) => unlessUnreadable(() => readSmall(join(root, name)))).join("\n");
+    return words.some((word) => contents.includes(word));
   }
 
   /** Finds secrets by their names alone, which takes a fraction of a survey's time. */
-  lookAhead(most = Number.POSITIVE_INFINITY): void {
-    if (most <= this.#lastLook.most && performance.now() - this.#lastLook.end < LOOK_LASTS_MS) return;
+  lookAhead(): void {
+    if (performance.now() < this.#nextLook) return;
     const mayHoldSecrets = (folder: string) =>
       this.isShared(folder) && !hasDependencyName(folder) && nameOf(folder) !== ".git";
     for (const { path: root } of this.shares.filter(({ empty }) => !empty)) {
-      const named = pathsIn(root, mayHoldSecrets)
-        .take(most)
-        .filter((path) => hasSecretName(path));
+      const named = pathsIn(root, mayHoldSecrets).filter((path) => hasSecretName(path));
       for (const path of [`${root}/.git/config`, ...named]) this.#learnIfHidden(path);
     }
-    this.#lastLook = { end: performance.now(), most };
+    this.#nextLook = performance.now() + LOOK_LASTS_MS;
   }
 
   /** Returns the paths that must be judged again, since a secret's name has come or ceased to lead to them. */
@@ -96,7 +100,7 @@ export class Secrets {
     // A virtual environment is often called .env, and its links lead to an interpreter.
     if (existsSync(raw(`${secret}/pyvenv.cfg`))) return;
     const inside = pathsIn(secret, (folder) => !hasDependencyName(folder));
-    for (const path of [secret, ...inside.take(MOST_NAMES.hiddenFolder)]) {
+    for (const path of [secret, ...inside.take(MOST_NAMES)]) {
       this.hiding.linked.add(path);
       unlessUnreadable(() => this.#readValues(path));
     }

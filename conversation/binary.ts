@@ -14,6 +14,7 @@ export function isText(bytes: Buffer): boolean {
 
 /** Nothing, if the bytes are not text. */
 export function textOf(bytes: Buffer): string | undefined {
+  if (!isText(Buffer.from(decode(bytes.subarray(0, SAMPLE))))) return;
   const text = decode(bytes);
-  return isText(Buffer.from(text)) ? text : undefined;
+  return text.includes("\0") ? undefined : text;
 }

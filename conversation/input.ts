@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { clip, plain, redact, size } from "../common/text.ts";
 import { INPUT } from "../workspace/setup.ts";
 import { type Attachment, attachBinary } from "./attachments.ts";
-import { isText } from "./binary.ts";
+import { isText, textOf } from "./binary.ts";
 
 export interface InputOptions {
   /** The conversation's. */
@@ -17,8 +17,11 @@ export interface InputOptions {
   notice(text: string): void;
 }
 
-export async function attachInput(input: Buffer, options: InputOptions): Promise<Attachment[]> {
+export async function attachInput(piped: Buffer, options: InputOptions): Promise<Attachment[]> {
   const { folder, cap, keys, notice } = options;
+  // Text in UTF-16 becomes UTF-8, in which secrets can be found. All other bytes stay as they are.
+  const converted = isText(piped) ? undefined : textOf(piped);
+  const input = converted === undefined ? piped : Buffer.from(converted);
   const whole = input.toString("latin1");
   const bytes = Buffer.from(isText(input) ? options.redact(whole) : redact(whole, ...keys), "latin1");
   writeFileSync(join(folder, "input"), bytes, { mode: 0o600 });

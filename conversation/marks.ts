@@ -9,14 +9,16 @@ const FOR_MODEL = note(
 );
 const FOR_USER = "A secret was kept from the model, which sees a mark in its place.";
 
+/** The fields of a message that a mark would only break. A password may well be "function" or "assistant". */
+const NOT_TEXT = new Set(["role", "type", "id", "tool_call_id", "url"]);
+
 const isExplained = (messages: Message[]): boolean => messages.some(({ content }) => content?.includes(FOR_MODEL));
 
 /** Nothing, if the messages hold no secret. Otherwise the reasoning goes too, as it is signed for them as they were. */
 export function withoutSecrets(messages: Message[], redact: (text: string) => string): Message[] | undefined {
   let found = false;
   function inField(key: string, value: unknown): unknown {
-    const isImage = key === "url";
-    if (typeof value !== "string" || isImage) return value;
+    if (typeof value !== "string" || NOT_TEXT.has(key)) return value;
     // A mark could cut through an escape in a call's JSON, so it goes into the values.
     if (key === "arguments" && isJsonObject(value)) return JSON.stringify(JSON.parse(value, inField));
     const result = redact(value);

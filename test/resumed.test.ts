@@ -1,6 +1,7 @@
 // What a conversation keeps, and what it loses, when it goes on later.
 import { expect, test } from "bun:test";
 import { MARK } from "../common/redactor.ts";
+import { withoutSecrets } from "../conversation/marks.ts";
 import { delta, sse } from "../scripts/endpoint.ts";
 import { model, world } from "./world.ts";
 
@@ -27,6 +28,21 @@ test("a value that becomes a secret during a task leaves the earlier results too
   };
   const { seen } = await w.run(["$ cat log", hide, "$ true"]);
   expect([seen[1].text.includes(TOKEN), seen.at(-1).text.includes(TOKEN)]).toEqual([true, false]);
+});
+
+test("a mark never breaks the form of a message", () => {
+  const messages = (text) => {
+    const call = {
+      id: "1",
+      type: "function",
+      function: { name: "bash", arguments: JSON.stringify({ command: text }) },
+    };
+    return [{ role: "assistant", content: text, tool_calls: [call] }];
+  };
+  const redact = (text) => text.replace(/assistant|function|now/g, "*");
+  expect(withoutSecrets(messages("a\now"), redact)).toBeUndefined();
+  const [{ role, tool_calls }] = withoutSecrets(messages("function"), redact);
+  expect([role, tool_calls]).toEqual(["assistant", messages("*")[0].tool_calls]);
 });
 
 test("a conversation stays with its endpoint and model, unless a setting names another", async () => {

@@ -45,6 +45,7 @@ test.each([
   ["the task", {}, { task: `why is ${TOKEN} refused?` }],
   ["an attachment", { log: TOKEN.repeat(5000) }, { task: "read @log" }],
   ["piped input", {}, { stdin: Buffer.from(TOKEN.repeat(5000)) }],
+  ["piped UTF-16", {}, { stdin: Buffer.from(`\ufeff${TOKEN}`, "utf16le") }],
   ["the instructions", { "AGENTS.md": `Use ${TOKEN}.` }, {}],
 ])("the first request holds no hidden value from %s", async (_, files, options) => {
   const w = world({ "a/b/c/.env": ENV, ...files });

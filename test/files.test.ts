@@ -8,8 +8,8 @@ const stat = (w, path) => fs.lstatSync(w.at(path));
 test("after a yes, the project is what the command made", async () => {
   const w = world(
     { keep: "k", gone: "g", x: "x", y: "y", "dir/in": "i", file: "f", run: "r", dated: "d", touched: "t", same: "s" },
-    // Podman takes no colon in the path of a mount.
-    { name: ENGINE === "rootless" ? "a b,c\\é" : "a b,c:d\\é" },
+    // Podman takes no comma or colon in the path of a mount.
+    { name: ENGINE === "rootless" ? "a b\\é" : "a b,c:d\\é" },
   );
   w.sh("touch -d 2015-01-01 touched same x run");
   const before = w.tree();

@@ -55,7 +55,10 @@ export class Scanner {
 
   /** `writing`: files that jobs have open. The large ones among them are left for a later scan. */
   async report(writing: Set<string>): Promise<Report[]> {
-    this.#fingerprint = this.#fingerprintOf(this.root);
+    const fingerprint = this.#fingerprintOf(this.root);
+    // This also keeps the user's own edits to a live base from being taken for a job's.
+    if (fingerprint === this.#fingerprint) return [];
+    this.#fingerprint = fingerprint;
     await this.#passTick();
     const [last, now] = [this.#reported, this.differences()];
     const changed = new Map<string, { was?: Stats; is?: Stats }>();

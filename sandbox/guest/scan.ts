@@ -220,8 +220,10 @@ export class Scanner {
 
   /** Points each name of a hard-linked file at another: at one that the base has, if there is one. */
   #findTwins(reports: Report[]): void {
+    // In a rootless view, a name that the base has too shows the base's inode number.
+    const inodeOf = ({ path }: Report) => stat(this.#inUpper(path))?.ino ?? `base ${this.statsOf(path)?.ino}`;
     const linked = reports.filter(({ path, shape }) => shape?.kind === "file" && this.statsOf(path)?.nlink !== 1);
-    for (const [first, ...others] of Map.groupBy(linked.sort(byPath), ({ path }) => this.statsOf(path)?.ino).values()) {
+    for (const [first, ...others] of Map.groupBy(linked.sort(byPath), inodeOf).values()) {
       for (const other of others) other.twin = first?.path;
       if (first) first.twin = (others.find(({ path }) => stat(this.inBase(path))) ?? others[0])?.path;
     }

@@ -144,6 +144,7 @@ export function apply(project: Project, ready: Change[], tell: (text: string) =>
   }
   const remark = conclude(project, journal);
   if (remark) tell(`The changes are applied.${remark}`);
+  preparer.releasePacks(journal.steps ?? []);
   return journal.steps ?? [];
 }
 

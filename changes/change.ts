@@ -22,10 +22,15 @@ export interface Change {
   /** The base: the host's version that the change was made from. */
   before?: Entry;
   after?: Entry;
-  /** Where the new contents are, relative to the project's state folder: a part of a pack, or a whole file. */
-  data?: { file: string; offset?: number };
+  /**
+   * Where the new contents are, relative to the project's state folder: a part of a pack, or a whole file.
+   * A pack that holds one large file names the path that it was stored for.
+   */
+  data?: { file: string; offset?: number; onlyFor?: string };
   /** The new contents are this file of the host: a move or, with the same path, a new mode or time. */
   from?: { path: string; entry: Entry };
+  /** The file of the host whose owner, ACL and attributes it keeps: one that was moved and edited, for example. */
+  metadataFrom?: string;
   /** A path to share an inode with. */
   twin?: string;
   /** Its time is merely that of the write. No command chose it. */

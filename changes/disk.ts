@@ -150,14 +150,19 @@ export function hasherFor(path: string, size: number): { update(bytes: Buffer): 
   };
 }
 
+/** The hash of a version of `path`. */
+export function hashOf(path: string, source: Source): string {
+  const hasher = hasherFor(path, source.size);
+  for (const bytes of contents([source])) hasher.update(bytes);
+  return hasher.digest();
+}
+
 /** Fills in the hash of a file that was just found. An unreadable file gets none. */
 export function hashAt(path: string, entry: Entry): void {
   if (entry.hash || entry.size < 0) return;
-  const hasher = hasherFor(path, entry.size);
   try {
     if (isGitIndex(path) && entry.size < 2 ** 28) holdIndex(path, entry);
-    for (const bytes of contents([sourceAt(path, entry)])) hasher.update(bytes);
-    entry.hash = hasher.digest();
+    entry.hash = hashOf(path, sourceAt(path, entry));
   } catch (error) {
     if (errorCode(error) !== "EACCES") throw error;
   }

@@ -7,13 +7,13 @@ import { type Change, isFolder, isLeaf, removesFolder } from "./change.ts";
 import { Disk, mayWrite, readSmall } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import type { Project } from "./project.ts";
-import { saveDurably } from "./sync.ts";
+import { saveDurably, sync } from "./sync.ts";
 import { indexesOf } from "./work-tree.ts";
 
 /** An editor's `git status` is over long before this. A commit whose message is being written is not. */
 const PATIENCE_MS = 5000;
 
-const LOCKED_BY_GIT = /\/(index|HEAD|config|packed-refs|shallow|refs\/.+)$/s;
+const LOCKED_BY_GIT = /\/(index|HEAD|config|packed-refs|shallow|reftable\/tables\.list|refs\/.+)$/s;
 
 export class GitIsBusy extends Error {}
 
@@ -67,4 +67,6 @@ export async function takeGitLocks(project: Project, changes: Change[]): Promise
       await Bun.sleep(2);
     }
   }
+  // A lock that a power failure left empty could not be told from git's own.
+  sync(locks, [...new Set(locks.flatMap((lock) => gitFolderOf(lock) ?? []))]);
 }

@@ -19,6 +19,7 @@ export const linux = lazy(
       lsetxattr: { args: ["ptr", "ptr", "ptr", "u64", "i32"], returns: "i32" },
       lremovexattr: { args: ["ptr", "ptr"], returns: "i32" },
       syncfs: { args: ["i32"], returns: "i32" },
+      utimes: { args: ["ptr", "ptr"], returns: "i32" },
     }).symbols,
 );
 
@@ -27,7 +28,11 @@ export const macOS = lazy(
     ffi().dlopen("libSystem.B.dylib", {
       copyfile: { args: ["ptr", "ptr", "ptr", "u32"], returns: "i32" },
       sync: { args: [], returns: "void" },
+      utimes: { args: ["ptr", "ptr"], returns: "i32" },
     }).symbols,
 );
 
 export const isLinux = process.platform === "linux";
+
+/** Gives a file the present time. Unlike choosing a time, that needs only the permission to write. */
+export const touch = (path: string): boolean => (isLinux ? linux() : macOS()).utimes(cString(path), null) === 0;

@@ -131,9 +131,10 @@ export function plan(
 
   const spared: Change[] = [];
   const staying = new Set<string>();
+  const isDone = new Set(done);
   // What stays behind in a folder, such as a hidden secret, must stay ignored by git.
   const ignoreRulesIn = (folder: string) =>
-    [all.get(`${folder}/.gitignore`)].flatMap((rules) => (rules?.before && !done.includes(rules) ? rules : []));
+    [all.get(`${folder}/.gitignore`)].flatMap((rules) => (rules?.before && !isDone.has(rules) ? rules : []));
   for (const change of changes.toReversed()) {
     if (!removesFolder(change) || held.has(change)) continue;
     if (!host.children(change.path).some((path) => !all.get(path) || staying.has(path))) continue;

@@ -1,19 +1,19 @@
 // Fills the staging folders with each new file, made to look as it would had the command run on the host.
 // It changes nothing of the user's.
 import * as fs from "node:fs";
-import { ancestors, parentOf, raw, seconds, stat, toText } from "../common/paths.ts";
+import { ancestors, fromText, join, nameOf, parentOf, raw, seconds, stat, toText } from "../common/paths.ts";
 import {
   type Entry,
   isDependencies,
   isFolder,
-  isLeaf,
   isMove,
   makesFolder,
   removesFolder,
+  sameStamp,
   sameVersion,
 } from "./change.ts";
 import { copy, copyFolder, linkOrCopy, tryLink } from "./copy.ts";
-import { Disk, entryAt, hasherFor, mayWrite, USER } from "./disk.ts";
+import { Disk, entryAt, hasherFor, hashOf, mayWrite, USER } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import {
   copyMetadata,
@@ -27,6 +27,7 @@ import {
 } from "./metadata.ts";
 import type { Project } from "./project.ts";
 import { displaces, onlyStamps, type Step, slot } from "./step.ts";
+import { justStored } from "./waiting.ts";
 import { hasHoles, isHeldOpen, openFiles, writeNew } from "./write.ts";
 
 const SELF: Owner = { uid: USER ?? 0, gid: process.getegid?.() ?? 0 };
@@ -45,6 +46,10 @@ export class Preparer {
   readonly #sources: Set<string | undefined>;
   /** The files that leave their paths, and that no move has taken yet. */
   readonly #leaving: Set<string>;
+  /** For each new folder that files move into, the removed folder that they come from. */
+  readonly #movedFolders = new Map<string, string>();
+  /** By path, the packs that land as they are. */
+  readonly #packs = new Map<string, string>();
   readonly #disk = new Disk();
   readonly #defaults = new Map<string, Defaults>();
   #open?: ReturnType<typeof openFiles>;
@@ -58,26 +63,26 @@ export class Preparer {
     this.#numbers = new Map(steps.map(({ path }, n) => [path, n]));
     this.#sources = new Set(steps.filter(isMove).map(({ from }) => from?.path));
     this.#leaving = new Set(steps.filter((step) => !onlyStamps(step)).map(({ path }) => path));
+    for (const { path, from, metadataFrom } of steps) this.#pairFolders(path, from?.path ?? metadataFrom ?? "");
   }
 
   /** Returns the steps with what was staged for each. */
   prepare(): Step[] {
     for (const folder of this.stages) fs.mkdirSync(raw(folder), 0o700);
-    const models = this.#movedFolders();
     return this.steps.map((planned) => {
-      const step = models.has(planned.path) ? planned : this.#underDefaultAcl(planned);
+      const step = this.#movedFolders.has(planned.path) ? planned : this.#underDefaultAcl(planned);
       const { path, after } = step;
       this.current = path;
       if (removesFolder(step)) this.#copyFolderItself(path, this.#slot(path, "old"));
-      if (makesFolder(step)) this.#stageFolder(step, this.project.keptVersion(step) ?? models.get(path));
+      if (makesFolder(step)) this.#stageFolder(step, this.project.keptVersion(step) ?? this.#movedFolders.get(path));
       return !after || isFolder(after) || onlyStamps(step) ? step : this.#stage(step, after);
     });
   }
 
   /** The sandbox sees no default ACL, so what it made with the usual mode gets the one that the ACL gives. */
   #underDefaultAcl(step: Step): Step {
-    const { path, before, after, from, twin } = step;
-    if (before || from || twin || !after || this.project.keptVersion(step)) return step;
+    const { path, before, after, twin } = step;
+    if (before || twin || !after || this.#modelFor(step) || this.project.keptVersion(step)) return step;
     const asked = BEFORE_UMASK.get(after.mode);
     const { acl } = this.#defaultsFor(path);
     return acl && asked ? { ...step, after: { ...after, mode: asked & modeFrom(acl) } } : step;
@@ -91,17 +96,19 @@ export class Preparer {
     return slot(this.stages, this.#stepAt(path), this.#numbers.get(path) ?? -1, suffix);
   }
 
-  /** For each new folder that files move into, the removed folder that they come from. */
-  #movedFolders(): Map<string, string> {
-    const moved = new Map<string, string>();
-    const pair = (path: string, source: string) => {
-      const [made, removed] = [this.#stepAt(path), this.#stepAt(source)];
-      if (!made || !removed || !makesFolder(made) || !removesFolder(removed) || moved.has(path)) return;
-      moved.set(path, source);
-      pair(parentOf(path), parentOf(source));
-    };
-    for (const { path, from } of this.steps) if (from) pair(parentOf(path), parentOf(from.path));
-    return moved;
+  /** Notes the folders that have moved along with a path. */
+  #pairFolders(path: string, source: string): void {
+    const [made, removed] = [this.#stepAt(parentOf(path)), this.#stepAt(parentOf(source))];
+    if (!made || !removed || !makesFolder(made) || !removesFolder(removed) || this.#movedFolders.has(made.path)) return;
+    this.#movedFolders.set(made.path, removed.path);
+    this.#pairFolders(made.path, removed.path);
+  }
+
+  /** The file of the host that a written one is a new version of. Only one that the set replaces or removes counts. */
+  #modelFor({ path, after, from, metadataFrom }: Step): string | undefined {
+    const folder = this.#movedFolders.get(parentOf(path));
+    const candidates = [metadataFrom, path, folder && join(folder, nameOf(path))];
+    return from?.path ?? candidates.find((other) => this.#stepAt(other)?.before?.kind === after?.kind);
   }
 
   /** Makes an empty folder with the metadata of another. */
@@ -132,14 +139,22 @@ export class Preparer {
     else if (kept) linkOrCopy(kept, staged);
     else this.#write(step, after, staged);
 
-    // A kept version has its own metadata. Where it was overwritten, it goes back the same way.
-    const isIdentical = kept ? step.before?.ino !== after.ino : !!original || this.#dress(step, after, staged);
+    const model = kept || original ? undefined : this.#modelFor(step);
+    const isDressed = kept ? this.#redress(step, staged) : !!original || this.#dress(path, after, staged, model);
+    // A kept version that was overwritten goes back the same way.
+    const isIdentical = isDressed && !(kept && step.before?.ino === after.ino);
     const overwrites = (!twin && this.#mustKeepInode(step, { isIdentical })) || undefined;
     if (overwrites) copy(path, this.#slot(path, "old"));
-    return { ...step, staged: entryAt(staged), overwrites };
+    return {
+      ...step,
+      staged: entryAt(staged),
+      overwrites,
+      metadataFrom: isIdentical || overwrites ? model : undefined,
+    };
   }
 
-  #stageMove(step: Step, from: string): Step {
+  #stageMove(planned: Step, from: string): Step {
+    const step = { ...planned, metadataFrom: undefined };
     const [source, staged] = [this.#stepAt(from), this.#slot(step.path, "new")];
     if (isDependencies(step.after)) return { ...step, renames: true };
     if (!tryLink(from, staged)) {
@@ -164,15 +179,51 @@ export class Preparer {
       fs.symlinkSync(raw(after.target ?? ""), raw(staged));
       return;
     }
-    const hasher = hasherFor(step.path, after.size);
-    const sparse = after.sparse || (step.before && hasHoles(stat(step.path)));
-    writeNew(staged, this.project.sourceOf(step), { sparse, each: hasher.update });
-    if (step.data && hasher.digest() !== after.hash) throw new Error("its waiting version is damaged, so discard it");
+    const { path, data } = step;
+    const model = this.#modelFor(step);
+    const source = this.project.sourceOf(step);
+    const sparse = after.sparse || (!!model && hasHoles(stat(model)));
+    const isLinked = !sparse && this.#linkPack(step, staged);
+    if (isLinked && data && justStored.has(data)) return;
+    const hasher = hasherFor(path, after.size);
+    if (!isLinked) writeNew(staged, source, { sparse, each: hasher.update });
+    const hash = isLinked ? hashOf(path, source) : hasher.digest();
+    if (data && hash !== after.hash) throw new Error("its waiting version is damaged, so discard it");
+  }
+
+  /** A large file's pack can be the file itself. It must stay readable, in case the set is reversed. */
+  #linkPack({ path, after, data }: Step, staged: string): boolean {
+    if (data?.onlyFor !== path || !((after?.mode ?? 0) & 0o400)) return false;
+    const pack = fromText(`${this.project.state}/${data.file}`);
+    const stats = stat(pack);
+    if (stats?.nlink !== 1 || stats.size !== after?.size || !tryLink(pack, staged)) return false;
+    // It gets what a file that is made here would have, such as a security label.
+    fs.writeFileSync(raw(`${staged}.model`), "");
+    copyMetadata(`${staged}.model`, staged);
+    fs.rmSync(raw(`${staged}.model`));
+    this.#packs.set(path, pack);
+    return true;
+  }
+
+  /** Once the set has landed, takes its second name from each file that was a pack. That moves its ctime. */
+  releasePacks(landed: Step[]): void {
+    for (const { path, after } of landed) {
+      const pack = this.#packs.get(path);
+      if (!pack || !after) continue;
+      const isUntouched = sameStamp(after, entryAt(path));
+      fs.rmSync(raw(pack));
+      if (isUntouched) after.ctime = entryAt(path)?.ctime;
+    }
+  }
+
+  /** A kept version gets the metadata that the user has given the file since. Returns whether it has it all. */
+  #redress({ path, metadataFrom }: Step, staged: string): boolean {
+    // Beyond its names in the state and the staging folder, it would be another file of the user's.
+    return metadataFrom !== path || (stat(staged)?.nlink ?? 0) > 2 || copyMetadata(path, staged);
   }
 
   /** Gives a written file the metadata of the one that it replaces, or of its folder. Returns whether it has it all. */
-  #dress({ path, before, from }: Step, after: Entry, staged: string): boolean {
-    const model = from?.path ?? (isLeaf(before) && before?.kind === after.kind ? path : undefined);
+  #dress(path: string, after: Entry, staged: string, model: string | undefined): boolean {
     const isWhole = !model || copyMetadata(model, staged);
     if (!model) inherit(staged, this.#defaultsOf(parentOf(staged), SELF), this.#defaultsFor(path));
     if (after.kind === "file") fs.chmodSync(raw(staged), after.mode);
@@ -193,10 +244,9 @@ export class Preparer {
   /** A rename is atomic, so it is used wherever nobody could tell the new file from the old one written anew. */
   #mustKeepInode({ path, before, after }: Step, { isIdentical }: { isIdentical: boolean }): boolean {
     if (before?.kind !== "file" || after?.kind !== "file" || gitFolderOf(path)) return false;
-    // Writing to a file that has another name, or is about to get one, would change a path that was not shown.
-    if (this.#sources.has(path) || stat(path)?.nlink !== 1 || !mayWrite(path)) return false;
-    if (!isIdentical || !mayWrite(parentOf(path))) return true;
     this.#open ??= openFiles();
-    return isHeldOpen(path, before, this.#open);
+    if (isIdentical && mayWrite(parentOf(path)) && !isHeldOpen(path, before, this.#open)) return false;
+    // Writing to a file that has another name, or is about to get one, would change a path that was not shown.
+    return !this.#sources.has(path) && stat(path)?.nlink === 1 && mayWrite(path);
   }
 }

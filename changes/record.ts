@@ -49,7 +49,8 @@ export function draft(trees: Trees, reports: Report[], rules: Rules): Map<string
     const edited = trees.wasEditedInTask(path) ? EDITED : undefined;
     const blocked = hidden ? `it is ${hidden} on the host` : (trees.waiting.get(path)?.blocked ?? edited);
     const twin = after?.kind === "file" ? report?.twin : undefined;
-    drafts.set(path, { path, before: trees.base(path), after, report, blocked, twin });
+    const metadataFrom = after?.kind === "file" ? hostFileOf(trees, report?.formerly ?? path) : undefined;
+    drafts.set(path, { path, before: trees.base(path), after, report, blocked, twin, metadataFrom });
     next.set(path, after);
   };
   const isScanned = (folder: string): boolean =>
@@ -71,6 +72,13 @@ export function draft(trees: Trees, reports: Report[], rules: Rules): Map<string
   }
   for (const change of drafts.values()) reuseContents(change, trees, drafts);
   return drafts;
+}
+
+/** Where the host has the file that the view had at this path, if it does. */
+function hostFileOf({ waiting, view }: Trees, path: string): string | undefined {
+  const change = waiting.get(path);
+  if (change) return change.from?.path ?? change.metadataFrom;
+  return view.get(path)?.kind === "file" ? path : undefined;
 }
 
 /** A file that was only moved, or given another mode, has contents that are known already. */

@@ -15,6 +15,8 @@ import {
 } from "./change.ts";
 import { linkOrCopy } from "./copy.ts";
 import { Disk, entryAt, USER } from "./disk.ts";
+import { repositoryOfObject } from "./git.ts";
+import { touch } from "./libc.ts";
 import { copyMetadata, SETGID } from "./metadata.ts";
 import { displaces, type Step, slot } from "./step.ts";
 import { isBetween, overwrite } from "./write.ts";
@@ -22,11 +24,8 @@ import { isBetween, overwrite } from "./write.ts";
 /** The journals of format 1 did not mark the move of a dependency folder. */
 const renames = (step: Step): boolean => !!step.renames || (isDependencies(step.after) && !!step.from);
 
-/** Only a file's owner can choose its time. Another user's file that is moved or written keeps the one that it has. */
-function withSettableTime(path: string, wanted: Entry): Entry {
-  const stats = USER === 0 ? undefined : stat(path);
-  return stats && stats.uid !== USER ? { ...wanted, mtime: stats.mtimeMs } : wanted;
-}
+/** Only a file's owner can choose its mode and time. */
+const isOwn = (path: string): boolean => USER === 0 || stat(path)?.uid === USER;
 
 export class Stage {
   /** The path being worked on, for an error to name. */
@@ -64,11 +63,19 @@ export class Stage {
     // A file that was just written has its mode and time. One that was moved or kept for undo may have others.
     for (const { path, after, from, data, overwrites } of steps.toReversed()) {
       const written = overwrites || (!from && data?.offset !== undefined);
-      if (after && (isFolder(after) || (after.kind === "file" && !written)))
-        this.#stamp(path, from?.path === path ? after : withSettableTime(path, after));
+      if (after && (isFolder(after) || (after.kind === "file" && !written))) this.#stamp(path, after);
+      const isTouched = from?.path === path && !sameTime(from.entry, after);
+      if (isTouched && !isOwn(path) && !touch(path)) throw new Error("it is another user's, so its time cannot be set");
     }
-    return steps.map(({ path, before, after, from, stage }) => {
-      return { path, before, from, stage, after: after && { ...after, ...entryAt(path), kind: after.kind } };
+    return steps.map(({ path, before, after, from, stage, metadataFrom }) => {
+      return {
+        path,
+        before,
+        from,
+        stage,
+        metadataFrom,
+        after: after && { ...after, ...entryAt(path), kind: after.kind },
+      };
     });
   }
 
@@ -81,7 +88,7 @@ export class Stage {
     for (const [n, step] of [...steps.entries()].reverse()) {
       const { path, after, staged, from } = step;
       const now = look(path);
-      if (!now) continue;
+      if (!now || this.#addsObject(step)) continue;
       const old = this.#slot(n, "old");
       if (makesFolder(step) && isFolder(now) && !list(path).length) fs.rmdirSync(raw(path));
       else if (renames(step) && now.ino === from?.entry.ino) this.#rename(path, this.#sourceSlot(step));
@@ -101,7 +108,7 @@ export class Stage {
     }
     for (const { path, before, after, from } of steps.toReversed()) {
       const [now, source] = [look(path), from && look(from.path)];
-      if (before && isFolder(before) && isFolder(now)) this.#stamp(path, before);
+      if (before && isFolder(before) && isFolder(now) && isOwn(path)) this.#stamp(path, before);
       if (
         from?.entry.kind === "file" &&
         source?.ino === from.entry.ino &&
@@ -110,6 +117,12 @@ export class Stage {
         this.#stamp(from.path, from.entry);
     }
     return whole;
+  }
+
+  /** The user may have committed on top of it since a crash, and an object that nothing needs does no harm. */
+  #addsObject({ path, before }: Step): boolean {
+    const repository = !before && repositoryOfObject(path);
+    return !!repository && !this.#numbers.has(`${repository}/objects`);
   }
 
   #slot(n: number, suffix: "new" | "old"): string {
@@ -146,7 +159,7 @@ export class Stage {
     // The kernel lets root write to a setuid file without taking the bit away.
     if (USER === 0 && mode & 0o6000) fs.chmodSync(raw(path), mode & 0o777);
     overwrite(path, from);
-    this.#stamp(path, withSettableTime(path, wanted));
+    this.#stamp(path, wanted);
   }
 
   /** Returns false if the file holds something that is of neither version. */
@@ -167,7 +180,7 @@ export class Stage {
     // A shared folder keeps the setgid bit that it has or inherits.
     const shared = isFolder(now) ? fs.lstatSync(raw(path)).mode & SETGID : 0;
     if (now.mode !== wanted.mode) fs.chmodSync(raw(path), wanted.mode | shared);
-    if (!sameTime(now, wanted)) fs.utimesSync(raw(path), Date.now() / 1000, seconds(wanted.mtime));
+    if (!sameTime(now, wanted) && isOwn(path)) fs.utimesSync(raw(path), Date.now() / 1000, seconds(wanted.mtime));
   }
 
   /** Read-only folders of the set get their modes last. */
@@ -175,7 +188,7 @@ export class Stage {
     const disk = new Disk();
     for (const { path, before, after } of steps) {
       const now = isFolder(before) || isFolder(after) ? disk.get(path) : undefined;
-      if (now && isFolder(now)) this.#stamp(path, { ...now, mode: now.mode | 0o700 });
+      if (now && isFolder(now) && isOwn(path)) this.#stamp(path, { ...now, mode: now.mode | 0o700 });
     }
   }
 }

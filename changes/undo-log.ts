@@ -3,10 +3,9 @@ import { existsSync, readdirSync, rmSync, type Stats } from "node:fs";
 import { dirname, join } from "node:path";
 import { errorCode, fromText, list, stat, toText, unlessAbsent } from "../common/paths.ts";
 import { load, privateFolder } from "../common/state.ts";
-import { contents } from "../common/transfer.ts";
 import { type Change, isDependencies, isFolder, sameInode, sameTime } from "./change.ts";
 import { moveFolder } from "./copy.ts";
-import { Disk, entryAt, hasherFor } from "./disk.ts";
+import { Disk, entryAt, hashOf } from "./disk.ts";
 import type { GitStates } from "./git-state.ts";
 import type { Project } from "./project.ts";
 import type { Step } from "./step.ts";
@@ -113,12 +112,14 @@ export function keepForUndo(
   for (const [n, { path, stage = 0 }] of applied.entries())
     if (movedTo.has(path)) rmSync(toText(`${stages[stage]}/${n}.old`), { force: true });
   for (const [n, stage] of stages.entries()) moveFolder(toText(stage), keptStage(folder, n));
-  const changes = applied.map(({ path, before, after, stage = 0 }, n): Change => {
+  const changes = applied.map(({ path, before, after, stage = 0, metadataFrom }, n): Change => {
     const from = movedTo.get(path);
     const data = before && !from ? { file: join("undo", keptStage(name, stage), `${n}.old`) } : undefined;
     const needsHash = data && before?.kind === "file" && !before.hash && before.size <= WORTH_HASHING;
-    const hash = needsHash ? hashOfKept(path, fromText(join(project.state, data.file))) : before?.hash;
-    return { path, before: after, after: before && { ...before, hash }, from, data };
+    const hash = needsHash ? hashOf(path, wholeFile(fromText(join(project.state, data.file)))) : before?.hash;
+    const inverse = { path, before: after, after: before && { ...before, hash }, from, data };
+    // The file had the same metadata before and after, so any difference at the undo is the user's doing.
+    return data && metadataFrom === path ? { ...inverse, metadataFrom } : inverse;
   });
   saveDurably(inverseFile(folder), { changes, repositories });
   sync([dirname(folder), project.state].map(fromText), [fromText(folder)]);
@@ -188,14 +189,6 @@ export function keptLinks(project: Project): Map<string, number> {
 
 export const inodeOf = ({ dev, ino }: Stats): string => `${dev} ${ino}`;
 
-/** The hash of the version of `path` that is kept in `file`. */
-function hashOfKept(path: string, file: string): string {
-  const source = wholeFile(file);
-  const hasher = hasherFor(path, source.size);
-  for (const bytes of contents([source])) hasher.update(bytes);
-  return hasher.digest();
-}
-
 /** Whether what undo has kept for this change is still what was displaced. */
 export function isIntact(project: Project, change: Change): boolean {
   const { path, after } = change;
@@ -205,7 +198,7 @@ export function isIntact(project: Project, change: Change): boolean {
   if (isDependencies(after)) return isFolder(kept);
   if (kept?.kind !== after.kind || kept.size < 0) return false;
   if (kept.kind === "link") return kept.target === after.target;
-  return after.hash ? hashOfKept(path, file) === after.hash : kept.size === after.size && sameTime(kept, after);
+  return after.hash ? hashOf(path, wholeFile(file)) === after.hash : kept.size === after.size && sameTime(kept, after);
 }
 
 /** Drops a task's sets, but for the earlier versions of what was `left`. A later undo tries `again` once more. */

@@ -114,7 +114,8 @@ function addOlder(changes: PathMap<Change>, set: Change[]): void {
     const [newer, source] = [changes.get(older.path), older.from && changes.get(older.from.path)];
     // Contents that this set expects to find in the project are wherever the later sets put them.
     const { from, data, blocked } = source ?? older;
-    return { ...older, before: newer ? newer.before : older.before, from, data, blocked };
+    const metadataFrom = newer && !newer.metadataFrom ? undefined : older.metadataFrom;
+    return { ...older, before: newer ? newer.before : older.before, from, data, blocked, metadataFrom };
   });
   for (const change of combined) changes.set(change.path, change);
 }

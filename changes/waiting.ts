@@ -27,6 +27,12 @@ export function migrated<Stored extends Change>(project: Project, change: Stored
   };
 }
 
+/** From this size, a file has a pack of its own. */
+export const OWN_PACK = 2 ** 20;
+
+/** The contents that this process has hashed as it stored them. */
+export const justStored = new WeakSet<object>();
+
 export class Waiting extends PathMap<Change> {
   readonly #file: string;
 
@@ -63,7 +69,8 @@ export class Waiting extends PathMap<Change> {
         hasher.update(part);
         writeFileSync(fd, part);
       });
-      change.data = { file, offset };
+      change.data = { file, offset, onlyFor: changes.length === 1 && after.size >= OWN_PACK ? change.path : undefined };
+      justStored.add(change.data);
       after.hash = hasher.digest();
       offset += after.size;
     }

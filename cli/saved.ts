@@ -63,6 +63,7 @@ export async function runSaved(
     else if (!outcome.answer) unasked();
     else if (outcome.applied.length)
       leaveNotes(folderOf(project, outcome.conversation), [undoneNote(project, outcome)]);
+    if (outcome?.isPartial) return 4;
     return outcome && !outcome.answer ? 1 : 0;
   }
 

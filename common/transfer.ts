@@ -22,6 +22,8 @@ export interface Report {
   shape?: Shape;
   /** The file has the very contents that this path had at the last report. */
   origin?: string;
+  /** The file was at this path at the last report, whatever has been written to it since. */
+  formerly?: string;
   /** The command set its time: to the present, as a plain `touch` does, or to one that it chose. */
   dated?: boolean;
   /** Its time is about that of its last change. */

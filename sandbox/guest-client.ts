@@ -29,6 +29,7 @@ const report = z.object({
   path,
   shape: z.optional(shape),
   origin: z.optional(path),
+  formerly: z.optional(path),
   dated: flag,
   recent: flag,
   twin: z.optional(path),

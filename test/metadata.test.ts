@@ -153,3 +153,67 @@ test.skipIf(!Bun.which("strace"))("a set is synced before its old versions go, i
   );
   expect(calls.match(/sync(fs)?\(/g).length).toBeLessThan(20);
 });
+
+test.each([
+  ["in one command", ["$ mv d/f g; echo new >>g"], "g"],
+  ["in two commands", ["$ mv d/f g", "$ sed -i s/old/new/ g", "$ mv g h"], "h"],
+  ["with its folder", ["$ mv d e; sed -i s/old/new/ e/f"], "e/f"],
+])("a file that is moved and edited %s keeps its ACL and attributes", async (_, script, path) => {
+  const w = world({ "d/f": "old", "d/other": "other" });
+  setAttribute(w, "d/f", "user.tag", "01");
+  setAttribute(w, "d/f", ACCESS, ACL);
+  await w.run(script, ["--scratch"]);
+  await w.cli("apply", "--yes");
+  expect([w.read(path), attribute(w, path, ACCESS), attribute(w, path, "user.tag")]).toEqual([
+    expect.stringContaining("new"),
+    ACL,
+    "01",
+  ]);
+});
+
+test("a new file that gets the inode number of a removed one takes nothing from it", async () => {
+  const w = world();
+  const tag = () => setAttribute(w, "a", "user.tag", "01") ?? "$ rm a; echo other >b";
+  await w.run(["$ echo one >a", tag], ["--yes"]);
+  expect([w.read("b"), attribute(w, "b", "user.tag")]).toEqual(["other\n", ""]);
+});
+
+test("undo keeps the attributes that the user has set since, and those of a file that a move replaced", async () => {
+  const w = world({ a: "old", x: "x", y: "y" });
+  setAttribute(w, "y", "user.tag", "02");
+  await w.run(["$ echo 1 >a; mv x y", "$ echo 2 | tee a y"], ["--yes"]);
+  setAttribute(w, "a", "user.tag", "01");
+  await w.cli("undo", "--yes");
+  expect(["a", "x", "y"].map((path) => w.read(path) + attribute(w, path, "user.tag"))).toEqual(["old01", "x", "y02"]);
+});
+
+test.skipIf(!isRoot)("another user's file that the user may write can be touched, or written as it was", async () => {
+  const w = world({ touched: "old", same: "old" });
+  const options = asUser(w);
+  w.sh("chown 0:4321 touched same; chmod 664 touched same; touch -d 2001-01-01 touched same");
+  const { code, stderr } = await w.run(["$ touch touched; printf old >same; echo 1 >new"], ["--yes"], options);
+  expect(code, stderr).toBe(0);
+  expect(stat(w, "touched").mtimeMs).toBeGreaterThan(Date.now() - 600_000);
+  expect([(await w.start(undefined, ["undo", "--yes"], options).done).code, w.has("new")]).toEqual([0, false]);
+});
+
+test.skipIf(!isRoot).each(["555", "755"])("a set that fails at another user's %s folder is reversed", async (mode) => {
+  const w = world({ "locked/a": "a", "team/b": "b" });
+  const options = asUser(w);
+  w.sh(`chown 0:4321 locked team; chmod ${mode} locked; chmod 775 team`);
+  const before = w.tree();
+  const { stderr } = await w.run(["$ mv team/b b; chmod 770 team; rm -rf locked"], ["--yes"], options);
+  expect(stderr).toContain("Nothing was applied");
+  expect([(await w.start(undefined, ["list"], options).done).code, w.tree()]).toEqual([0, before]);
+});
+
+test("a large file lands with one name and its folder's default ACL, unless its waiting version is damaged", async () => {
+  const w = world({ "with/a": "" });
+  setAttribute(w, "with", "system.posix_acl_default", ACL);
+  const script = ["$ head -c 2M /dev/urandom >with/large", "$ echo more >>with/large"];
+  expect((await w.run(script, ["--yes"])).code).toBe(0);
+  expect([stat(w, "with/large").nlink, attribute(w, "with/large", ACCESS)]).toEqual([1, ACL]);
+  await w.run(["$ head -c 2M /dev/urandom >other"], ["--scratch"]);
+  w.sh(`printf DAMAGE | dd of=$(find ${w.state} -name '*.pack') conv=notrunc status=none`);
+  expect([(await w.cli("apply", "--yes")).stderr, w.has("other")]).toEqual([expect.stringContaining("damaged"), false]);
+});

@@ -166,3 +166,21 @@ test("a commit in a submodule is undone with its files, unless the user has adde
   await w.cli("undo", "--yes");
   expect(inner()).toBe("two\nfirst\n");
 });
+
+test("undo ends with status 4 if it leaves a change alone", async () => {
+  const w = world({ a: "old", b: "old" });
+  await w.run(["$ echo new | tee a b"], ["--yes"]);
+  w.write("a", "mine");
+  expect([(await w.cli("undo", "--yes")).code, w.read("a"), w.read("b")]).toEqual([4, "mine", "old"]);
+});
+
+test("reversing a set after a crash keeps the objects that the user has built on since", async () => {
+  const w = repository();
+  await w.run([COMMIT], ["--scratch"]);
+  const bin = [process.execPath, "--preload", `${ROOT}/test/kill-at.ts`, `${ROOT}/index.ts`];
+  const env = { KILL_AT: "1", KILL_ON: w.at("a") };
+  await w.start(undefined, ["apply", "--yes"], { bin, env }).done;
+  w.sh("find .git -name '*.lock' -delete; echo mine >b; git commit -qm mine b");
+  expect((await w.cli("list")).stderr).toContain("reversed");
+  expect(w.sh("git fsck --no-dangling; git log --format=%s")).toBe("mine\ntwo\nfirst\n");
+});

@@ -4,6 +4,7 @@ import { hasDependencyName } from "../changes/dependencies.ts";
 import { Disk, entryAt, hashAt } from "../changes/disk.ts";
 import { findMoves, moveDependencyFolders } from "../changes/moves.ts";
 import { type Draft, draft, record } from "../changes/record.ts";
+import { OWN_PACK } from "../changes/waiting.ts";
 import { messageOf } from "../common/errors.ts";
 import { within } from "../common/paths.ts";
 import { size } from "../common/text.ts";
@@ -15,7 +16,6 @@ import type { Workspace } from "./workspace.ts";
 
 /** Above these sizes, a file that is only moved or removed is not hashed. Its inode, size and time identify it. */
 const WORTH_HASHING = { moved: 2 ** 18, removed: 2 ** 23, original: 2 ** 28 };
-const OWN_PACK = 2 ** 20;
 
 /** Tells the guest which folders not to scan. Returns whether that is news to it. */
 export async function exclude({ trees, unshared }: Workspace, guest: Guest): Promise<boolean> {

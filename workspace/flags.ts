@@ -117,7 +117,7 @@ export function flagger(project: Project, changes: Change[], isShared: IsShared)
     if (after.kind === "link" && leavesShares(isShared, path, after.target ?? ""))
       return "this link leaves the project";
     if (after.kind === "link" && gitFolderOf(path)) return "it tells git where to look or what to run";
-    if (isRunByGit(path)) return "git runs this, or reads its settings from it";
+    if (isRunByGit(change)) return "git runs this, or reads its settings from it";
     if (isGitHook(path) && !path.endsWith(".sample")) return "git runs this hook";
     if (addsMark(project, change)) return "it writes a redaction mark, where the model was not shown a secret";
     const named = BY_NAME.find(([pattern]) => pattern.test(project.relative(path)));

@@ -1,10 +1,10 @@
 // The paths that git runs or takes its settings from. The user's settings may put them anywhere.
+import { readlinkSync } from "node:fs";
 import { posix, resolve } from "node:path";
 import type { Change } from "../changes/change.ts";
-import { realPath } from "../changes/disk.ts";
 import { gitFolderOf, isGitHook } from "../changes/git.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
-import { ancestors, fromText, list, parentOf, stat, toText, within } from "../common/paths.ts";
+import { ancestors, fromText, list, parentOf, raw, stat, toText, within } from "../common/paths.ts";
 
 /** Their value is one path, and all within it counts. See git-config(1). */
 const NAMES_FOLDER = /^(core\.hookspath|init\.templatedir)$/;
@@ -12,6 +12,9 @@ const INCLUDES = /^include(if\..*)?\.path$/s;
 /** Any other setting that names a file may be naming a program. */
 const NAMES_DATA =
   /^(user|branch|safe|color|init|blame)\.|^core\.(excludesfile|attributesfile|worktree)$|^commit\.template$/;
+
+/** As on Linux. */
+const MOST_LINKS = 40;
 
 interface Named {
   /** With all that they hold. */
@@ -36,8 +39,10 @@ function namedIn(project: Project, top: string): Named {
       const words = value
         .matchAll(/"([^"]+)"|'([^']+)'|[^\s!;&|()<>="']+/g)
         .map((word) => word[1] ?? word[2] ?? word[0]);
+      // A command with no slash in its name is looked up in PATH. What it is given may be a script.
+      const paths = [value, ...words].filter((word, n) => n > 1 || word.includes("/"));
       // A path after a command that prints the repository's folder starts with a slash.
-      for (const word of [value, ...words].filter((word) => word.length < 256 && !/\/\/|[^/]{200}/.test(word)))
+      for (const word of paths.filter((word) => word.length < 256 && !/\/\/|[^/]{200}/.test(word)))
         named.files.push(from("", word), from("", word.replace(/^(\$\(.*\)|\$\w+|\$\{\w+\})?\//, "")));
     }
   }
@@ -51,8 +56,33 @@ function namedIn(project: Project, top: string): Named {
   return named;
 }
 
+/** Where a path leads, and all that it passes on the way. Unlike realpath(3), it follows a link to what is not there. */
+function follow(path: string): { end: string; passed: string[] } {
+  const names = fromText(path).split("/");
+  const passed: string[] = [];
+  let [end, links] = ["", 0];
+  for (let name = names.shift(); name !== undefined; name = names.shift()) {
+    const next = posix.resolve(end || "/", name);
+    const target = links < MOST_LINKS ? linkTarget(next) : undefined;
+    passed.push(next);
+    if (target === undefined) end = next;
+    else {
+      links++;
+      if (target.startsWith("/")) end = "";
+      names.unshift(...target.split("/"));
+    }
+  }
+  return { end, passed };
+}
+
+function linkTarget(path: string): string | undefined {
+  try {
+    return readlinkSync(raw(path), "latin1");
+  } catch {}
+}
+
 /** Asks every repository that holds one of the changes, or that they make. */
-export function runByGit(project: Project, changes: Change[]): (path: string) => boolean {
+export function runByGit(project: Project, changes: Change[]): (change: Change) => boolean {
   const folders = new Set(
     [...new Set(changes.map(({ path }) => parentOf(path)))].flatMap((folder) => [...ancestors(folder), folder]),
   );
@@ -64,13 +94,19 @@ export function runByGit(project: Project, changes: Change[]): (path: string) =>
     ...folders.values().filter((folder) => !gitFolderOf(folder) && stat(`${folder}/.git`)),
   ]);
   const named = [...tops].map((top) => namedIn(project, top));
-  const real = (path: string) => fromText(realPath(path));
-  const files = new Set(
-    [...new Set(named.flatMap(({ files }) => files))].map(real).filter((file) => !gitFolderOf(file)),
-  );
-  const holders = named.flatMap(({ folders }) => folders.map(real)).filter((folder) => !isGitHook(folder));
+  const toFiles = [...new Set(named.flatMap(({ files }) => files))].map(follow);
+  const toFolders = named.flatMap(({ folders }) => folders).map(follow);
+  // Some disks ignore case.
+  const fold = (path: string) => toText(path).normalize().toLowerCase();
+  const files = new Set(toFiles.flatMap(({ end }) => (gitFolderOf(end) ? [] : fold(end))));
+  const holders = toFolders.map(({ end }) => end).filter((folder) => !isGitHook(folder));
+  const onTheWay = new Set([...toFiles, ...toFolders].flatMap(({ passed }) => passed.map(fold)));
   // Where the hooks' folder is a repository's own, only a name without a dot can be a hook.
   const holds = (folder: string, path: string) =>
-    tops.has(folder) ? /^\/[a-z-]+$/.test(path.slice(folder.length)) && within(path, folder) : within(path, folder);
-  return (path) => files.has(path) || holders.some((folder) => holds(folder, path));
+    within(path, fold(folder)) && (!tops.has(folder) || /^\/[a-z-]+$/.test(path.slice(fold(folder).length)));
+  return ({ path: name, before, after }) => {
+    const path = fold(name);
+    const isLink = before?.kind === "link" || after?.kind === "link";
+    return files.has(path) || (isLink && onTheWay.has(path)) || holders.some((folder) => holds(folder, path));
+  };
 }

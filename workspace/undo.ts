@@ -17,7 +17,7 @@ export async function undo(
   project: Project,
   frontend: Frontend,
   { yes, conversation }: { yes: boolean; conversation?: string },
-): Promise<(Verdict & { conversation: string }) | undefined> {
+): Promise<(Verdict & { conversation: string; isPartial?: boolean }) | undefined> {
   const task = lastTask(project, conversation);
   if (!task[0]) return;
   const { changes, left, isStale } = reversalOf(project, task);
@@ -41,7 +41,7 @@ export async function undo(
   if (stays.size)
     tell(`Left ${count(countOf([...stays.keys()]), "change")} alone.${whereKept(project, [...stays.keys()])}`);
   if (again.size) tell(`To undo ${namesOf(project, [...again.keys()])} too, undo again and answer the question.`);
-  return { ...outcome, answer: { choice: "yes" } };
+  return { ...outcome, answer: { choice: "yes" }, isPartial: stays.size + again.size > 0 };
 }
 
 /** What was held for want of an explicit yes can still be undone later. */

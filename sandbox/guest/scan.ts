@@ -80,6 +80,10 @@ export class Scanner {
       const origin = is?.isFile() ? origins.get(is.ino) : undefined;
       const original = origin === undefined ? undefined : changed.get(origin)?.was;
       if (is && original?.mtimeMs === is.mtimeMs && this.hasNoDataOfItsOwn(path)) report.origin = origin;
+      // The upper layer may give a new file the inode number of one that was removed from it.
+      const isSameFile =
+        original && (original.birthtimeMs === is?.birthtimeMs || stat(this.#inUpper(path))?.ino !== is?.ino);
+      if (isSameFile && origin !== path) report.formerly = origin;
       return report;
     });
     this.#findTwins(reports);

@@ -3,12 +3,12 @@ import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../common/errors.ts";
 import { waitForLock } from "../common/locks.ts";
-import { ancestors, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
+import { ancestors, fromText, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
 import { load, privateFolder, stateFolder } from "../common/state.ts";
 import { newId } from "../common/text.ts";
 import type { Change } from "./change.ts";
 import { moveFolder } from "./copy.ts";
-import { mountPoints } from "./disk.ts";
+import { mayWrite, mountPoints } from "./disk.ts";
 import { holdsGitLocks, releaseGitLocks, takeGitLocks } from "./git-locks.ts";
 import { type GitStates, watchRepositories } from "./git-state.ts";
 import { Preparer } from "./prepare.ts";
@@ -72,7 +72,7 @@ export async function recover(project: Project, tell: (text: string) => void): P
   if (hasJournal(project) || holdsGitLocks(project)) await exclusively(project, [], tell, () => {});
 }
 
-/** Gives each file system one staging folder: at the project's root, or else beside the first change on it. */
+/** Gives each file system one staging folder: at the project's root, beside the first change on it, or in the state. */
 function assignStages(project: Project, changes: Change[]): { stages: string[]; steps: Step[] } {
   const [name, mounts] = [STAGING + newId(), mountPoints()];
   const comesOrGoes = new Set(
@@ -80,6 +80,8 @@ function assignStages(project: Project, changes: Change[]): { stages: string[]; 
   );
   const fileSystemOf = (folder: string) =>
     `${[...ancestors(folder), folder].findLast((above) => mounts.has(above))} ${stat(`${folder}/`)?.dev}`;
+  const staysWritable = (folder: string) =>
+    mayWrite(folder) && changes.every(({ path, after }) => path !== folder || (after?.mode ?? 0) & 0o200);
   const stages: string[] = [];
   const byFileSystem = new Map<string, number>();
   const byFolder = new Map<string, number>();
@@ -87,11 +89,11 @@ function assignStages(project: Project, changes: Change[]): { stages: string[]; 
     byFolder.getOrInsertComputed(folder, () => {
       if (comesOrGoes.has(folder)) return stageFor(parentOf(folder));
       const fileSystem = fileSystemOf(folder);
-      const atRoot = within(folder, project.path) && fileSystem === fileSystemOf(project.path);
-      return byFileSystem.getOrInsertComputed(
-        fileSystem,
-        () => stages.push(`${atRoot ? project.path : folder}/${name}`) - 1,
-      );
+      return byFileSystem.getOrInsertComputed(fileSystem, () => {
+        const places = [within(folder, project.path) ? project.path : folder, folder, fromText(project.state)];
+        const isUsable = (place: string) => fileSystemOf(place) === fileSystem && staysWritable(place);
+        return stages.push(`${places.find(isUsable) ?? folder}/${name}`) - 1;
+      });
     });
   const folderOf = ({ path, before, after }: Change) =>
     before?.kind === "folder" && after?.kind === "folder" ? path : parentOf(path);

@@ -4,7 +4,7 @@ import type { FileChange } from "../common/events.ts";
 import { byPath, parentOf, raw } from "../common/paths.ts";
 import { count, size, some } from "../common/text.ts";
 import { type Change, isDependencies, isFolder, isLeaf, isMove } from "./change.ts";
-import { Disk, readAll, sourceAt } from "./disk.ts";
+import { Disk, readAll, sourceAt, unlessDenied } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import { gitFacts } from "./git-facts.ts";
 import { type Project, readable } from "./project.ts";
@@ -122,8 +122,8 @@ function describeOne(project: Project, change: Change, vacated: Set<string | und
   if (kind !== "file" || from) return file;
   file.texts = () => {
     if (Math.max(before?.size ?? 0, after?.size ?? 0) > TEXT_LIMIT) return;
-    const [old, fresh] = sides(project, change);
-    if (!old.includes(0) && !fresh.includes(0)) return { before: textOf(old), after: textOf(fresh) };
+    const [old, fresh] = unlessDenied(() => sides(project, change)) ?? [];
+    if (old && fresh && !old.includes(0) && !fresh.includes(0)) return { before: textOf(old), after: textOf(fresh) };
   };
   return file;
 }

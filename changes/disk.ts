@@ -55,7 +55,7 @@ export class Disk implements Tree {
 
   children(folder: string): string[] {
     return this.#listings.getOrInsertComputed(folder, () =>
-      isFolder(this.get(folder)) ? namesIn(folder).map((name) => join(folder, name)) : [],
+      isFolder(this.get(folder)) ? (unlessDenied(() => list(folder)) ?? []).map((name) => join(folder, name)) : [],
     );
   }
 
@@ -91,13 +91,12 @@ export class Disk implements Tree {
   }
 }
 
-/** A folder that the user may enter but not list gives no names. */
-function namesIn(folder: string): string[] {
+/** Gives nothing if the user may not read it. */
+export function unlessDenied<T>(read: () => T): T | undefined {
   try {
-    return list(folder);
+    return read();
   } catch (error) {
     if (errorCode(error) !== "EACCES") throw error;
-    return [];
   }
 }
 
@@ -160,12 +159,10 @@ export function hashOf(path: string, source: Source): string {
 /** Fills in the hash of a file that was just found. An unreadable file gets none. */
 export function hashAt(path: string, entry: Entry): void {
   if (entry.hash || entry.size < 0) return;
-  try {
+  unlessDenied(() => {
     if (isGitIndex(path) && entry.size < 2 ** 28) holdIndex(path, entry);
     entry.hash = hashOf(path, sourceAt(path, entry));
-  } catch (error) {
-    if (errorCode(error) !== "EACCES") throw error;
-  }
+  });
 }
 
 /** Known on Linux only. See proc_pid_mountinfo(5). */

@@ -5,16 +5,13 @@ import { errorCode, fromText, list, stat, toText, unlessAbsent } from "../common
 import { load, privateFolder } from "../common/state.ts";
 import { type Change, isDependencies, isFolder, sameInode, sameTime } from "./change.ts";
 import { moveFolder } from "./copy.ts";
-import { Disk, entryAt, hashOf } from "./disk.ts";
+import { Disk, entryAt, hashOf, unlessDenied } from "./disk.ts";
 import type { GitStates } from "./git-state.ts";
 import type { Project } from "./project.ts";
 import type { Step } from "./step.ts";
 import { saveDurably, sync } from "./sync.ts";
 import { migrated } from "./waiting.ts";
 import { wholeFile } from "./write.ts";
-
-/** A larger kept version that has no hash yet is known by its size and time, so that removing it stays quick. */
-const WORTH_HASHING = 2 ** 30;
 
 /** For each project. */
 export const UNDO_LIMIT = { bytes: 4 * 2 ** 30, days: 30 };
@@ -115,8 +112,8 @@ export function keepForUndo(
   const changes = applied.map(({ path, before, after, stage = 0, metadataFrom }, n): Change => {
     const from = movedTo.get(path);
     const data = before && !from ? { file: join("undo", keptStage(name, stage), `${n}.old`) } : undefined;
-    const needsHash = data && before?.kind === "file" && !before.hash && before.size <= WORTH_HASHING;
-    const hash = needsHash ? hashOf(path, wholeFile(fromText(join(project.state, data.file)))) : before?.hash;
+    const needsHash = data && before?.kind === "file" && !before.hash;
+    const hash = needsHash ? hashOfKept(path, fromText(join(project.state, data.file))) : before?.hash;
     const inverse = { path, before: after, after: before && { ...before, hash }, from, data };
     // The file had the same metadata before and after, so any difference at the undo is the user's doing.
     return data && metadataFrom === path ? { ...inverse, metadataFrom } : inverse;
@@ -189,6 +186,9 @@ export function keptLinks(project: Project): Map<string, number> {
 
 export const inodeOf = ({ dev, ino }: Stats): string => `${dev} ${ino}`;
 
+/** The hash of the version of `path` that is kept in `file`, unless its mode forbids reading it. */
+const hashOfKept = (path: string, file: string) => unlessDenied(() => hashOf(path, wholeFile(file)));
+
 /** Whether what undo has kept for this change is still what was displaced. */
 export function isIntact(project: Project, change: Change): boolean {
   const { path, after } = change;
@@ -198,7 +198,8 @@ export function isIntact(project: Project, change: Change): boolean {
   if (isDependencies(after)) return isFolder(kept);
   if (kept?.kind !== after.kind || kept.size < 0) return false;
   if (kept.kind === "link") return kept.target === after.target;
-  return after.hash ? hashOf(path, wholeFile(file)) === after.hash : kept.size === after.size && sameTime(kept, after);
+  const hash = after.hash && hashOfKept(path, file);
+  return hash ? hash === after.hash : kept.size === after.size && sameTime(kept, after);
 }
 
 /** Drops a task's sets, but for the earlier versions of what was `left`. A later undo tries `again` once more. */

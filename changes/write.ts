@@ -1,6 +1,6 @@
 // Writes a file's contents: into a new file, or over the old contents where a program of the user's has it open.
 import * as fs from "node:fs";
-import { raw, stat, toText } from "../common/paths.ts";
+import { attempt, raw, stat, toText } from "../common/paths.ts";
 import { contents, type Source } from "../common/transfer.ts";
 import type { Entry } from "./change.ts";
 import { readAll, sourceAt } from "./disk.ts";
@@ -76,32 +76,25 @@ export function isBetween(path: string, versions: string[]): boolean {
   });
 }
 
-/** Processes come and go, and those of other users cannot be read. */
-function unlessDenied<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {}
-}
-
-/** For each open file, its entries in /proc. Empty where the system has none. See proc_pid_fd(5). */
+/** For each open file that the user may know of, its entries in /proc, if there is one. See proc_pid_fd(5). */
 export function openFiles(): Map<string | undefined, string[]> {
-  const namesIn = (folder: string) => unlessDenied(() => fs.readdirSync(folder)) ?? [];
+  const namesIn = (folder: string) => attempt(() => fs.readdirSync(folder)) ?? [];
   const processes = namesIn("/proc").filter((name) => /^\d+$/.test(name));
   const descriptors = processes.flatMap((pid) => namesIn(`/proc/${pid}/fd`).map((fd) => `/proc/${pid}/fd/${fd}`));
-  return Map.groupBy(descriptors, (link) => unlessDenied(() => fs.readlinkSync(link, "latin1")));
+  return Map.groupBy(descriptors, (link) => attempt(() => fs.readlinkSync(link, "latin1")));
 }
 
 /** Whether a program would go on with the old file, if a new one took its name. */
 export function isHeldOpen(path: string, entry: Entry, open: Map<string | undefined, string[]>): boolean {
   // Not every program can be seen, and SQLite refuses to write to a database that was replaced.
-  const header = entry.size % 512 === 0 ? readAll({ ...sourceAt(path, entry), size: 16 }).toString() : "";
+  const header = entry.size % 512 === 0 && attempt(() => readAll({ ...sourceAt(path, entry), size: 16 }).toString());
   if (header === "SQLite format 3\0") return true;
   return (open.get(path) ?? []).some((link) => {
     // The sandbox has files of its own at the same paths.
-    const held = unlessDenied(() => fs.statSync(toText(link)));
+    const held = attempt(() => fs.statSync(toText(link)));
     if (held?.ino !== entry.ino || held?.dev !== stat(path)?.dev) return false;
     // A shell reads a script as it runs it, and is better off with the old one.
     const isScript = entry.mode & 0o111 || path.endsWith(".sh");
-    return !isScript || !!((unlessDenied(() => fs.lstatSync(link).mode) ?? 0) & 0o200);
+    return !isScript || !!((attempt(() => fs.lstatSync(link).mode) ?? 0) & 0o200);
   });
 }

@@ -31,6 +31,13 @@ export function unlessAbsent<T>(read: () => T): T | undefined {
   }
 }
 
+/** For what may fail in many ways, none of which matters. */
+export function attempt<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {}
+}
+
 export const stat = (path: string): Stats | undefined =>
   unlessAbsent(() => lstatSync(raw(path), { throwIfNoEntry: false }));
 export const list = (folder: string): string[] => unlessAbsent(() => readdirSync(raw(`${folder}/`), "latin1")) ?? [];

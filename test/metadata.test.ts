@@ -217,3 +217,18 @@ test("a large file lands with one name and its folder's default ACL, unless its 
   w.sh(`printf DAMAGE | dd of=$(find ${w.state} -name '*.pack') conv=notrunc status=none`);
   expect([(await w.cli("apply", "--yes")).stderr, w.has("other")]).toEqual([expect.stringContaining("damaged"), false]);
 });
+
+test.skipIf(!isRoot).each([
+  ["a project whose top folder is another user's", "chown 0 .", "echo new >d/f"],
+  ["a project that is made read-only", "true", "echo new >d/f; chmod -R a-w ."],
+  ["a file that is made unreadable", "true", "echo new >d/f; chmod 0 d/f"],
+])("a user who is not root can apply and undo with %s", async (_, setUp, command) => {
+  const w = world({ "d/f": "old" });
+  const options = asUser(w);
+  w.sh(setUp);
+  const before = w.tree();
+  const { code, stderr } = await w.run([`$ ${command}`], ["--yes"], options);
+  expect([code, w.read("d/f"), fs.readdirSync(w.root)], stderr).toEqual([0, "new\n", ["d"]]);
+  const undone = await w.start(undefined, ["undo", "--yes"], options).done;
+  expect([undone.code, w.tree()], undone.stderr).toEqual([0, before]);
+});

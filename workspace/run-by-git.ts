@@ -4,7 +4,7 @@ import { posix, resolve } from "node:path";
 import type { Change } from "../changes/change.ts";
 import { gitFolderOf, isGitHook } from "../changes/git.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
-import { ancestors, fromText, list, parentOf, raw, stat, toText, within } from "../common/paths.ts";
+import { ancestors, attempt, fromText, list, parentOf, raw, stat, toText, within } from "../common/paths.ts";
 
 /** Their value is one path, and all within it counts. See git-config(1). */
 const NAMES_FOLDER = /^(core\.hookspath|init\.templatedir)$/;
@@ -63,7 +63,7 @@ function follow(path: string): { end: string; passed: string[] } {
   let [end, links] = ["", 0];
   for (let name = names.shift(); name !== undefined; name = names.shift()) {
     const next = posix.resolve(end || "/", name);
-    const target = links < MOST_LINKS ? linkTarget(next) : undefined;
+    const target = links < MOST_LINKS ? attempt(() => readlinkSync(raw(next), "latin1")) : undefined;
     passed.push(next);
     if (target === undefined) end = next;
     else {
@@ -73,12 +73,6 @@ function follow(path: string): { end: string; passed: string[] } {
     }
   }
   return { end, passed };
-}
-
-function linkTarget(path: string): string | undefined {
-  try {
-    return readlinkSync(raw(path), "latin1");
-  } catch {}
 }
 
 /** Asks every repository that holds one of the changes, or that they make. */

@@ -1,7 +1,18 @@
 // Reads the user's files, without ever following a link.
-import { accessSync, constants, existsSync, openSync, readlinkSync, realpathSync } from "node:fs";
+import { accessSync, constants, existsSync, openSync, realpathSync } from "node:fs";
 import { basename, dirname, join as joinText } from "node:path";
-import { errorCode, fromText, join, list, nameOf, parentOf, raw, stat } from "../common/paths.ts";
+import {
+  errorCode,
+  fromText,
+  join,
+  list,
+  nameOf,
+  parentOf,
+  raw,
+  stat,
+  targetOf,
+  unlessAbsent,
+} from "../common/paths.ts";
 import { readText } from "../common/state.ts";
 import { contents, type Source } from "../common/transfer.ts";
 import { type Change, type Entry, isFolder, sameStamp } from "./change.ts";
@@ -27,8 +38,9 @@ export function entryAt(path: string): Entry | undefined {
   const mode = modeOf(stats.mode, kind);
   const entry: Entry = { kind, mode, size, mtime: stats.mtimeMs, ino: stats.ino, ctime: stats.ctimeMs };
   if (stats.uid !== USER || !(mode & 0o400) || (kind === "folder" && !(mode & 0o100))) entry.guarded = true;
-  if (kind === "link") entry.target = readlinkSync(raw(path), "latin1");
-  return entry;
+  if (kind !== "link") return entry;
+  entry.target = targetOf(path);
+  return entry.target === undefined ? entryAt(path) : entry;
 }
 
 export function mayWrite(path: string): boolean {
@@ -122,7 +134,7 @@ export function sourceAt(path: string, entry: Entry): Source {
     const now = entryAt(path);
     const isRefreshed = isGitIndex(path) && now?.kind === "file" && now.size === entry.size;
     if (now?.ino !== entry.ino && !isRefreshed) return;
-    return openSync(raw(path), constants.O_NOFOLLOW | constants.O_NONBLOCK);
+    return unlessAbsent(() => openSync(raw(path), constants.O_NOFOLLOW | constants.O_NONBLOCK));
   };
   return { size: entry.size, open };
 }

@@ -1,5 +1,5 @@
 // File names are bytes, and not always UTF-8. A path is therefore a string with one character for each byte.
-import { lstatSync, readdirSync, type Stats } from "node:fs";
+import { lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
 
 export const raw = (path: string): Buffer => Buffer.from(path, "latin1");
 export const fromText = (text: string): string => Buffer.from(text).toString("latin1");
@@ -41,6 +41,15 @@ export function attempt<T>(read: () => T): T | undefined {
 export const stat = (path: string): Stats | undefined =>
   unlessAbsent(() => lstatSync(raw(path), { throwIfNoEntry: false }));
 export const list = (folder: string): string[] => unlessAbsent(() => readdirSync(raw(`${folder}/`), "latin1")) ?? [];
+
+/** Nothing if the path is no link, which it may have been a moment ago. */
+export function targetOf(link: string): string | undefined {
+  try {
+    return unlessAbsent(() => readlinkSync(raw(link), "latin1"));
+  } catch (error) {
+    if (errorCode(error) !== "EINVAL") throw error;
+  }
+}
 
 /** A time for `utimes`, which takes a negative number for "now", and a Date only to the millisecond. */
 export const seconds = (ms: number): string => String(ms / 1000);

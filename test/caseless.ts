@@ -16,6 +16,14 @@ test("a rename that changes only the case is applied and undone, and names that 
   expect(names()).toEqual(["dir", "dir/f", "readme"]);
 });
 
+test("after a rename that changes only the case, by either side, the sandbox has only the new name", async () => {
+  const [w, cwd] = [world(), fs.mkdtempSync(`${process.env.CASELESS}/p`)];
+  w.sh(`cd ${cwd}; echo 1 >agent; echo 2 >user`);
+  const rename = () => `${w.sh(`cd ${cwd}; mv user t; mv t User; sleep 2`)}$ ls`;
+  const { results } = await w.run(["$ mv agent Agent", rename, "$ rm -f agent user"], ["--yes"], { cwd });
+  expect([results[1], fs.readdirSync(cwd).sort()]).toEqual(["Agent\nUser\n[exit status 0]", ["Agent", "User"]]);
+});
+
 test.each(["auto", "live"])("no other spelling of a hidden name reads it (--mount %s)", async (mount) => {
   const [w, cwd] = [world(), fs.mkdtempSync(`${process.env.CASELESS}/p`)];
   w.sh(`cd ${cwd}; mkdir config; echo hunter2 | tee .env config/server.key; echo shown >a

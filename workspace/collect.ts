@@ -1,12 +1,12 @@
 // Brings what commands and jobs have changed out of the sandbox, and records it as waiting changes.
-import { type Change, EDITED, type Entry, isDependencies, sameStamp } from "../changes/change.ts";
-import { hasDependencyName } from "../changes/dependencies.ts";
+import { type Change, EDITED, type Entry, isDependencies, isMove, sameStamp } from "../changes/change.ts";
+import { hasDependencyName, isCache } from "../changes/dependencies.ts";
 import { Disk, entryAt, hashAt } from "../changes/disk.ts";
 import { findMoves, moveDependencyFolders } from "../changes/moves.ts";
 import { type Draft, draft, record } from "../changes/record.ts";
 import { OWN_PACK } from "../changes/waiting.ts";
 import { messageOf } from "../common/errors.ts";
-import { within } from "../common/paths.ts";
+import { list, within } from "../common/paths.ts";
 import { size } from "../common/text.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
@@ -37,6 +37,8 @@ export async function collect(workspace: Workspace, guest: Guest, openFiles: "sm
   const shared = workspace.unshared.leaveOut(
     reports.filter(({ path }) => !within(path, SCRATCH) && !workspace.folderOf(path)?.readOnly),
   );
+  for (const report of shared)
+    if (report.names && isUnseen(workspace, report.path)) report.names = [...report.names, ...list(report.path)];
   await recogniseLargeMoves(workspace, guest, shared);
   const drafts = draft(trees, shared, {
     roots: folders.map(({ path }) => path),
@@ -61,10 +63,25 @@ export async function collect(workspace: Workspace, guest: Guest, openFiles: "sm
   await exclude(workspace, guest);
   await holdStrandedFiles(workspace, guest, fresh, await workspace.unshared.look(guest));
   if (reports.some(({ path }) => losses.files.has(path))) flagRemovals(fresh);
+  flagUnseenRemovals(workspace, fresh);
   if (drafts.size) trees.save();
   // A dependency folder that has become an ordinary one has yet to be scanned.
   if (drafts.values().some(({ path, after }) => after?.kind === "folder" && wasExcluded.has(path)))
     await collect(workspace, guest, openFiles, limit);
+}
+
+/** A dependency folder of the user's that the sandbox was given empty, so without the marker that it is known by. */
+const isUnseen = ({ survey, trees }: Workspace, path: string): boolean =>
+  !survey.withDependencies && isDependencies(trees.host.get(path));
+
+/** A command that removes empty folders takes these too. */
+function flagUnseenRemovals(workspace: Workspace, changes: Change[]): void {
+  const removals = changes.filter(({ path, after }) => !after && !isCache(path) && isUnseen(workspace, path));
+  const moves = removals.length ? workspace.waiting.all().filter(isMove) : [];
+  const moved = new Set(moves.map(({ from }) => from?.path));
+  for (const change of removals)
+    if (!moved.has(change.path) && list(change.path).length)
+      change.flag ??= "it looks empty in the sandbox, but is not";
 }
 
 /** The file that could not be kept may be what became of the removed ones, as with `gzip` or `tar --remove-files`. */

@@ -120,12 +120,13 @@ export class MirrorBase extends Base {
     const work = (guest: Guest) => this.#copy(guest, contents, old);
     // Copying on the engine's side is twice as quick as through its pipe. An engine that lacks the folder refuses it.
     const source = engine.socket && contents.size ? this.folder.path : undefined;
-    const seal = await container.withMirror(this.mount, this.index, source, work);
+    const manifest = await container.withMirror(this.mount, this.index, source, work);
     this.#damagedSeal = undefined;
-    return { seal, stamps: new Map(contents.entries().map(([path, entry]) => [this.inside(path), stampOf(entry)])) };
+    return manifest;
   }
 
-  async #copy(guest: Guest, contents: Contents, old: Manifest | undefined): Promise<string> {
+  /** If the run ends meanwhile, the manifest has what was copied so far, and the next run goes on from there. */
+  async #copy(guest: Guest, contents: Contents, old: Manifest | undefined): Promise<Manifest> {
     const { kept, freeBytes, hasSource } = await guest.call("openMirror", { seal: old?.seal });
     const stamps = (kept && old?.stamps) || new Map<string, string>();
     const target = (path: string) => layerPath("base", 0) + this.inside(path);
@@ -147,19 +148,22 @@ export class MirrorBase extends Base {
 
     const removed = [...stamps.keys()].map((path) => this.folder.path + path).filter((path) => !contents.has(path));
     await guest.put(removed.map((path) => ({ path: target(path) })).sort(byPath));
+    for (const path of removed) stamps.delete(this.inside(path));
     let done = 0;
     for (const batch of batches(changed)) {
+      if (this.sandbox.closing.signal.aborted) break;
       if (done || changed.length > batch.length)
         this.sandbox.progress(
           `Copying ${this.index ? toText(this.folder.path) : "the project"} into the sandbox: ${done.toLocaleString("en")} of ${count(changed.length, "file")}`,
         );
       await guest.put(batch.map(upload));
+      for (const [path, entry] of batch) stamps.set(this.inside(path), stampOf(entry));
       done += batch.length;
     }
     // Filling a folder moves its time.
-    const filled = new Set([...removed, ...changed.map(([path]) => path)].map(parentOf));
+    const filled = new Set([...removed, ...changed.slice(0, done).map(([path]) => path)].map(parentOf));
     await guest.put([...contents].filter(([path, entry]) => filled.has(path) && isBranch(entry)).map(upload));
-    return guest.call("seal", null);
+    return { seal: await guest.call("seal", null), stamps };
   }
 
   #checkSize(contents: Contents): void {

@@ -55,6 +55,7 @@ export class Mounts {
       if (starting && unready.length && !(await starting)) await sandbox.stop();
       this.bases = bases;
       for (const base of unready) await this.#prepare(base);
+      sandbox.closing.signal.throwIfAborted();
       for (const base of keep.length ? bases : []) await base.reset(keep);
       const started = starting && !unready.length ? starting : this.#start();
       // A file that the user saved while it was being copied may have arrived torn.

@@ -58,16 +58,19 @@ export class Review {
       if (pressing.length && (atTheEnd || this.policy.scratch || signal.aborted)) {
         this.frontend.emit({ type: "changes", files: describe(project, pressing, () => ({})) });
       } else if (pressing.length) await this.#offer(pressing, earlier, { ...this.#consent(), midTask: true, signal });
-      waiting.sweep(this.#atStart.values());
+      this.#sweep();
     });
   }
 
   /** Offers what the task deferred, unless the signal has cut it short. */
   async afterTask(signal: AbortSignal): Promise<void> {
-    const { queue, waiting } = this.workspace;
+    const finish = async () => {
+      await this.#offerTheRest(signal);
+      this.#atStart.clear();
+      this.#sweep();
+    };
     // A sandbox that is still starting has changed nothing, and an interrupted task need not wait for it.
-    if (!signal.aborted) await queue.run(() => this.#offerTheRest(signal));
-    if (!signal.aborted) waiting.sweep();
+    if (!signal.aborted) await this.workspace.queue.run(finish);
     await this.#offerInstalls(signal);
     this.#mentionInstalls();
   }
@@ -75,8 +78,9 @@ export class Review {
   /** The user asks to apply waiting changes. A no leaves them waiting. Returns false if applying failed. */
   apply(choose: () => Change[], { yes }: { yes: boolean }): Promise<boolean> {
     return this.workspace.queue.run(async () => {
+      this.#takeTouched();
       const worked = await this.#offer(choose(), undefined, { yes });
-      this.workspace.waiting.sweep();
+      this.#sweep();
       return worked;
     });
   }
@@ -87,8 +91,10 @@ export class Review {
       const files = describe(this.workspace.project, changes, () => ({}));
       this.frontend.emit({ type: "changes", files });
       if (!yes && (await this.frontend.ask({ kind: "discard", files }))?.choice !== "yes") return;
+      this.#takeTouched();
+      for (const { path } of changes) this.#atStart.delete(path);
       this.#takeBack(new Map(changes.map(({ path }) => [path, undefined])), "The user discarded");
-      this.workspace.waiting.sweep();
+      this.#sweep();
     });
   }
 
@@ -110,6 +116,11 @@ export class Review {
     const earlier = this.workspace.trees.takeTouched();
     for (const [path, change] of earlier) this.#atStart.getOrInsert(path, change);
     return earlier;
+  }
+
+  /** A no may yet bring back what waited at the start, so its contents are kept. */
+  #sweep(): void {
+    this.workspace.waiting.sweep(this.#atStart.values());
   }
 
   async #offerTheRest(signal: AbortSignal): Promise<void> {

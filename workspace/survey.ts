@@ -13,7 +13,7 @@ import { looksLikeDependencies } from "../changes/dependencies.ts";
 import { entryAt, hashAt, mountPoints } from "../changes/disk.ts";
 import { isGitIndex } from "../changes/git.ts";
 import type { Edits, Trees } from "../changes/trees.ts";
-import { ancestors, join, list, nameOf, parentOf } from "../common/paths.ts";
+import { ancestors, errorCode, join, list, nameOf, parentOf } from "../common/paths.ts";
 import type { Hidden, Hiding, Surroundings } from "./hiding.ts";
 import type { Secrets } from "./secrets.ts";
 import type { SharedFolder } from "./shared-folders.ts";
@@ -84,7 +84,9 @@ export class Survey {
     let pause = performance.now() + 5;
     for (const [path, folder] of this.#folders) {
       const needsNoLook = depth === "names" || (depth === "sources" && folder.inDependencies);
-      if (!needsNoLook || !folder.isSettled || folder.listedAt !== entryAt(path)?.ctime) this.#list(path, folder);
+      this.#unlessUnreadable(path, () => {
+        if (!needsNoLook || !folder.isSettled || folder.listedAt !== entryAt(path)?.ctime) this.#list(path, folder);
+      });
       if (performance.now() < pause) continue;
       // The model's reply is streaming in, and the container is being made.
       await new Promise(setImmediate);
@@ -99,8 +101,7 @@ export class Survey {
     for (const path of this.secrets.afterSurvey(this.hidden)) {
       const parent = this.#folders.get(parentOf(path));
       if (!parent || this.#isRoot(path)) continue;
-      this.#forget(path, parent);
-      this.#set(path, undefined, parent);
+      this.#remove(path, parent);
       this.#visit(path, parent);
       this.#listAll(path);
     }
@@ -111,17 +112,11 @@ export class Survey {
     const edits: Edits = new Map();
     this.#edits = edits;
     const pending = new Set([...new Set(paths.map(parentOf))].flatMap((folder) => [...ancestors(folder), folder]));
-    for (const path of [...new Set([...pending, ...paths])].sort()) {
-      const parent = this.#folders.get(parentOf(path));
-      if (parent && !this.#isRoot(path)) this.#visit(path, parent);
+    for (const [folder, children] of Map.groupBy([...new Set([...pending, ...paths])].sort(), parentOf)) {
+      const parent = this.#folders.get(folder);
+      if (parent) this.#unlessUnreadable(folder, () => this.#visitEach(children, pathsIn(folder), parent));
     }
-    const listNew = (path: string) => {
-      const folder = this.#folders.get(path);
-      if (!folder || folder.listedAt !== undefined) return;
-      this.#list(path, folder);
-      for (const child of this.trees.host.children(path)) listNew(child);
-    };
-    for (const path of edits.keys()) listNew(path);
+    for (const path of edits.keys()) if (this.#folders.get(path)?.listedAt === undefined) this.#listAll(path);
     return edits;
   }
 
@@ -145,14 +140,12 @@ export class Survey {
   /** The folder is no longer one of the shared folders. */
   drop({ path }: SharedFolder): void {
     const folder = this.#folders.get(path);
-    if (!folder) return;
-    this.#forget(path, folder);
-    this.#set(path, undefined, folder);
+    if (folder) this.#remove(path, folder);
   }
 
   #listAll(path: string): void {
     const folder = this.#folders.get(path);
-    if (folder) this.#list(path, folder);
+    if (folder) this.#unlessUnreadable(path, () => this.#list(path, folder));
     for (const child of folder ? this.trees.host.children(path) : []) this.#listAll(child);
   }
 
@@ -169,32 +162,47 @@ export class Survey {
   }
 
   #list(path: string, folder: Folder): void {
-    const known = this.trees.host.children(path);
-    const { ctime = 0 } = entryAt(path) ?? {};
-    const present = list(path).map((name) => join(path, name));
+    const entry = entryAt(path);
+    const ctime = entry?.ctime ?? 0;
+    // A link may have taken the folder's place since it was found.
+    const present = isFolder(entry) ? pathsIn(path) : new Set<string>();
     // Even a file that came and went may linger in the caches of a live view.
     if (folder.listedAt !== ctime) this.#touch(folder.share);
     folder.listedAt = ctime;
     folder.isSettled = Date.now() - ctime > TICK_MS;
-    for (const child of known.length ? new Set([...known, ...present]) : present)
-      if (!this.#isRoot(child)) this.#visit(child, folder);
-    for (const child of folder.hiding ?? []) {
-      if (this.#isRoot(child)) this.#hide(child, undefined, folder);
-      else this.#visit(child, folder);
+    const known = [...this.trees.host.children(path), ...(folder.hiding ?? [])];
+    this.#visitEach([...known.filter((child) => !present.has(child)), ...present], present, folder);
+  }
+
+  /** Only a listing tells which names there are: on a disk that ignores case, an old spelling still finds its file. */
+  #visitEach(paths: string[], present: Set<string>, parent: Folder): void {
+    for (const path of paths) {
+      if (this.#isRoot(path)) this.#hide(path, undefined, parent);
+      else if (present.has(path)) this.#visit(path, parent);
+      else this.#remove(path, parent);
+    }
+  }
+
+  /** What the system refuses to read, such as a dead network mount or too long a path, costs no other path. */
+  #unlessUnreadable(path: string, read: () => void): void {
+    try {
+      read();
+    } catch (error) {
+      const parent = this.#folders.get(parentOf(path));
+      if (!errorCode(error) || !parent || this.#isRoot(path)) throw error;
+      this.#remove(path, parent, "unreadable");
     }
   }
 
   #visit(path: string, parent: Folder): void {
+    this.#unlessUnreadable(path, () => this.#read(path, parent));
+  }
+
+  #read(path: string, parent: Folder): void {
     const old = this.trees.host.get(path);
     const entry = entryAt(path);
-    if (entry && !this.isShared(path)) {
-      this.#forget(path, parent, "not shared");
-      return this.#set(path, undefined, parent);
-    }
-    if (!entry || entry.size < 0 || nameOf(path).startsWith(STAGING)) {
-      this.#forget(path, parent);
-      return this.#set(path, undefined, parent);
-    }
+    if (entry && !this.isShared(path)) return this.#remove(path, parent, "not shared");
+    if (!entry || entry.size < 0 || nameOf(path).startsWith(STAGING)) return this.#remove(path, parent);
     if (old && entry.kind !== "folder" && isUnchanged(path, old, entry)) return;
     if (isGitIndex(path)) this.hiding.forgetTracked();
 
@@ -236,6 +244,11 @@ export class Survey {
     Object.assign(this.#folders.getOrInsert(path, { share: parent.share }), surroundings, { share: parent.share });
   }
 
+  #remove(path: string, parent: Folder, hidden?: Hidden): void {
+    this.#forget(path, parent, hidden);
+    this.#set(path, undefined, parent);
+  }
+
   /** Drops all that was known to be within a path. */
   #forget(path: string, parent: Folder, hidden?: Hidden): void {
     this.#hide(path, hidden, parent);
@@ -274,6 +287,8 @@ export class Survey {
     this.#versions.set(share, this.versionOf(share) + 1);
   }
 }
+
+const pathsIn = (folder: string): Set<string> => new Set(list(folder).map((name) => join(folder, name)));
 
 function isUnchanged(path: string, old: Entry, entry: Entry): boolean {
   if (old.kind !== entry.kind || old.mode !== entry.mode) return false;

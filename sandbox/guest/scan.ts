@@ -1,7 +1,7 @@
 // Finds what has changed in one shared folder. The upper layer says where to look, so the cost follows the change.
 // The base never changes, so each scan compares it with the view afresh, and reports what differs from the last scan.
-import { readlinkSync, type Stats, statSync, utimesSync } from "node:fs";
-import { ancestors, byPath, join, list, parentOf, raw, stat, within } from "../../common/paths.ts";
+import { type Stats, statSync, utimesSync } from "node:fs";
+import { ancestors, byPath, join, list, parentOf, stat, targetOf, within } from "../../common/paths.ts";
 import type { Report, Shape } from "../../common/transfer.ts";
 import { layerPath } from "./protocol.ts";
 
@@ -105,14 +105,19 @@ export class Scanner {
     return true;
   }
 
-  /** What glovebox itself has written is not news to it. `replaced` paths went with all that they held. */
-  async forget(written: Set<string>, replaced: Set<string>): Promise<void> {
+  /**
+   * What glovebox itself has written is not news to it, unless a job has changed it since.
+   * `replaced` paths went with all that they held.
+   */
+  async forget(written: Map<string, Shape | undefined>, replaced: Set<string>): Promise<void> {
     this.#fingerprintOf(this.root);
     await this.#passTick();
     const now = this.differences();
     for (const path of new Set([...this.#reported.keys(), ...now.keys()])) {
-      if (written.has(path) || ancestors(path).some((folder) => replaced.has(folder)))
-        copyEntry(now, this.#reported, path);
+      if (!written.has(path) && !ancestors(path).some((folder) => replaced.has(folder))) continue;
+      copyEntry(now, this.#reported, path);
+      if (hasShape(now.get(path), written.get(path))) this.#unsettled.delete(path);
+      else this.#unsettled.add(path);
     }
   }
 
@@ -212,7 +217,9 @@ export class Scanner {
     if (!is || !(is.isFile() || is.isDirectory() || is.isSymbolicLink())) return { path };
     const kind = is.isFile() ? "file" : is.isDirectory() ? "folder" : "link";
     const shape: Shape = { kind, mode: is.mode & 0o7777, size: is.size, mtime: is.mtimeMs };
-    if (kind === "link") shape.target = readlinkSync(raw(path), "latin1");
+    if (kind === "link") shape.target = targetOf(path);
+    // A job has just removed the link.
+    if (kind === "link" && shape.target === undefined) return { path };
     if (kind === "file" && is.blocks * 512 + 4096 <= is.size) shape.sparse = true;
     // Rewriting a file also moves its time. Only `touch` sets both times of the same inode, or one far from now.
     const touched = is.isFile() && is.atimeMs === is.mtimeMs && is.ino === was?.ino;
@@ -232,6 +239,13 @@ export class Scanner {
       if (first) first.twin = (others.find(({ path }) => stat(this.inBase(path))) ?? others[0])?.path;
     }
   }
+}
+
+function hasShape(stats: Stats | null | undefined, shape: Shape | undefined): boolean {
+  if (!stats || !shape) return !stats && !shape;
+  if (shape.kind === "folder") return stats.isDirectory();
+  const hasMode = shape.kind === "link" || (stats.mode & 0o7777) === shape.mode;
+  return hasMode && stats.size === shape.size && Math.abs(stats.mtimeMs - shape.mtime) < 0.002;
 }
 
 function copyEntry(from: Differences, to: Differences, path: string): void {

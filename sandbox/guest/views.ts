@@ -3,7 +3,7 @@ import { accessSync, constants, mkdtempSync, openSync, renameSync, rmdirSync } f
 import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
-import { contents } from "../../common/transfer.ts";
+import { contents, type Shape } from "../../common/transfer.ts";
 import { put } from "./files.ts";
 import { sealOf } from "./layers.ts";
 import { openForWriting } from "./processes.ts";
@@ -20,8 +20,9 @@ let liveRoots: string[] = [];
 
 const scannerOf = (path: string): Scanner | undefined => scanners.find(({ root }) => within(path, root));
 
-/** A job may have put a pipe where the file was. */
-const openFile = (path: string): number | undefined => unlessAbsent(() => openSync(raw(path), constants.O_NONBLOCK));
+/** A job may have put a folder, a socket or a pipe where the file was. */
+const openFile = (path: string): number | undefined =>
+  stat(path)?.isFile() ? unlessAbsent(() => openSync(raw(path), constants.O_NONBLOCK)) : undefined;
 
 export function open(views: View[], excluded: string[]): Answer<"open"> {
   const facts = views.map(({ path, readOnly, witnesses }, n) => {
@@ -74,8 +75,10 @@ export async function write(items: Item[], stream: Duplex): Promise<Answer<"put"
   noteOwn(written.filter((path) => scanners.length > 0 && !scannerOf(path)));
   const replaced = items.flatMap(({ path, shape, renameFrom }) => (shape?.kind !== "folder" || renameFrom ? path : []));
   const vacated = items.flatMap(({ renameFrom }) => renameFrom ?? []);
+  const shapes = new Map<string, Shape | undefined>(vacated.map((path) => [path, undefined]));
+  for (const { path, shape } of items) shapes.set(path, shape);
   for (const scanner of new Set(written.map(scannerOf)))
-    await scanner?.forget(new Set([...written, ...vacated]), new Set([...replaced, ...vacated]));
+    await scanner?.forget(shapes, new Set([...replaced, ...vacated]));
   return missed;
 }
 

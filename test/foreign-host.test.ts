@@ -1,0 +1,21 @@
+// On a host such as macOS, the user's dependency folders are empty in the sandbox.
+import { expect, test } from "bun:test";
+import { ROOT, world } from "./world.ts";
+
+const FOREIGN = { bin: [process.execPath, "--preload", `${ROOT}/test/foreign-host.ts`, `${ROOT}/index.ts`] };
+const FLAGS = ["--yes", "--mount", "mirror"];
+
+test("a build into a folder whose marker the sandbox lacks stays in the sandbox", async () => {
+  const w = world({ "target/CACHEDIR.TAG": "", "target/debug/app": "for macOS" });
+  const before = w.tree();
+  const build = "$ ls target; mkdir target/debug; echo for Linux | tee target/debug/{app,lib.o}";
+  const { code, results } = await w.run([build, "$ cat target/debug/app"], FLAGS, FOREIGN);
+  expect([code, results[1], w.tree()]).toEqual([0, "for Linux\n[exit status 0]", before]);
+});
+
+test("a folder that is empty only in the sandbox is not removed without an explicit yes, but can be moved", async () => {
+  const w = world({ "app/node_modules/m": "m", "app/a": "", "old/.venv/bin/python": "p" });
+  const { code, stderr } = await w.run(["$ mv app lib", "$ find old -type d -empty -delete"], FLAGS, FOREIGN);
+  expect([code, w.read("lib/node_modules/m"), w.has("old/.venv/bin/python")]).toEqual([4, "m", true]);
+  expect(stderr).toContain("it looks empty in the sandbox, but is not");
+});

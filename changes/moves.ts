@@ -1,9 +1,9 @@
 // Finds the moves among a command's changes, so that they are shown as moves and applied without a copy.
-import { nameOf, parentOf, within } from "../common/paths.ts";
+import { nameOf, parentOf } from "../common/paths.ts";
 import { type Change, type Entry, isDependencies, isMove, makesFolder, sameInode } from "./change.ts";
 import { Disk, hashAt } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
-import { type Draft, holdsJust } from "./record.ts";
+import { type Draft, knownOutlineOf, outlineOf } from "./record.ts";
 import type { Trees } from "./trees.ts";
 
 /** Pairs new files with removed files of the same contents, best match first. */
@@ -41,20 +41,32 @@ export function findMoves({ waiting }: Trees, fresh: Change[]): void {
   }
 }
 
+/** Where each folder went, judged by the first file in it that moved and kept its place within. */
+function destinationsOf(moves: Change[]): Map<string, string> {
+  const destinations = new Map<string, string>();
+  for (const move of moves) {
+    let [from, to] = [move.from?.path ?? "", move.path];
+    while (from && nameOf(from) === nameOf(to)) {
+      [from, to] = [parentOf(from), parentOf(to)];
+      destinations.getOrInsert(from, to);
+    }
+  }
+  return destinations;
+}
+
 /** No scan looks inside a dependency folder, and a mirror may lack it. One whose folder moved goes where that went. */
 export function moveDependencyFolders(trees: Trees, fresh: Change[], drafts: Map<string, Draft>): void {
   const { waiting, host } = trees;
-  const moves = fresh.filter(isMove);
-  const arrivals = [...drafts.values()].filter(({ after }) => isDependencies(after));
+  const destinations = destinationsOf(fresh.filter(isMove));
+  const arrivals = Map.groupBy(
+    drafts.values().filter(({ after }) => isDependencies(after)),
+    ({ path, report }) => outlineOf(path, report?.names ?? []),
+  );
   for (const { path, before, after } of fresh) {
     const folder = parentOf(path);
     if (!before || !isDependencies(before) || after || !waiting.get(folder) || waiting.get(folder)?.after) continue;
-    const rest = (move: Change) => move.from?.path.slice(folder.length) ?? "";
-    const sibling = moves.find((move) => within(move.from?.path ?? "", folder) && move.path.endsWith(rest(move)));
-    const twin = arrivals.find(
-      (other) => nameOf(other.path) === nameOf(path) && holdsJust(trees, path, other.report?.names ?? []),
-    );
-    const home = waiting.get(sibling ? sibling.path.slice(0, -rest(sibling).length) : parentOf(twin?.path ?? ""));
+    const twin = arrivals.get(knownOutlineOf(trees, path))?.[0];
+    const home = waiting.get(destinations.get(folder) ?? parentOf(twin?.path ?? ""));
     const to = home && makesFolder(home) && `${home.path}/${nameOf(path)}`;
     if (!to || waiting.get(to) || host.get(to)) continue;
     const moved = { ...before, ctime: undefined };

@@ -26,23 +26,26 @@ function isSandboxOnly(path: string, view: Layer): boolean {
   return path.endsWith("-shm") && view.get(path.slice(0, -4))?.kind === "file";
 }
 
-function isDependencyFolder({ path, names }: Report, trees: Trees, { lookalikes }: Rules): boolean {
+function isDependencyFolder({ path, names }: Report, trees: Trees, lookalikes: Set<string>): boolean {
   // A marker dropped into one of the user's folders does not hide that folder.
   const isOrdinary = isFolder(trees.view.get(path)) || isFolder(trees.base(path));
   if (isOrdinary || !names || !looksLikeDependencies(path, names)) return false;
   // Tracked fixtures are the user's wherever they are moved or copied to.
-  return !lookalikes.some((other) => nameOf(other) === nameOf(path) && holdsJust(trees, other, names));
+  return !lookalikes.has(outlineOf(path, names));
 }
 
-export function holdsJust({ host, view }: Trees, folder: string, names: string[]): boolean {
-  const held = new Set([...host.children(folder), ...view.children(folder)].map(nameOf));
-  return held.size === names.length && names.every((name) => held.has(name));
-}
+/** A folder's name and the names in it, by which it is known again in another place. */
+export const outlineOf = (folder: string, names: string[]): string =>
+  [nameOf(folder), ...new Set(names.toSorted())].join("/");
+
+export const knownOutlineOf = ({ host, view }: Trees, folder: string): string =>
+  outlineOf(folder, [...host.children(folder), ...view.children(folder)].map(nameOf));
 
 /** One draft for each reported path, and for all that went with it. */
 export function draft(trees: Trees, reports: Report[], rules: Rules): Map<string, Draft> {
   const drafts = new Map<string, Draft>();
   const next = new Layer(trees.view);
+  const lookalikes = new Set(rules.lookalikes.map((folder) => knownOutlineOf(trees, folder)));
   const add = (path: string, after: Entry | undefined, report?: Report) => {
     if (isFolder(next.get(path)) && !isFolder(after)) for (const child of next.children(path)) add(child, undefined);
     const hidden = rules.whyHidden(path);
@@ -61,7 +64,7 @@ export function draft(trees: Trees, reports: Report[], rules: Rules): Map<string
     const counts = rules.roots.includes(path) ? shape?.kind === "folder" : isScanned(parentOf(path));
     if (!counts || (!next.get(path) && (!shape || isSandboxOnly(path, next)))) continue;
     const entry: Entry | undefined = shape && { ...shape, mode: modeOf(shape.mode, shape.kind) };
-    if (entry?.kind === "folder" && isDependencyFolder(report, trees, rules)) entry.kind = "dependencies";
+    if (entry?.kind === "folder" && isDependencyFolder(report, trees, lookalikes)) entry.kind = "dependencies";
     const comesBack = isFolder(entry) && !next.get(path);
     add(path, entry, report);
     // No command can bring back a dependency folder that the sandbox was never given, so it returns with its folder.

@@ -1,5 +1,5 @@
 // The state of a workspace. Nothing else changes the three trees, and nothing else notes how the view is out of date.
-import { ancestors, within } from "../common/paths.ts";
+import { ancestors } from "../common/paths.ts";
 import { type Change, type Entry, isDependencies, mayDiffer, sameContents } from "./change.ts";
 import { gitFolderOf } from "./git.ts";
 import { Layer, PathMap } from "./path-map.ts";
@@ -89,9 +89,9 @@ export class Trees {
 
   /** The host has these changes now, so at their paths it agrees with the view. */
   applied(changes: Change[]): void {
-    const moved = changes.filter(({ after }) => isDependencies(after)).map(({ path }) => path);
-    for (const path of moved.length ? this.view.differences.paths() : []) {
-      if (moved.some((folder) => within(path, folder))) this.view.set(path, this.host.get(path));
+    const moved = new Set(changes.filter(({ after }) => isDependencies(after)).map(({ path }) => path));
+    for (const path of moved.size ? this.view.differences.paths() : []) {
+      if ([...ancestors(path), path].some((folder) => moved.has(folder))) this.view.set(path, this.host.get(path));
     }
     for (const { path, after } of changes) {
       const onHost = this.host.get(path);

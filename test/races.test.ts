@@ -82,6 +82,36 @@ test.skipIf(LIVE)("a no does not bring back an old version of a job's file that 
   expect(screen.text).not.toContain("lost");
 });
 
+test("a token that the user adds to git's settings is not shown through a waiting move of them", async () => {
+  const w = world({ "sub/a": "" });
+  w.sh("git init -q sub");
+  const add = () => {
+    w.sh("cd sub; git remote add origin https://u:hunter2@example.com/r; sleep 2");
+    return "$ rev lib/.git/config";
+  };
+  const { results } = await w.run(["$ mv sub lib", add], ["--scratch"]);
+  // The output is reversed, so that no redaction can stand in for the hiding.
+  expect(results[1]).toContain("r/moc.elpmaxe");
+  expect(results[1]).not.toContain("2retnuh");
+});
+
+test("after a start that failed, the next task does not run on the mirror that was refused", async () => {
+  const w = world({ a: "", "old.key": "hunter2" }, { git: true });
+  await w.run(["$ true"], ["--mount", "mirror"]);
+  w.sh("git rm -q --cached old.key; truncate -s 9G big");
+  const screen = w.tty(
+    (body) => (body.messages.at(-1).role === "tool" ? "done" : { run: "ls /.glovebox/base" }),
+    ["--mount", "mirror"],
+  );
+  await screen.task("first");
+  await screen.see("glovebox copies");
+  w.sh("rm big");
+  await screen.task("second");
+  await screen.see("done");
+  expect(screen.endpoint.results.at(-1)).toStartWith("a\n[exit status 0]");
+  expect(screen.text).not.toContain("lost");
+});
+
 test("Ctrl-C ends a first copy, and the next run goes on from there", async () => {
   const w = world();
   w.sh("for n in 1 2 3 4; do mkdir $n; (cd $n; touch {1..4000}); done");

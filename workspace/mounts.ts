@@ -17,6 +17,8 @@ type Base = LiveBase | MirrorBase;
 
 export class Mounts {
   bases: Base[] = [];
+  /** Until `open` has succeeded, a container may run on a mirror that nobody has checked. */
+  isOpen = false;
   /** Folders for which a live base was tried and failed. */
   readonly #notLive = new Set<SharedFolder>();
   #mirrors: MirrorBase[] = [];
@@ -34,6 +36,7 @@ export class Mounts {
   /** Makes a new container. `survey` brings the host's tree up to date. `keep` is what `leave` gave. */
   async open(survey: () => Promise<void>, keep: string[] = []): Promise<void> {
     const { workspace, sandbox } = this;
+    this.isOpen = false;
     await sandbox.connect();
     workspace.survey.withDependencies = sandbox.runsHostPrograms;
     const surveyed = survey();
@@ -190,5 +193,6 @@ export class Mounts {
     await sandbox.guest?.put(setupFiles(workspace));
     if (sandbox.guest) await workspace.unshared.begin(sandbox.guest);
     workspace.shares.save();
+    this.isOpen = true;
   }
 }

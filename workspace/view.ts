@@ -61,7 +61,7 @@ export class View {
 
   /** Resolves once the sandbox has started, and nothing is being done to it. */
   async idle(signal: AbortSignal): Promise<void> {
-    await unlessAborted(this.sandbox.guest ? this.workspace.queue.idle : this.prepare(), signal);
+    await unlessAborted(this.mounts.isOpen ? this.workspace.queue.idle : this.prepare(), signal);
   }
 
   /** Runs a command, and records what it changed. */
@@ -188,9 +188,9 @@ export class View {
     this.#isNewTask = false;
     await sandbox.ports.openGranted();
     const surveyAll = () => this.#survey("everything");
-    if (!sandbox.guest) await mounts.open(surveyAll);
+    if (!mounts.isOpen) await mounts.open(surveyAll);
     else if (isNewTask) await surveyAll();
-    else if (depth || sandbox.guest.closed) await this.#survey(depth ?? "sources");
+    else if (depth || sandbox.guest?.closed) await this.#survey(depth ?? "sources");
     if (isNewTask) workspace.trees.beginTask();
 
     if (this.#needsNewMount()) await this.#remount();
@@ -265,7 +265,11 @@ export class View {
     if (entry?.kind !== "file") return upload;
     if (upload.shape && !renameFrom && isPushedAsNew(trees.view.get(path), entry)) upload.shape.mtime = Date.now();
     const change = waiting.get(path);
-    if (change && entry !== trees.host.get(path)) return { ...upload, source: project.sourceOf(change) };
+    if (change && entry !== trees.host.get(path)) {
+      // A move reads its source as the survey has it, which may be without its secrets.
+      const from = change.data ? undefined : change.from?.path;
+      return { ...upload, source: from ? sourceAt(from, trees.host.get(from) ?? entry) : project.sourceOf(change) };
+    }
     if (entry.size <= WORTH_HASHING && !renameFrom && !trees.isInDependencies(path)) hashAt(path, entry);
     return { ...upload, source: sourceAt(path, entry) };
   }

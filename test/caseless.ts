@@ -20,7 +20,7 @@ test("after a rename that changes only the case, by either side, the sandbox has
   const [w, cwd] = [world(), fs.mkdtempSync(`${process.env.CASELESS}/p`)];
   w.sh(`cd ${cwd}; echo 1 >agent; echo 2 >user`);
   const rename = () => `${w.sh(`cd ${cwd}; mv user t; mv t User; sleep 2`)}$ ls`;
-  const { results } = await w.run(["$ mv agent Agent", rename, "$ rm -f agent user"], ["--yes"], { cwd });
+  const { results } = await w.run(["$ mv agent Agent; sleep 99 &", rename, "$ rm -f agent user"], ["--yes"], { cwd });
   expect([results[1], fs.readdirSync(cwd).sort()]).toEqual(["Agent\nUser\n[exit status 0]", ["Agent", "User"]]);
 });
 

@@ -4,6 +4,9 @@ import * as fs from "node:fs";
 import { findEngine } from "../sandbox/engine.ts";
 import { BIN, isRoot, LIVE, later, world } from "./world.ts";
 
+/** While a job runs, the host is surveyed often, however busy the machine is. */
+const WATCHED = "$ sleep 99 &";
+
 /** Root can read anything, so it runs glovebox as another user. */
 function asUser(w) {
   if (!isRoot) return {};
@@ -15,10 +18,10 @@ function asUser(w) {
 
 test.skipIf(!findEngine().socket)("a folder that becomes unreadable during a task is left out", async () => {
   const w = world({ a: "", "node_modules/p/lib/f": "" });
-  const lock = () => Bun.sleep(1500).then(() => `${w.sh("chmod 0 node_modules/p/lib")}$ ls . node_modules/p`);
-  const { code, results, stderr } = await w.run(["$ sleep .1", "$ sleep 1", lock], [], asUser(w));
+  const lock = () => `${w.sh("sleep .5; chmod 0 node_modules/p/lib; sleep 2")}$ ls . node_modules/p`;
+  const { code, results, stderr } = await w.run([WATCHED, lock], [], asUser(w));
   expect([code, stderr]).toEqual([0, expect.any(String)]);
-  expect(results[2]).toStartWith(".:\na\nnode_modules\n\nnode_modules/p:\n[exit");
+  expect(results[1]).toStartWith(".:\na\nnode_modules\n\nnode_modules/p:\n[exit");
 });
 
 test("a path that is too long for the host to read costs no other", async () => {
@@ -60,6 +63,17 @@ test.skipIf(LIVE)("what a job writes to a file just as it is pushed is a change"
   expect((await w.cli("diff")).stdout).toContain("+job\n");
 });
 
+test.skipIf(LIVE).each([
+  ["fills a folder that the user removes", ": >t/job$((++n % 9)); rm -f t/job$(((n + 4) % 9))", "rm -r t; sleep 2"],
+  ["opens a file that the user saves", ": >>t/a", "for n in {1..10}; do echo $n >t/a; sleep .25; done"],
+])("a job that %s lives on", async (_, work, edit) => {
+  const w = world({ "t/a": "" });
+  w.sh("touch t/{1..1000}");
+  const job = `$ (while :; do ${work}; done) 2>/dev/null & echo $! >/tmp/pid`;
+  const { results, stderr } = await w.run([job, () => `${w.sh(edit)}$ kill $(cat /tmp/pid)`], ["--scratch"]);
+  expect([results[1], stderr]).toEqual(["[exit status 0]", expect.not.stringContaining("lost")]);
+});
+
 test.skipIf(LIVE)("a no does not bring back an old version of a job's file that has been applied since", async () => {
   const w = world({ a: "" });
   const job = "$ ( (echo 1; until test -e go; do sleep .05; done; echo 2) >log; sleep 999) &";
@@ -89,10 +103,10 @@ test("a token that the user adds to git's settings is not shown through a waitin
     w.sh("cd sub; git remote add origin https://u:hunter2@example.com/r; sleep 2");
     return "$ rev lib/.git/config";
   };
-  const { results } = await w.run(["$ mv sub lib", add], ["--scratch"]);
+  const { results } = await w.run(["$ mv sub lib", WATCHED, add], ["--scratch"]);
   // The output is reversed, so that no redaction can stand in for the hiding.
-  expect(results[1]).toContain("r/moc.elpmaxe");
-  expect(results[1]).not.toContain("2retnuh");
+  expect(results[2]).toContain("r/moc.elpmaxe");
+  expect(results[2]).not.toContain("2retnuh");
 });
 
 test("after a start that failed, the next task does not run on the mirror that was refused", async () => {

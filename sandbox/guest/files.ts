@@ -1,16 +1,26 @@
 // Writes what glovebox sends: into a view, into a mirror, or anywhere else in the container.
 import * as fs from "node:fs";
 import type { Readable } from "node:stream";
-import { list, parentOf, raw, seconds, stat, toText, unlessAbsent } from "../../common/paths.ts";
+import { errorCode, list, parentOf, raw, seconds, stat, toText, unlessAbsent } from "../../common/paths.ts";
 import { type Shape, splitter } from "../../common/transfer.ts";
 import type { Item } from "./protocol.ts";
+
+const { O_WRONLY, O_CREAT, O_TRUNC, O_NOFOLLOW, O_NONBLOCK } = fs.constants;
+
+/** A job may make or remove a path just as it is written. Then the job wins, and the next scan reports what it did. */
+function unlessRaced<T>(write: () => T): T | undefined {
+  try {
+    return unlessAbsent(write);
+  } catch (error) {
+    if (!["EEXIST", "ENOTEMPTY", "EISDIR"].includes(errorCode(error) ?? "")) throw error;
+  }
+}
 
 export function remove(path: string): void {
   const stats = stat(path);
   if (!stats) return;
-  if (!stats.isDirectory()) return fs.unlinkSync(raw(path));
-  for (const name of list(path)) remove(`${path}/${name}`);
-  fs.rmdirSync(raw(path));
+  for (const name of stats.isDirectory() ? list(path) : []) remove(`${path}/${name}`);
+  unlessRaced(() => (stats.isDirectory() ? fs.rmdirSync : fs.unlinkSync)(raw(path)));
 }
 
 function move(from: string, to: string): void {
@@ -78,23 +88,23 @@ export async function put(items: Item[], bytes: Readable): Promise<string[]> {
     if (!shape) continue;
 
     if (source && mountOf(source) === mountOf(path)) move(source, path);
-    else if (shape.kind === "link") fs.symlinkSync(raw(shape.target ?? ""), raw(path));
+    else if (shape.kind === "link") unlessRaced(() => fs.symlinkSync(raw(shape.target ?? ""), raw(path)));
     else if (shape.kind === "folder" && !stays) {
-      fs.mkdirSync(raw(path));
+      unlessRaced(() => fs.mkdirSync(raw(path)));
       made.add(path);
     } else if (isStreamed) {
-      const fd = fs.openSync(raw(path), "wx");
-      await take(shape.size, (part) => fs.writeFileSync(fd, part)).finally(() => fs.closeSync(fd));
+      const fd = unlessRaced(() => fs.openSync(raw(path), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK));
+      await take(shape.size, (part) => fd && fs.writeFileSync(fd, part)).finally(() => fd && fs.closeSync(fd));
     } else if (shape.kind === "file" && !(copyFrom && copy(copyFrom, path, shape))) {
       missed.push(path);
       continue;
     }
     if (shape.kind === "folder") folders.push([path, shape]);
-    else stamp(path, shape, now);
+    else unlessRaced(() => stamp(path, shape, now));
   }
   for (const place of aside.values()) remove(place);
   // Filling a folder moves its time, so folders come last.
-  for (const [path, shape] of folders) stamp(path, shape, now);
+  for (const [path, shape] of folders) unlessRaced(() => stamp(path, shape, now));
   return missed;
 }
 

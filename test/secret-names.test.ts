@@ -5,6 +5,7 @@ const names = (text) => text.trim().split(/\s*[|\n]\s*/);
 const SECRETS = names(`
   .env | .env.local | prod.env | server.key | a.pem | a.p8 | a.p12 | a.pfx | a.ppk | a.jks | a.keystore | a.keytab
   a.kdbx | work.ovpn | id_rsa | id_ed25519_work | .ssh | .aws | .gnupg | .kube | .password-store | .netrc | _netrc
+  .yarnrc.yml | token.json | env.production
   .npmrc | .pypirc | .pgpass | .git-credentials | .htpasswd | .dev.vars | terraform.tfstate | prod.tfvars
   prod.auto.tfvars.json | .docker/config.json | kubeconfig | kubeconfig-prod.yaml | prod.kubeconfig | .bash_history
   .zsh_history | .psql_history | .Rhistory | fish_history | .my.cnf | .s3cfg | .boto | .secrets | secrets.prod.yaml

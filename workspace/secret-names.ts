@@ -16,6 +16,7 @@ const ALWAYS = anyOf(
 /** Packages ship certificates and fixtures under these names, so they count only outside dependency folders. */
 const USUALLY = anyOf(
   /\.(env(\.local)?|pem|key|p8|p12|pfx|ppk|jks|keystore|keytab|kdbx|ovpn|kubeconfig|tfvars(\.json)?)$/,
+  /^(\.yarnrc\.yml|token\.(json|pickle)|env\.(local|prod|production|staging))$/,
   /^\.(npmrc|htpasswd|secrets?|credentials|terraformrc|msmtprc|smbcredentials|passwd-s3fs)$/,
   /^(\.dev\.vars|kubeconfig([._-][\w-]+\.ya?ml|\.ya?ml)?$|rclone\.conf$|fish_history$|consolehost_history\.txt$)/,
   /^\.?vault[._-]?(pass(word)?|token)([._-]file|\.txt)?$/,

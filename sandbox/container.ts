@@ -184,8 +184,11 @@ export class Container {
   /** A volume that goes with this container. */
   async #own(role: string, n: number, options?: Record<string, string>): Promise<{ name: string; path: string }> {
     const name = `${this.name}-${role}-${n}`;
-    const path = await this.#volumes.getOrInsertComputed(name, () => this.#createVolume(name, this.#labels, options));
-    return { name, path };
+    const create = () => this.#createVolume(name, this.#labels, options);
+    // An engine that was restarting may have refused it earlier.
+    const path = this.#volumes.get(name)?.catch(create) ?? create();
+    this.#volumes.set(name, path);
+    return { name, path: await path };
   }
 
   async #createVolume(

@@ -38,7 +38,7 @@ const endpoint = serveScript(({ messages }, step) => {
 });
 
 console.error(
-  `Demo: the model is scripted. The sandbox and the questions are real, on a temporary project.\n\n> fix the failing test\n`,
+  `Demo: the model is scripted.\nThe sandbox and the questions are real, on a temporary project.\n\n> fix the failing test\n`,
 );
 const command = [
   process.execPath,

@@ -37,7 +37,7 @@ const endpoint = serveScript(({ messages }, step) => {
   };
 });
 
-console.error(
+process.stderr.write(
   `Demo: the model is scripted.\nThe sandbox and the questions are real, on a temporary project.\n\n> fix the failing test\n`,
 );
 const command = [
@@ -58,5 +58,5 @@ const status = await Bun.spawn(command, {
   stdio: [process.stdin.isTTY ? "inherit" : "ignore", "inherit", "inherit"],
 }).exited;
 rmSync(home, { recursive: true, force: true });
-console.error("\nThe demo is over, and its project has been removed.");
+process.stderr.write("\nThe demo is over, and its project has been removed.\n");
 process.exit(status === 4 ? 0 : status);

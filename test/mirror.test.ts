@@ -91,3 +91,10 @@ test("a mirror that has not been used for two weeks is removed by a later run", 
   await world({ a: "" }).run([() => until(async () => !(await volumeOf(w))).then(() => "done")]);
   expect(await volumeOf(w)).toBeUndefined();
 });
+
+test("a huge file that arrives during a run is left out and named, and the run goes on", async () => {
+  const w = world({ a: "" });
+  const add = () => Bun.sleep(300).then(() => w.sh("truncate -s 20G big; touch small") || "$ ls");
+  const { code, results } = await w.run(["$ true", add], MIRROR);
+  expect([code, results[1]]).toEqual([0, expect.stringMatching(/^a\nsmall\n.*over 1 GB and new: big/s)]);
+});

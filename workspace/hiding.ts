@@ -22,7 +22,8 @@ import { configFolder, stateFolder } from "../common/state.ts";
 import { LinkedFiles } from "./linked-files.ts";
 import { hasSecretName } from "./secret-names.ts";
 
-export type Hidden = "a secret" | "not shared" | "a mount point" | "unreadable" | "git's lock" | "glovebox's own";
+export type Hidden =
+  "a secret" | "not shared" | "a mount point" | "unreadable" | "too large" | "git's lock" | "glovebox's own";
 
 /** What a path inherits from the folders above it. */
 export interface Surroundings {

@@ -190,6 +190,7 @@ export class Mounts {
       ...roots.map((path) => [path, { kind: "folder", mode: -1, size: 0, mtime: 0, ctime: 0 }] as const),
     ]);
     workspace.openFiles.clear();
+    workspace.survey.mirrored = new Set(this.bases.flatMap((base) => (base instanceof MirrorBase ? base.folder : [])));
     await sandbox.guest?.put(setupFiles(workspace));
     if (sandbox.guest) await workspace.unshared.begin(sandbox.guest);
     workspace.shares.save();

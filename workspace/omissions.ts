@@ -27,6 +27,7 @@ export class Omissions {
       ...this.#news("Hidden from the sandbox as secrets (glovebox --unhide shows one)", hidden("a secret")),
       ...this.#news("Not visible in the sandbox, being mount points", hidden("a mount point")),
       ...this.#news("Not visible in the sandbox, being unreadable", hidden("unreadable")),
+      ...this.#news("Not visible in the sandbox until the next run, being over 1 GB and new", hidden("too large")),
       ...this.#news("Read-only in the sandbox", readOnly),
     ];
     for (const text of forBoth) this.sandbox.tellUserAndModel(text);

@@ -27,6 +27,9 @@ export type Depth = "names" | "sources" | "everything";
 /** File times may lag the clock by this much, so a folder that changed just now may change again unnoticed. */
 const TICK_MS = 20;
 
+/** A file that comes or changes during a run reaches a mirrored view through the engine's pipe, which is slow. */
+const PUSH_LIMIT = 2 ** 30;
+
 interface Folder extends Surroundings {
   share: SharedFolder;
   /** Its ctime when it was last listed. */
@@ -44,6 +47,8 @@ export class Survey {
   readonly lookalikes = new Set<string>();
   /** The shared folders whose mount points are entered. Only a mirror can show those. */
   readonly withMounts = new Set<SharedFolder>();
+  /** The shared folders that are mounted on a mirror now. */
+  mirrored = new Set<SharedFolder>();
   /** Whether to look inside dependency folders. That is of no use where their programs cannot run in the sandbox. */
   withDependencies = true;
   readonly #folders = new Map<string, Folder>();
@@ -207,7 +212,8 @@ export class Survey {
     if (isGitIndex(path)) this.hiding.forgetTracked();
 
     const isMount = this.#mounts.has(path) && !this.withMounts.has(parent.share);
-    const barrier = isMount ? "a mount point" : this.hiding.barrier(path, entry);
+    const isTooLarge = entry.size > PUSH_LIMIT && this.mirrored.has(parent.share);
+    const barrier = isMount ? "a mount point" : isTooLarge ? "too large" : this.hiding.barrier(path, entry);
     if (!barrier && entry.kind === "folder" && this.#isDependencies(path, entry, parent)) entry.kind = "dependencies";
     const isSameFolder = isBranch(old) && old?.kind === entry.kind && old.ino === entry.ino;
     const hidden = barrier ?? (isSameFolder ? undefined : this.hiding.judge(path, entry, parent));

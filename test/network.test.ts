@@ -24,7 +24,9 @@ test("a connection is held while the user thinks, and the command's clock stands
   screen.type("y");
   await screen.see(`Allow ${no.host}?`, "\r");
   expect(await screen.exit()).toBe(0);
-  expect(screen.endpoint.results[0]).toBe("hello x\nhello x\n[exit status 0]");
+  expect(screen.endpoint.results[0]).toMatch(
+    /^hello x\nhello x\n\[exit status 0\]\n\[glovebox: localhost:\d+ now leads to the user's own server[^\n]*$/,
+  );
   expect(screen.endpoint.results[1]).toContain("the user said no");
   expect([no.hits.length, screen.text.match(/Allow /g).length]).toEqual([0, 2]);
   expect((await w.run([`$ curl -sS ${yes.host}`], ["--continue"])).results.at(-1)).toStartWith("hello");

@@ -39,6 +39,7 @@ export class Mounts {
     this.isOpen = false;
     await sandbox.connect();
     workspace.survey.withDependencies = sandbox.runsHostPrograms;
+    workspace.survey.mirrored.clear();
     const surveyed = survey();
     surveyed.catch(() => {});
     if (keep.length) sandbox.container.keepsUpperLayers = true;
@@ -190,7 +191,9 @@ export class Mounts {
       ...roots.map((path) => [path, { kind: "folder", mode: -1, size: 0, mtime: 0, ctime: 0 }] as const),
     ]);
     workspace.openFiles.clear();
-    workspace.survey.mirrored = new Set(this.bases.flatMap((base) => (base instanceof MirrorBase ? base.folder : [])));
+    workspace.survey.mirrored = new Set(
+      this.bases.flatMap((base) => (base instanceof MirrorBase && !base.folder.empty ? base.folder : [])),
+    );
     await sandbox.guest?.put(setupFiles(workspace));
     if (sandbox.guest) await workspace.unshared.begin(sandbox.guest);
     workspace.shares.save();

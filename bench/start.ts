@@ -62,6 +62,10 @@ for (const [where, host] of [
   await row(`First start, ${where}`, () => removeMirrors().then(firstResult), copyInContainer);
   await removeMirrors();
 }
+const small = repository(10);
+const exec = () => time(() => small.cli("exec", "--", "true"));
+await exec();
+await row("`exec -- true`, 10 files", exec, () => time(() => Bun.$`docker run --rm ${image} true`.quiet()));
 await cleanUp();
 removeAll();
 process.exit(0);

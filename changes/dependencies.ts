@@ -8,6 +8,9 @@ const IN_ENVIRONMENT = /^(bin|lib|lib64|include|share|etc|man|pyvenv\.cfg|CACHED
 export const isCache = (path: string): boolean => CACHES.test(nameOf(path));
 export const hasDependencyName = (path: string): boolean => isCache(path) || DEPENDENCIES.test(nameOf(path));
 
+/** Only a folder with one of these, or with a known name, can look like a dependency folder. */
+export const MARKERS = ["pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG"];
+
 /** `names` are what the folder holds. */
 export function looksLikeDependencies(path: string, names: string[]): boolean {
   if (hasDependencyName(path)) return true;

@@ -30,6 +30,10 @@ export class PathMap<T> {
     return [...(this.#folders.get(folder)?.keys() ?? [])];
   }
 
+  entriesIn(folder: string): Iterable<[string, T]> {
+    return this.#folders.get(folder) ?? [];
+  }
+
   paths(): string[] {
     return [...this.#folders.values()].flatMap((folder) => [...folder.keys()]);
   }

@@ -59,7 +59,7 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
   }),
   pipe: z.null(),
   terminal: z.null(),
-  attach: z.object(ending),
+  attach: z.object({ ...ending, busy: z.boolean() }),
   resize: z.null(),
   signal: z.null(),
   running: z.object({ processes: z.array(short), ports }),

@@ -18,7 +18,7 @@ export const MIRRORED_LABEL = "glovebox.mirrored";
 export interface Manifest {
   /** What the guest's digest of the volume must be. */
   seal: string;
-  /** For each path from the folder's top, the version that the mirror has. */
+  /** For each path, the version that the mirror has. */
   stamps: Map<string, string>;
 }
 
@@ -53,7 +53,8 @@ export class Mirror {
 
   /** A manifest that is damaged or of another format counts as none. */
   manifest(): Manifest | undefined {
-    const [head = "", body = ""] = this.#manifest?.split(/\n(.*)/s) ?? [];
+    const text = this.#manifest ?? "";
+    const [head, body] = [text.slice(0, text.indexOf("\n")), text.slice(text.indexOf("\n") + 1)];
     const [format, seal = "", digest] = head.split(" ");
     if (format !== `${FORMAT}` || digest !== `${Bun.hash(body)}`) return;
     const [fields, stamps] = [body.split("\0"), new Map<string, string>()];

@@ -274,6 +274,7 @@ export class Sandbox {
     this.#clock?.cancel();
     if (!ran) return unanswered("lost");
     if (ran.broken) this.ruin(BROKEN);
+    this.busy = ran.busy;
     return { status: ran.status, stopped: stopped ?? ran.stopped };
   }
 

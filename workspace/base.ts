@@ -55,17 +55,19 @@ export abstract class Base {
   protected readonly inside = (path: string): string => path.slice(this.folder.path.length);
 }
 
-/** All that the host has in a folder, each folder before what it holds. */
-export function contentsOf(workspace: Workspace, folder: SharedFolder): Contents {
-  const { host } = workspace.trees;
-  const found: Contents = new Map();
+/** Visits all that the host has in a folder, each folder before what it holds. */
+export function walk(workspace: Workspace, folder: SharedFolder, visit: (entry: Entry, path: string) => void): void {
   const folders = [folder.path];
   for (const parent of folders) {
-    for (const path of host.children(parent)) {
-      const entry = host.get(path) as Entry;
-      found.set(path, entry);
+    for (const [path, entry] of workspace.trees.host.entriesIn(parent)) {
+      visit(entry, path);
       if (isBranch(entry) && !entry.sensitive && workspace.folderOf(path) === folder) folders.push(path);
     }
   }
+}
+
+export function contentsOf(workspace: Workspace, folder: SharedFolder): Contents {
+  const found: Contents = new Map();
+  walk(workspace, folder, (entry, path) => found.set(path, entry));
   return found;
 }

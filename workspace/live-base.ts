@@ -8,7 +8,7 @@ import { ancestors, raw, within } from "../common/paths.ts";
 import type { Mount } from "../sandbox/container.ts";
 import type { View } from "../sandbox/guest/protocol.ts";
 import { MIRROR_LIMIT } from "../sandbox/mirror.ts";
-import { Base, bytesOf, contentsOf } from "./base.ts";
+import { Base, contentsOf, walk } from "./base.ts";
 import type { SharedFolder } from "./shared-folders.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -18,10 +18,13 @@ const LARGE = { bytes: 2 ** 29, paths: 200_000 };
 const ORDINARY_DISKS = [0xef53, 0x58465342, 0x9123683e, 0x01021994, 0x2fc12fc1, 0xf2f52010, 0xca451a4e];
 
 export function isLargeData(workspace: Workspace, folder: SharedFolder): boolean {
-  const contents = contentsOf(workspace, folder);
-  const bytes = bytesOf(contents.values());
-  const isRepository = contents.has(`${folder.path}/.git`) || !!gitFolderOf(folder.path);
-  return isRepository ? bytes > MIRROR_LIMIT.bytes : bytes > LARGE.bytes || contents.size > LARGE.paths;
+  let [bytes, paths] = [0, 0];
+  walk(workspace, folder, ({ kind, size }) => {
+    paths++;
+    if (kind === "file") bytes += size;
+  });
+  const isRepository = !!workspace.trees.host.get(`${folder.path}/.git`) || !!gitFolderOf(folder.path);
+  return isRepository ? bytes > MIRROR_LIMIT.bytes : bytes > LARGE.bytes || paths > LARGE.paths;
 }
 
 export class LiveBase extends Base {

@@ -10,7 +10,7 @@ import { layerPath, type View } from "../sandbox/guest/protocol.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
 import { type Manifest, MIRROR_LIMIT, type Mirror } from "../sandbox/mirror.ts";
 import { shapeOf, type Upload } from "../sandbox/uploads.ts";
-import { Base, bytesOf, type Contents, contentsOf } from "./base.ts";
+import { Base, bytesOf, type Contents, contentsOf, walk } from "./base.ts";
 
 /** Up to this much, pushing a mirror's difference through the view is quicker than starting a helper to refresh it. */
 const SMALL_DIFFERENCE = { share: 0.1, paths: 1000, bytes: 2 ** 25 };
@@ -18,7 +18,7 @@ const BATCH = { paths: 4000, bytes: 2 ** 27 };
 const DISK_RESERVE = 2 ** 30;
 
 const stampOf = ({ kind, mode, size, mtime, ctime, ino }: Entry): string =>
-  kind === "file" || kind === "link" ? `f${ino} ${ctime} ${size} ${mtime}` : `d${mode} ${mtime}`;
+  kind === "file" || kind === "link" ? `f${ino} ${size} ${ctime} ${mtime === ctime || mtime}` : `d${mode} ${mtime}`;
 
 export class MirrorBase extends Base {
   /** Absent where this run has a mirror of its own, which goes with its container. */
@@ -60,31 +60,30 @@ export class MirrorBase extends Base {
     const outdated = (stamp?: string): Entry | undefined =>
       stamp ? { kind: stamp.startsWith("d") ? "folder" : "file", mode: -1, size: -1, mtime: 0, ctime: 0 } : undefined;
     const held = this.#stale.filter((path) => this.holds(path));
-    return held.map((path) => [path, outdated(this.#manifest?.stamps.get(this.inside(path)))]);
+    return held.map((path) => [path, outdated(this.#manifest?.stamps.get(path))]);
   }
 
   /** Compares the mirror with the surveyed host. Returns whether to refresh it. */
   compare(): boolean {
-    const contents = contentsOf(this.workspace, this.folder);
+    const { host } = this.workspace.trees;
     const stamps = this.#manifest?.stamps ?? new Map<string, string>();
-    const isStale = ([path, entry]: [string, Entry]) =>
-      entry.sensitive || stamps.get(this.inside(path)) !== stampOf(entry);
-    const removed = stamps
-      .keys()
-      .map((path) => this.folder.path + path)
-      .filter((path) => !contents.has(path));
-    this.#stale = [
-      ...contents
-        .entries()
-        .filter(isStale)
-        .map(([path]) => path),
-      ...removed,
-    ];
+    this.#stale = [];
+    let [paths, held] = [0, 0];
+    walk(this.workspace, this.folder, (entry, path) => {
+      const stamp = stamps.get(path);
+      paths++;
+      if (stamp) held++;
+      if (entry.sensitive || stamp !== stampOf(entry)) this.#stale.push(path);
+    });
+    if (held < stamps.size) {
+      const contents = contentsOf(this.workspace, this.folder);
+      this.#stale = [...this.#stale, ...stamps.keys().filter((path) => !contents.has(path))];
+    }
     if (this.folder.empty) return false;
     if (!this.#isUsable()) return true;
-    const copied = this.#stale.filter((path) => !contents.get(path)?.sensitive);
-    const most = Math.min(SMALL_DIFFERENCE.paths, Math.max(contents.size * SMALL_DIFFERENCE.share, 20));
-    return copied.length > most || bytesOf(copied.map((path) => contents.get(path))) > SMALL_DIFFERENCE.bytes;
+    const copied = this.#stale.filter((path) => !host.get(path)?.sensitive);
+    const most = Math.min(SMALL_DIFFERENCE.paths, Math.max(paths * SMALL_DIFFERENCE.share, 20));
+    return copied.length > most || bytesOf(copied.map((path) => host.get(path))) > SMALL_DIFFERENCE.bytes;
   }
 
   /** Refreshes the shared mirror. If other runs are using one that this run cannot, it makes its own. */
@@ -108,7 +107,7 @@ export class MirrorBase extends Base {
   #isUsable(): boolean {
     const { survey, trees } = this.workspace;
     if (!this.#manifest || this.#manifest.seal === this.#damagedSeal) return false;
-    const held = this.#stale.filter((path) => this.#manifest?.stamps.has(this.inside(path)));
+    const held = this.#stale.filter((path) => this.#manifest?.stamps.has(path));
     return !held.some((path) => survey.hidden.has(path) || trees.host.get(path)?.sensitive);
   }
 
@@ -139,16 +138,16 @@ export class MirrorBase extends Base {
           ? { path: layerPath("source", 0) + this.inside(path), ctime: entry.ctime ?? 0 }
           : undefined,
     });
-    const changed = [...contents].filter(([path, entry]) => stamps.get(this.inside(path)) !== stampOf(entry));
+    const changed = [...contents].filter(([path, entry]) => stamps.get(path) !== stampOf(entry));
     const bytes = bytesOf(changed.map(([, entry]) => entry));
     if (bytes + DISK_RESERVE > freeBytes)
       throw new Error(
         `A copy of ${toText(this.folder.path)} needs ${size(bytes)}, and the engine's disk is nearly full (${size(freeBytes)} free): make room there.`,
       );
 
-    const removed = [...stamps.keys()].map((path) => this.folder.path + path).filter((path) => !contents.has(path));
+    const removed = [...stamps.keys()].filter((path) => !contents.has(path));
     await guest.put(removed.map((path) => ({ path: target(path) })).sort(byPath));
-    for (const path of removed) stamps.delete(this.inside(path));
+    for (const path of removed) stamps.delete(path);
     let done = 0;
     for (const batch of batches(changed)) {
       if (this.sandbox.closing.signal.aborted) break;
@@ -157,7 +156,7 @@ export class MirrorBase extends Base {
           `Copying ${this.index ? toText(this.folder.path) : "the project"} into the sandbox: ${done.toLocaleString("en")} of ${count(changed.length, "file")}`,
         );
       await guest.put(batch.map(upload));
-      for (const [path, entry] of batch) stamps.set(this.inside(path), stampOf(entry));
+      for (const [path, entry] of batch) stamps.set(path, stampOf(entry));
       done += batch.length;
     }
     // Filling a folder moves its time.

@@ -1,4 +1,5 @@
 // Keeps the host's tree up to date: all that the sandbox may see of the shared folders.
+import { existsSync } from "node:fs";
 import { STAGING } from "../changes/apply.ts";
 import {
   type Change,
@@ -9,11 +10,11 @@ import {
   sameInode,
   sameStamp,
 } from "../changes/change.ts";
-import { looksLikeDependencies } from "../changes/dependencies.ts";
+import { looksLikeDependencies, MARKERS } from "../changes/dependencies.ts";
 import { entryAt, hashAt, mountPoints } from "../changes/disk.ts";
 import { isGitIndex } from "../changes/git.ts";
 import type { Edits, Trees } from "../changes/trees.ts";
-import { ancestors, errorCode, join, list, nameOf, parentOf } from "../common/paths.ts";
+import { ancestors, errorCode, join, list, nameOf, parentOf, raw } from "../common/paths.ts";
 import type { Hidden, Hiding, Surroundings } from "./hiding.ts";
 import type { Secrets } from "./secrets.ts";
 import type { SharedFolder } from "./shared-folders.ts";
@@ -233,7 +234,7 @@ export class Survey {
     if (parent.inDependencies) return false;
     const old = this.trees.host.get(path);
     const lookedSo = isDependencies(old) || this.lookalikes.has(path);
-    const looksSo = sameStamp(old, entry) ? lookedSo : looksLikeDependencies(path, list(path));
+    const looksSo = sameStamp(old, entry) ? lookedSo : looksLikeDependencies(path, hasMarker(path) ? list(path) : []);
     const isTracked = looksSo && this.hiding.isTracked(path);
     if (isTracked) this.lookalikes.add(path);
     else this.lookalikes.delete(path);
@@ -294,6 +295,7 @@ export class Survey {
   }
 }
 
+const hasMarker = (folder: string): boolean => MARKERS.some((name) => existsSync(raw(join(folder, name))));
 const pathsIn = (folder: string): Set<string> => new Set(list(folder).map((name) => join(folder, name)));
 
 function isUnchanged(path: string, old: Entry, entry: Entry): boolean {

@@ -100,6 +100,7 @@ export class View {
     clearTimeout(timer);
     timer = undefined;
     if (ending.stopped === "disk") await this.workspace.queue.run(() => this.#salvage());
+    else if (!this.sandbox.busy) await this.workspace.queue.run(() => this.#collect("all"));
     return ending;
   }
 

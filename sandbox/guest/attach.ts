@@ -5,7 +5,7 @@ import { errorCode } from "../../common/paths.ts";
 import type { Stream } from "./channel.ts";
 import { BASH, isBroken, statusOf, takeJobsHit } from "./command.ts";
 import { openPipe, openTerminal, setNonBlocking, setSize } from "./descriptors.ts";
-import { markFor, memoryKills } from "./processes.ts";
+import { markFor, memoryKills, processes } from "./processes.ts";
 import type { Calls, Size } from "./protocol.ts";
 import { NO_MODEL } from "./requests.ts";
 
@@ -98,5 +98,5 @@ export async function attach(command: string[], state: string): Promise<ReturnTy
   // Held until now, as the output would seem to end if the command closed all its streams and opened /dev/tty later.
   if (terminal) closeSync(terminal.slave);
   const stopped = takeJobsHit() ? "disk" : memoryKills() > kills ? "memory" : undefined;
-  return { status: statusOf(child), stopped, broken: isBroken() };
+  return { status: statusOf(child), stopped, broken: isBroken(), busy: processes().size > 0 };
 }

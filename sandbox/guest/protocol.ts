@@ -109,7 +109,7 @@ export interface Calls {
   /** Carries its other streams and its keys, through a terminal. */
   terminal(args: Size): null;
   /** Runs the user's own command. What it leaves running keeps its streams open. */
-  attach(args: { command: string[]; state: string }): Pick<Ran, "status" | "stopped" | "broken">;
+  attach(args: { command: string[]; state: string }): Pick<Ran, "status" | "stopped" | "broken" | "busy">;
   resize(args: Size): null;
   signal(args: { name: string }): null;
   /** What commands have left running. */

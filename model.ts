@@ -28,6 +28,9 @@ export class Model {
   /** Who serves it, as the settings have it. Signed reasoning is of no use to anyone else. */
   readonly servedBy: string;
   readonly #client: OpenAI;
+  /** The same client, with its replies passing through the watch of the request under way. */
+  readonly #watched: OpenAI;
+  #watch?: Watch;
   readonly #dialect: Dialect;
   #window?: number;
   #askedWindow = false;
@@ -57,6 +60,7 @@ export class Model {
       timeout: NO_TIMEOUT,
       logLevel: "off",
     });
+    this.#watched = this.#client.withOptions({ fetch: (url, init) => (this.#watch?.fetch ?? fetch)(url, init) });
   }
 
   /** In tokens, where the endpoint will say. */
@@ -108,13 +112,13 @@ export class Model {
     const fields = this.#dialect.fields(request.conversation);
     const idleTimeout = idleTimeoutOf(this.endpoint);
     using watch = new Watch(idleTimeout);
+    this.#watch = watch;
     const reader = wire.reader(emit);
     // The first call loads dockerode, which would hold up a request that is still connecting.
     const sent = request.onSent && setTimeout(request.onSent, this.#answered ? 0 : 5);
     try {
-      const client = this.#client.withOptions({ fetch: watch.fetch });
       const stop = AbortSignal.any([signal, watch.stalled]);
-      for await (const event of await wire.send(client, { model, fields, tools: request.tools, messages }, stop))
+      for await (const event of await wire.send(this.#watched, { model, fields, tools: request.tools, messages }, stop))
         reader.add(event);
     } catch (error) {
       if (!watch.stalled.aborted) throw error;

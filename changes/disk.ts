@@ -155,7 +155,7 @@ export function hasherFor(path: string, size: number): { update(bytes: Buffer): 
   return {
     update: (bytes) => (index ? index.push(bytes) : hasher.update(bytes)),
     digest() {
-      for (const part of index ? (readGitIndex(Buffer.concat(index))?.parts ?? index) : []) hasher.update(part);
+      if (index) hasher.update(Buffer.concat(readGitIndex(Buffer.concat(index))?.parts ?? index));
       return hasher.digest("base64");
     },
   };

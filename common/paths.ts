@@ -9,7 +9,8 @@ export const toText = (path: string): string => raw(path).toString();
 export const join = (folder: string, name: string): string => `${folder}/${name}`;
 export const parentOf = (path: string): string => path.slice(0, Math.max(path.lastIndexOf("/"), 0));
 export const nameOf = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
-export const within = (path: string, folder: string): boolean => path === folder || path.startsWith(`${folder}/`);
+export const within = (path: string, folder: string): boolean =>
+  path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/");
 
 /** Puts each folder before what it holds. */
 export const byPath = (a: { path: string }, b: { path: string }): number => (a.path < b.path ? -1 : 1);
@@ -38,9 +39,13 @@ export function attempt<T>(read: () => T): T | undefined {
   } catch {}
 }
 
+/** An ASCII path is the same as text and as bytes, and needs no buffer. A survey makes one call for each file. */
+const forSystem = (path: string): string | Buffer => (/[\x80-\xff]/.test(path) ? raw(path) : path);
+
 export const stat = (path: string): Stats | undefined =>
-  unlessAbsent(() => lstatSync(raw(path), { throwIfNoEntry: false }));
-export const list = (folder: string): string[] => unlessAbsent(() => readdirSync(raw(`${folder}/`), "latin1")) ?? [];
+  unlessAbsent(() => lstatSync(forSystem(path), { throwIfNoEntry: false }));
+export const list = (folder: string): string[] =>
+  unlessAbsent(() => readdirSync(forSystem(`${folder}/`), "latin1")) ?? [];
 
 /** Nothing if the path is no link, which it may have been a moment ago. */
 export function targetOf(link: string): string | undefined {

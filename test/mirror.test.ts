@@ -33,6 +33,23 @@ test("a small difference is pushed through the view, and a large one refreshes t
   expect(await output(w, "cd /.glovebox/base; cat a d/f9; ls")).toBe("2\n2\na\nd\n");
 });
 
+test("a dependency folder that has changed since the mirror was made is still one", async () => {
+  const w = world({ "node_modules/a/i": "1\n" });
+  await output(w, "true");
+  w.write("node_modules/b/i", "2\n");
+  expect(await output(w, "cat node_modules/*/i; touch node_modules/new", ["--yes"])).toBe("1\n2\n");
+  expect(w.sh("ls node_modules")).toBe("a\nb\n");
+});
+
+test("a folder where the mirror has a link does not take on what that link leads to", async () => {
+  const w = world({ "real/x/kept": "" });
+  w.sh("ln -s real c");
+  await output(w, "true");
+  w.sh("rm c; mkdir c; touch c/x");
+  await output(w, "rm c/x", ["--yes"]);
+  expect(w.sh("find c real | sort")).toBe("c\nreal\nreal/x\nreal/x/kept\n");
+});
+
 test("no command can write to the mirror, and it holds no secret, even an unhidden one or one that was tracked", async () => {
   const w = world({ a: "", "old.key": "hunter2" }, { git: true });
   w.write(".env", "shown\n");

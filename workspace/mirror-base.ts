@@ -57,8 +57,10 @@ export class MirrorBase extends Base {
 
   differences(): [string, Entry | undefined][] {
     // What the mirror has there is of no interest, as it is about to be replaced.
+    // It matches no file. With a ctime and an inode number, it counts as the host's, and not as made by a command.
+    const unknown = { mode: -1, size: -1, mtime: 0, ctime: 0, ino: 0 };
     const outdated = (stamp?: string): Entry | undefined =>
-      stamp ? { kind: stamp.startsWith("d") ? "folder" : "file", mode: -1, size: -1, mtime: 0, ctime: 0 } : undefined;
+      stamp ? { kind: stamp.startsWith("d") ? "folder" : "file", ...unknown } : undefined;
     const held = this.#stale.filter((path) => this.holds(path));
     return held.map((path) => [path, outdated(this.#manifest?.stamps.get(path))]);
   }

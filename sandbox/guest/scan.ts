@@ -44,6 +44,12 @@ export class Scanner {
     return layerPath("base", this.index) + path.slice(this.root.length);
   }
 
+  /** Where the view has a folder, the base may have a link. What lies behind that is not at this path. */
+  statInBase(path: string): Stats | undefined {
+    const stats = stat(this.inBase(path));
+    return stats && (path === this.root || this.statInBase(parentOf(path))?.isDirectory()) ? stats : undefined;
+  }
+
   #inUpper(path: string): string {
     return layerPath("upper", this.index) + path.slice(this.root.length);
   }
@@ -193,7 +199,7 @@ export class Scanner {
   #lookUp(differences: Differences, path: string): Stats | undefined {
     if (differences.has(path)) return differences.get(path) ?? undefined;
     const isParentThere = path === this.root || this.#lookUp(differences, parentOf(path))?.isDirectory();
-    return isParentThere ? stat(this.inBase(path)) : undefined;
+    return isParentThere ? this.statInBase(path) : undefined;
   }
 
   #fingerprintOf(path: string): string {
@@ -236,7 +242,7 @@ export class Scanner {
     const linked = reports.filter(({ path, shape }) => shape?.kind === "file" && this.statsOf(path)?.nlink !== 1);
     for (const [first, ...others] of Map.groupBy(linked.sort(byPath), inodeOf).values()) {
       for (const other of others) other.twin = first?.path;
-      if (first) first.twin = (others.find(({ path }) => stat(this.inBase(path))) ?? others[0])?.path;
+      if (first) first.twin = (others.find(({ path }) => this.statInBase(path)) ?? others[0])?.path;
     }
   }
 }

@@ -40,7 +40,7 @@ export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending
     const { message, finish, refusal } = reply;
     if (refusal || finish === "content_filter")
       return { status: "failed", reason: `The model refused: ${refusal || "its content filter stopped the reply"}` };
-    const commands = (message.tool_calls ?? []).map((call) => parseCall(call, finish === "length"));
+    const commands = (message.tool_calls ?? []).map((call) => parseCall(call, finish));
     const spoke = !!message.content?.trim();
     if (spoke || commands.length) conversation.add(message);
 

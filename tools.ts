@@ -29,11 +29,14 @@ export interface CommandResult {
   images?: Image[];
 }
 
-export function parseCall({ id, function: call }: ToolCall, cutOff: boolean): Command | { id: string; error: string } {
+export function parseCall(
+  { id, function: call }: ToolCall,
+  finishReason?: string | null,
+): Command | { id: string; error: string } {
   const { command, timeout } = JSON.parse(call.arguments);
   const error = (why: string) => ({ id, error: note(`Not run: ${why}`) });
   if (call.name !== "bash") return error(`there is no tool "${call.name}". The only tool is bash.`);
-  if (command === undefined && cutOff)
+  if (command === undefined && finishReason === "length")
     return error("your reply hit the length limit in mid-call. Send a shorter command; write a long file in parts.");
   if (typeof command !== "string" || !command.trim())
     return error('the arguments must be valid JSON, like {"command": "ls"}.');

@@ -27,7 +27,7 @@ function* fromHistory(conversation: string, entries: Entry[]): Generator<Recorde
     if (message.role === "assistant") {
       if (message.content) yield { type: "text", text: message.content };
       calls = (message.tool_calls ?? []).map((call) => {
-        const parsed = parseCall(call, false);
+        const parsed = parseCall(call);
         return {
           type: "command",
           id: call.id,

@@ -16,7 +16,7 @@ import { ensureImage, type ImageSettings, usersOfImage } from "./image.ts";
 import { removeLeftovers } from "./leftovers.ts";
 import { Mirror, removeOldMirrors } from "./mirror.ts";
 import { Gate, type Grants } from "./network/gate.ts";
-import { Ports } from "./network/ports.ts";
+import { Ports, type Tell } from "./network/ports.ts";
 import { checkRequests } from "./requests.ts";
 
 /** How long a guest has to stop a command, before its container is given up. */
@@ -88,7 +88,8 @@ export class Sandbox {
     private readonly frontend: Frontend,
     readonly tellModel: (note: string) => void,
   ) {
-    const tell = (text: string, both?: boolean) => (both ? this.tellUserAndModel(text) : tellModel(text));
+    const tell: Tell = (text, audience) =>
+      audience === "user and model" ? this.tellUserAndModel(text) : tellModel(text);
     const ask: Frontend["ask"] = async (question, signal) => {
       using _paused = this.#clock?.pause();
       return await frontend.ask(question, signal);

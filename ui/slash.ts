@@ -43,7 +43,8 @@ export const SLASH: Record<string, Slash> = {
       const { sandbox } = view;
       if (word === "stop") await view.stopJobs();
       const { jobs, ports } = await view.jobs();
-      await sandbox.ports.offer(ports, signal, true);
+      sandbox.ports.forgetDeclined();
+      await sandbox.ports.offer(ports, signal);
       const lines = [
         ...jobs.map(({ pids, command, log }) => `pid ${pids[0]}  ${brief(command, 40)}  (log: ${log})`),
         ...ports.map((port) => `port ${port}  ${sandbox.ports.address(port) ?? "in the sandbox only"}`),

@@ -35,7 +35,7 @@ export class Transcript {
   show(event: Event): void {
     const { screen } = this;
     const { style } = screen;
-    if (event.type !== "reasoning") this.#flushThought(true);
+    if (event.type !== "reasoning") this.#flushThought("all");
     switch (event.type) {
       case "task":
         this.#inTask = true;
@@ -44,7 +44,7 @@ export class Transcript {
         return this.#progress(event.text);
       case "reasoning":
         if (this.options.showReasoning) this.#thought += event.text;
-        this.#flushThought(false);
+        this.#flushThought("whole lines");
         return screen.wait("The model is thinking", () =>
           this.#thought ? [style.dim(plain(this.#thought.slice(6 - screen.width)))] : [],
         );
@@ -68,10 +68,10 @@ export class Transcript {
         screen.lines([(event.status === 0 && !event.stopped ? style.dim : style.red)(`└ ${exitText(event)}`)]);
         return this.#inTask ? screen.wait(MODEL) : screen.rest();
       case "changes":
-        this.#flushText(false);
+        this.#markdown.flush();
         return screen.lines(changeLines(event.files, style));
       case "report":
-        this.#flushText(false);
+        this.#markdown.flush();
         return screen.lines(reportLines(event, screen, this.options.wholeReport ? "whole" : "short"), "");
       case "outcome":
         return screen.lines([
@@ -82,11 +82,12 @@ export class Transcript {
           ),
         ]);
       case "notice":
-        this.#flushText(false);
+        this.#markdown.flush();
         return screen.lines(visible(event.text).split("\n").map(style.dim));
       case "result":
         this.#inTask = false;
-        this.#flushText(event.status !== "done");
+        if (event.status === "done") this.#markdown.flush();
+        else this.#releasePending();
         this.#pending = "";
         screen.rest();
         if (event.status === "done" && !process.stdout.isTTY) process.stdout.write(`${visible(event.answer).trim()}\n`);
@@ -100,14 +101,14 @@ export class Transcript {
   /** What the user typed during the task, at the point where the model gets it. */
   said(line: string): void {
     const { screen } = this;
-    this.#flushText(true);
+    this.#releasePending();
     screen.lines(visible(line).split("\n"), screen.style.cyan(MARK));
     screen.wait(MODEL);
   }
 
   #command({ command, check }: Extract<Event, { type: "command" }>): void {
     const { screen } = this;
-    this.#flushText(true);
+    this.#releasePending();
     this.#recent = "";
     const lines = visible(command).trimEnd().split("\n");
     // What the user is asked to approve is never folded.
@@ -150,14 +151,15 @@ export class Transcript {
     screen.lines([visible(text)]);
   }
 
-  #flushText(notTheAnswer: boolean): void {
-    if (notTheAnswer) this.#markdown.add(this.#pending);
-    if (notTheAnswer) this.#pending = "";
+  /** Text that was held back in case it was the answer turns out not to be, and is shown like any other. */
+  #releasePending(): void {
+    this.#markdown.add(this.#pending);
+    this.#pending = "";
     this.#markdown.flush();
   }
 
-  #flushThought(all: boolean): void {
-    const cut = all ? this.#thought.length : this.#thought.lastIndexOf("\n") + 1;
+  #flushThought(extent: "all" | "whole lines"): void {
+    const cut = extent === "all" ? this.#thought.length : this.#thought.lastIndexOf("\n") + 1;
     if (cut) this.screen.lines(plain(this.#thought.slice(0, cut)).trimEnd().split("\n").map(this.screen.style.dim));
     this.#thought = this.#thought.slice(cut);
   }

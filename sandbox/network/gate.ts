@@ -11,6 +11,7 @@ import { isLoopback, parseRequest, type Request, USERS_LOOPBACK, withoutBrackets
 import { type Stream, splice } from "../guest/channel.ts";
 import { readHead } from "../guest/head.ts";
 import { type Grants, Permissions, type Reach, Refused } from "./permissions.ts";
+import type { Tell } from "./ports.ts";
 import { Routes } from "./routes.ts";
 import { Traffic } from "./traffic.ts";
 
@@ -59,7 +60,7 @@ export class Gate {
   constructor(
     grants: Grants,
     ask: Ask,
-    readonly tell: (note: string, both?: boolean) => void,
+    readonly tell: Tell,
     published: number[] = [],
     private readonly lookUp = resolve,
   ) {
@@ -115,7 +116,8 @@ export class Gate {
       this.traffic.count(request, refused ? "refused" : "failed");
       const note = `The connection to ${request.host}:${request.port} ${refused ? "was refused" : "failed"}: ${messageOf(error)}`;
       // A job that keeps trying between commands is not reported each time.
-      if (!this.#told.has(note) && this.#told.size < 5) this.tell(note, refused && !!this.#permissions.task);
+      if (!this.#told.has(note) && this.#told.size < 5)
+        this.tell(note, refused && this.#permissions.task ? "user and model" : "model");
       this.#told.add(note);
       return fail(refused ? "403 Refused by glovebox" : "502 Bad Gateway");
     }

@@ -5,6 +5,9 @@ import type { Ask } from "../../common/events.ts";
 import { splice } from "../guest/channel.ts";
 import type { Guest } from "../guest-client.ts";
 
+/** The model gets every note. Some are shown to the user too. */
+export type Tell = (note: string, audience?: "model" | "user and model") => void;
+
 export class Ports {
   /** By the port in the sandbox. A port that was declined has no server. */
   readonly #servers = new Map<number, Server | undefined>();
@@ -13,7 +16,7 @@ export class Ports {
     private readonly guest: () => Guest | undefined,
     private readonly granted: number[],
     private readonly ask: Ask,
-    private readonly tell: (note: string, both?: boolean) => void,
+    private readonly tell: Tell,
   ) {}
 
   address(port: number): string | undefined {
@@ -25,11 +28,14 @@ export class Ports {
     for (const port of this.granted) if (!this.#servers.has(port)) await this.#open(port);
   }
 
-  /** Asks once about each port that is listening, or `again` about those that were declined. */
-  async offer(listening: number[], signal?: AbortSignal, again = false): Promise<void> {
-    for (const port of listening
-      .filter((port) => (again ? !this.#servers.get(port) : !this.#servers.has(port)))
-      .slice(0, 5)) {
+  /** Ports that were declined will be offered again. */
+  forgetDeclined(): void {
+    for (const [port, server] of this.#servers) if (!server) this.#servers.delete(port);
+  }
+
+  /** Asks once about each port that is listening. */
+  async offer(listening: number[], signal?: AbortSignal): Promise<void> {
+    for (const port of listening.filter((port) => !this.#servers.has(port)).slice(0, 5)) {
       this.#servers.set(port, undefined);
       const answer = await this.ask({ kind: "publish", port }, signal);
       if (answer?.choice === "yes") await this.#open(port);
@@ -53,6 +59,6 @@ export class Ports {
     const listen = (wanted: number) => once(server.listen(wanted, "127.0.0.1"), "listening");
     await listen(port).catch(() => listen(0));
     this.#servers.set(port, server);
-    this.tell(`The sandbox's port ${port} is at ${this.address(port)} on the user's machine.`, true);
+    this.tell(`The sandbox's port ${port} is at ${this.address(port)} outside the sandbox.`, "user and model");
   }
 }

@@ -51,6 +51,21 @@ test.each(["mirror", "live"])("the sandbox builds again after a no, on a %s base
   expect([0, 2].map((n) => screen.endpoint.results[n].split("\n")[0])).toEqual(["new", "old"]);
 });
 
+test.each([
+  ["mirror", "rm src"],
+  ["mirror", "mv src other"],
+  ["live", "rm src"],
+])("a file that was taken back keeps its new time through another no, on a %s base: %s", async (mount, command) => {
+  const screen = project().tty(
+    [`$ echo new >src; ${IN_SANDBOX}`, `$ ${command}`, `$ ${IN_SANDBOX}`],
+    ["--mount", mount, "go"],
+  );
+  await screen.see("Apply?", "n");
+  await screen.see("Apply?", "n");
+  await screen.exit();
+  expect(screen.endpoint.results[2]).toStartWith("old\n");
+});
+
 test("the sandbox builds again after an edit that the user made just before its last build", async () => {
   const w = project();
   const edit = () => setTimeout(() => w.write("src", "user\n"), 300) && `$ sleep .8; ${IN_SANDBOX}`;

@@ -39,6 +39,8 @@ export class View {
   #watch?: Timer;
   /** When files of a live base were taken back. */
   readonly #newTimes = new Map<string, { entry?: Entry; mtime: number }>();
+  /** Versions that took the place of another in the view. They never get their old time back there. */
+  readonly #pushedAsNew = new WeakSet<Entry>();
 
   constructor(
     readonly workspace: Workspace,
@@ -264,7 +266,8 @@ export class View {
       renameFrom: renameFrom && this.workspace.writablePath(renameFrom),
     };
     if (entry?.kind !== "file") return upload;
-    if (upload.shape && !renameFrom && isPushedAsNew(trees.view.get(path), entry)) upload.shape.mtime = Date.now();
+    if (!renameFrom && isPushedAsNew(trees.view.get(path), entry)) this.#pushedAsNew.add(entry);
+    if (upload.shape && this.#pushedAsNew.has(entry)) upload.shape.mtime = Date.now();
     const change = waiting.get(path);
     if (change && entry !== trees.host.get(path)) {
       // A move reads its source as the survey has it, which may be without its secrets.

@@ -2,6 +2,7 @@
 import { afterAll, afterEach } from "bun:test";
 import { cleanUp, removeAll } from "./world.ts";
 
-await import("../scripts/build.ts");
+// Workers that run side by side share the one that scripts/test has built.
+if (!process.env.BUN_TEST_WORKER_ID) await import("../scripts/build.ts");
 afterEach(cleanUp);
 afterAll(removeAll);

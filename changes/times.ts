@@ -1,11 +1,15 @@
 // The times that files get, so that no build tool takes a changed file for an unchanged one.
 import { type Change, type Entry, isMove, sameContents } from "./change.ts";
+import { isGitIndex } from "./git.ts";
 import type { Project } from "./project.ts";
 
 /** A time this far from the moment at which the file was last changed was set on purpose. */
 const CHOSEN_MS = 2000;
 /** File times are set to the microsecond. */
 const STEP_MS = 0.002;
+
+/** Git reads again any file that is as new as its index. With a later time there, it could miss an edit. */
+const keepsItsTime = isGitIndex;
 
 /**
  * Gives the present time to each file whose contents change, in the order in which they were written.
@@ -19,7 +23,7 @@ export function withLandingTimes(project: Project, changes: Change[], direction:
     (change) => change.after?.kind === "file" && (direction === "apply" ? change.justWritten : isRewritten(change)),
   );
   const outputs = project.ignored(written.map(({ path }) => path));
-  const sources = written.filter(({ path }) => !outputs.has(path));
+  const sources = written.filter(({ path }) => !outputs.has(path) && !keepsItsTime(path));
   const oldTimes = [...new Set(sources.map(({ after }) => after?.mtime ?? 0))].sort((a, b) => b - a);
   const now = Date.now();
   const newTimes = new Map(oldTimes.map((time, n) => [time, now - n * STEP_MS]));
@@ -33,7 +37,8 @@ export function withLandingTimes(project: Project, changes: Change[], direction:
 }
 
 /** Whether a file that is pushed over another gets the present time. The sandbox may have built from the other. */
-export function isPushedAsNew(shown: Entry | undefined, entry: Entry | undefined): boolean {
+export function isPushedAsNew(path: string, shown: Entry | undefined, entry: Entry | undefined): boolean {
+  if (keepsItsTime(path)) return false;
   // A size below 0 marks what an old mirror holds, which no command has seen.
   if (shown?.kind !== "file" || entry?.kind !== "file" || shown.size < 0 || sameContents(shown, entry)) return false;
   const isTakenBack = shown.ctime === undefined;

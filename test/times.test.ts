@@ -66,6 +66,20 @@ test.each([
   expect(screen.endpoint.results[2]).toStartWith("old\n");
 });
 
+test("git sees a file that was rewritten in the second of its `git add`, after its index is taken back", async () => {
+  const atNextSecond = "python3 -c 'import time; time.sleep(1.05 - time.time() % 1)'";
+  const script = [
+    `$ ${atNextSecond}; echo 1 >f; git add f; echo 2 >f; sleep 1`,
+    "$ touch g; git add g",
+    "$ git diff --name-only",
+  ];
+  const screen = project({ git: true }).tty(script, ["--mount", "mirror", "go"]);
+  await screen.see("Apply?", "y");
+  await screen.see("Apply?", "n");
+  await screen.exit();
+  expect(screen.endpoint.results[2]).toStartWith("f\n");
+});
+
 test("the sandbox builds again after an edit that the user made just before its last build", async () => {
   const w = project();
   const edit = () => setTimeout(() => w.write("src", "user\n"), 300) && `$ sleep .8; ${IN_SANDBOX}`;

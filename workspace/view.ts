@@ -229,7 +229,7 @@ export class View {
     await this.#survey("names");
     if (sandbox.guest?.closed) return;
     for (const { path, entry } of trees.decide().push)
-      if (isPushedAsNew(trees.view.get(path), entry)) this.#newTimes.set(path, { entry, mtime: Date.now() });
+      if (isPushedAsNew(path, trees.view.get(path), entry)) this.#newTimes.set(path, { entry, mtime: Date.now() });
     await this.mounts.remount().catch(() => Object.assign(sandbox, { ruined: true }));
     // The live folder has the files that were taken back with their old times, and builds from the others are kept.
     const retimed = [...this.#newTimes].flatMap(([path, { entry, mtime }]) => {
@@ -266,7 +266,7 @@ export class View {
       renameFrom: renameFrom && this.workspace.writablePath(renameFrom),
     };
     if (entry?.kind !== "file") return upload;
-    if (!renameFrom && isPushedAsNew(trees.view.get(path), entry)) this.#pushedAsNew.add(entry);
+    if (!renameFrom && isPushedAsNew(path, trees.view.get(path), entry)) this.#pushedAsNew.add(entry);
     if (upload.shape && this.#pushedAsNew.has(entry)) upload.shape.mtime = Date.now();
     const change = waiting.get(path);
     if (change && entry !== trees.host.get(path)) {

@@ -20,6 +20,8 @@ import type { Workspace } from "./workspace.ts";
 
 /** During a task, at most this share of the time goes to looking for the user's edits. */
 const SURVEY_SHARE = 1 / 50;
+/** So few paths are looked at before every command. A busy machine can make even that seem slow. */
+const ALWAYS_SURVEYED = 300;
 /** While a background job runs, such as a dev server, the host is surveyed with pauses of at least this long. */
 const WATCH_MS = 200;
 /** What a long command has written is recorded this often, so that it outlives a crash. */
@@ -178,7 +180,8 @@ export class View {
 
   #depthBeforeCommand(): Depth | undefined {
     const { end, ms } = this.#lastSurvey;
-    if (performance.now() - end > ms / SURVEY_SHARE) return "sources";
+    const isCheap = this.workspace.trees.host.size <= ALWAYS_SURVEYED;
+    if (isCheap || performance.now() - end > ms / SURVEY_SHARE) return "sources";
     // A live base would show a new secret, so that is looked for whatever it costs.
     return this.mounts.live.length ? "names" : undefined;
   }

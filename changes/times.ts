@@ -1,10 +1,9 @@
 // The times that files get, so that no build tool takes a changed file for an unchanged one.
+import { isTimeOfWriting } from "../common/file-times.ts";
 import { type Change, type Entry, isMove, sameContents } from "./change.ts";
 import { isGitIndex } from "./git.ts";
 import type { Project } from "./project.ts";
 
-/** A time this far from the moment at which the file was last changed was set on purpose. */
-const CHOSEN_MS = 2000;
 /** File times are set to the microsecond. */
 const STEP_MS = 0.002;
 
@@ -42,5 +41,5 @@ export function isPushedAsNew(path: string, shown: Entry | undefined, entry: Ent
   // A size below 0 marks what an old mirror holds, which no command has seen.
   if (shown?.kind !== "file" || entry?.kind !== "file" || shown.size < 0 || sameContents(shown, entry)) return false;
   const isTakenBack = shown.ctime === undefined;
-  return isTakenBack || Math.abs(entry.mtime - (entry.ctime ?? 0)) < CHOSEN_MS;
+  return isTakenBack || isTimeOfWriting(entry.mtime, entry.ctime ?? 0);
 }

@@ -14,6 +14,7 @@ import { looksLikeDependencies, MARKERS } from "../changes/dependencies.ts";
 import { entryAt, hashAt, mountPoints } from "../changes/disk.ts";
 import { isGitIndex } from "../changes/git.ts";
 import type { Edits, Trees } from "../changes/trees.ts";
+import { TICK_MS } from "../common/file-times.ts";
 import { ancestors, errorCode, join, list, nameOf, parentOf, raw } from "../common/paths.ts";
 import type { Hidden, Hiding, Surroundings } from "./hiding.ts";
 import type { Secrets } from "./secrets.ts";
@@ -24,9 +25,6 @@ import type { SharedFolder } from "./shared-folders.ts";
  * "sources" also finds files that were written in place, except in dependency folders. "everything" finds those too.
  */
 export type Depth = "names" | "sources" | "everything";
-
-/** File times may lag the clock by this much, so a folder that changed just now may change again unnoticed. */
-const TICK_MS = 20;
 
 /** A file that comes or changes during a run reaches a mirrored view through the engine's pipe, which is slow. */
 const PUSH_LIMIT = 2 ** 30;

@@ -1,19 +1,13 @@
 // Every process that a command starts inherits a mark: its limit on file locks, which Linux no longer enforces.
 // Unlike a group id or a variable, that survives setsid, su and env -i.
 import { readFileSync, readlinkSync } from "node:fs";
-import { list } from "../../common/paths.ts";
+import { attempt, list } from "../../common/paths.ts";
 import { PROCESS_LIMIT } from "./protocol.ts";
 
 const FIRST_MARK = 1_000_000;
 export const markFor = (command: number): number => FIRST_MARK + command;
 
 /** Processes come and go while they are read, and each cgroup version has only some of the files. */
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {}
-}
-
 const text = (path: string): string => attempt(() => readFileSync(path, "latin1")) ?? "";
 
 export const isAlive = (pid: number): boolean => /^State:\t[^ZX]/m.test(text(`/proc/${pid}/status`));

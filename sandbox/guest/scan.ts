@@ -1,14 +1,13 @@
 // Finds what has changed in one shared folder. The upper layer says where to look, so the cost follows the change.
 // The base never changes, so each scan compares it with the view afresh, and reports what differs from the last scan.
 import { type Stats, statSync, utimesSync } from "node:fs";
+import { isTimeOfWriting, TICK_MS } from "../../common/file-times.ts";
 import { ancestors, byPath, join, list, parentOf, stat, targetOf, within } from "../../common/paths.ts";
 import type { Report, Shape } from "../../common/transfer.ts";
 import { layerPath } from "./protocol.ts";
 
 /** A larger file is not reported while a job still writes it. */
 const SMALL = 2 ** 20;
-/** File times may lag the clock by this much. */
-const TICK_MS = 20;
 
 /** Where the view may differ from the base. `null` where it lacks a path that the base has. */
 type Differences = Map<string, Stats | null>;
@@ -229,7 +228,7 @@ export class Scanner {
     if (kind === "file" && is.blocks * 512 + 4096 <= is.size) shape.sparse = true;
     // Rewriting a file also moves its time. Only `touch` sets both times of the same inode, or one far from now.
     const touched = is.isFile() && is.atimeMs === is.mtimeMs && is.ino === was?.ino;
-    const recent = Math.abs(is.mtimeMs - is.ctimeMs) < 2000;
+    const recent = isTimeOfWriting(is.mtimeMs, is.ctimeMs);
     const dated = is.mtimeMs !== was?.mtimeMs && (touched || !recent);
     const mayBeDependencies = kind === "folder" && (!was?.isDirectory() || this.excluded.has(path));
     return { path, shape, dated, recent, names: mayBeDependencies ? list(path) : undefined };

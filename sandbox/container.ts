@@ -103,14 +103,10 @@ export class Container {
     return this.#start(this.name, proxy);
   }
 
-  /** An engine that cannot enforce a limit drops it, and starts the container anyway. */
-  async limitsMemory(): Promise<boolean> {
-    return !!(await this.docker.getContainer(this.name).inspect()).HostConfig.Memory;
-  }
-
-  /** By the engine's clock. */
-  async createdAt(): Promise<number> {
-    return Date.parse((await this.docker.getContainer(this.name).inspect()).Created);
+  /** The time is by the engine's clock. An engine that cannot enforce a limit drops it, and starts the container anyway. */
+  async inspect(): Promise<{ createdAt: number; limitsMemory: boolean }> {
+    const { Created, HostConfig } = await this.docker.getContainer(this.name).inspect();
+    return { createdAt: Date.parse(Created), limitsMemory: !!HostConfig.Memory };
   }
 
   async stop(): Promise<void> {
@@ -160,6 +156,7 @@ export class Container {
     const [mirror] = await Promise.all([
       mount.base === "live" ? undefined : this.#mirror(mount, n),
       this.#own("upper", n),
+      this.#own("view-work", n),
     ]);
     const lower = mirror ? [mirror.path] : [(await this.#own("mask", n)).path, toText(mount.path)];
     // Podman chowns every new volume, so even a live base needs an upper layer.

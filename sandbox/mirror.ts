@@ -143,8 +143,8 @@ async function listMirrors(docker: Docker): Promise<KeptMirror[]> {
   });
 }
 
-export async function removeOldMirrors(docker: Docker, signal: AbortSignal): Promise<void> {
+export async function removeOldMirrors(docker: Docker): Promise<void> {
   for (const { usedAt, remove } of await listMirrors(docker)) {
-    if (Date.now() - usedAt > MIRROR_LIMIT.days * 86_400_000 && !signal.aborted) await remove();
+    if (Date.now() - usedAt > MIRROR_LIMIT.days * 86_400_000) await remove();
   }
 }

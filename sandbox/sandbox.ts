@@ -1,5 +1,6 @@
 // A container that runs commands, with its gate to the network. It knows nothing of changes or their approval.
 import type Docker from "dockerode";
+import { unlessAborted } from "../common/async.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend, Stop, Whole } from "../common/events.ts";
 import { tryLock } from "../common/locks.ts";
@@ -18,9 +19,12 @@ import { Mirror, removeOldMirrors } from "./mirror.ts";
 import { Gate, type Grants } from "./network/gate.ts";
 import { Ports, type Tell } from "./network/ports.ts";
 import { checkRequests } from "./requests.ts";
+import type { Upload } from "./uploads.ts";
 
 /** How long a guest has to stop a command, before its container is given up. */
 const GRACE_MS = 10_000;
+/** What earlier runs left is removed after this long, or at the end, so that it does not slow the first command. */
+const TIDY_AFTER_MS = 1000;
 const BROKEN = "a command removed its system files";
 /** Docker's names for Bun's. */
 const ARCHITECTURES: Record<string, string> = { x64: "amd64", arm64: "arm64" };
@@ -31,6 +35,8 @@ export interface SandboxSettings extends ImageSettings, Limits {
   publish: number[];
   /** Shell code for the first command's variables and folder. */
   firstState: string;
+  /** What each new guest is given besides the views. */
+  setupFiles(): Upload[];
   toolchains: Borrowed;
   environment?: Environment;
 }
@@ -168,8 +174,8 @@ export class Sandbox {
       try {
         await this.container.create(mounts, privilege, this.#saved[0] ?? this.#firstImage, this.#toolchains);
         const opened = await this.restart(views, []);
-        this.startedAt ??= this.container.createdAt().catch(() => 0);
-        if (!this.privilege) this.#tidying = this.#afterFirstStart().catch(() => {});
+        this.startedAt ??= this.#inspect().catch(() => 0);
+        this.#tidying ??= this.#tidy().catch(() => {});
         this.privilege = privilege;
         return opened;
       } catch (error) {
@@ -191,7 +197,12 @@ export class Sandbox {
   /** Starts the stopped container again. `excluded`: folders that its scans do not enter. */
   async restart(views: View[], excluded: string[]): Promise<Opened> {
     const guest = await this.container.start((stream) => this.gate.serve(stream));
-    const opened = await guest.call("open", { views, excluded, diskLimit: this.settings.disk }).catch((error) => {
+    // These are made ready and sent while the guest is loading, and it takes them in order.
+    const [opened] = await Promise.all([
+      guest.call("open", { views, excluded, diskLimit: this.settings.disk }),
+      Promise.try(() => guest.put(this.settings.setupFiles())),
+      this.gate.routes.attach(guest),
+    ]).catch((error) => {
       guest.close("it was not usable");
       throw error;
     });
@@ -323,13 +334,17 @@ export class Sandbox {
     [this.#image, this.#firstImage] = [built, kept ?? built];
   }
 
-  async #afterFirstStart(): Promise<void> {
+  /** Returns when the container was made. */
+  async #inspect(): Promise<number> {
+    const { createdAt, limitsMemory } = await this.container.inspect();
+    if (!limitsMemory)
+      this.notice("This engine cannot limit the sandbox's memory or CPUs. Rootless, that needs cgroup v2.");
+    return createdAt;
+  }
+
+  async #tidy(): Promise<void> {
     const docker = this.#docker as Docker;
-    if (!(await this.container.limitsMemory())) {
-      const text = "This engine cannot limit the sandbox's memory or CPUs. Rootless, that needs cgroup v2.";
-      this.frontend.emit({ type: "notice", text });
-    }
-    await removeLeftovers(docker);
-    await removeOldMirrors(docker, this.closing.signal);
+    await unlessAborted(Bun.sleep(TIDY_AFTER_MS), this.closing.signal);
+    await Promise.all([removeLeftovers(docker), removeOldMirrors(docker)]);
   }
 }

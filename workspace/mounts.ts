@@ -6,7 +6,6 @@ import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Opened, Sandbox } from "../sandbox/sandbox.ts";
 import { isLargeData, LiveBase } from "./live-base.ts";
 import { MirrorBase } from "./mirror-base.ts";
-import { setupFiles } from "./setup.ts";
 import type { SharedFolder } from "./shared-folders.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -194,7 +193,6 @@ export class Mounts {
     workspace.survey.mirrored = new Set(
       this.bases.flatMap((base) => (base instanceof MirrorBase && !base.folder.empty ? base.folder : [])),
     );
-    await sandbox.guest?.put(setupFiles(workspace));
     if (sandbox.guest) await workspace.unshared.begin(sandbox.guest);
     workspace.shares.save();
     this.isOpen = true;

@@ -6,7 +6,7 @@ import { checkSocket, findEngine } from "../sandbox/engine.ts";
 import { Environment } from "../sandbox/environments.ts";
 import type { Grants } from "../sandbox/network/gate.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
-import { firstState } from "./setup.ts";
+import { firstState, setupFiles } from "./setup.ts";
 import { checkShowable } from "./shared-folders.ts";
 import { toolchainsFor } from "./tool-setup.ts";
 import { View } from "./view.ts";
@@ -33,6 +33,11 @@ export function openView(
   }
   if (environment.kept)
     tellModel(`The sandbox has what the user kept from earlier runs: ${some(environment.kept.names, 30) || "files"}.`);
-  const shell = { firstState: firstState(workspace, toolchains, settings.variables), toolchains, environment };
-  return new View(workspace, new Sandbox(engine, { ...settings, ...shell }, grants, frontend, tellModel), settings);
+  const setup = {
+    firstState: firstState(workspace, toolchains, settings.variables),
+    setupFiles: () => setupFiles(workspace),
+    toolchains,
+    environment,
+  };
+  return new View(workspace, new Sandbox(engine, { ...settings, ...setup }, grants, frontend, tellModel), settings);
 }

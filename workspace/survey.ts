@@ -1,5 +1,4 @@
 // Keeps the host's tree up to date: all that the sandbox may see of the shared folders.
-import { existsSync } from "node:fs";
 import { STAGING } from "../changes/apply.ts";
 import {
   type Change,
@@ -15,7 +14,7 @@ import { entryAt, hashAt, mountPoints } from "../changes/disk.ts";
 import { isGitIndex } from "../changes/git.ts";
 import type { Edits, Trees } from "../changes/trees.ts";
 import { TICK_MS } from "../common/file-times.ts";
-import { ancestors, errorCode, join, list, nameOf, parentOf, raw } from "../common/paths.ts";
+import { ancestors, errorCode, join, list, nameOf, parentOf, stat } from "../common/paths.ts";
 import type { Hidden, Hiding, Surroundings } from "./hiding.ts";
 import type { Secrets } from "./secrets.ts";
 import type { SharedFolder } from "./shared-folders.ts";
@@ -28,6 +27,9 @@ export type Depth = "names" | "sources" | "everything";
 
 /** A file that comes or changes during a run reaches a mirrored view through the engine's pipe, which is slow. */
 const PUSH_LIMIT = 2 ** 30;
+
+/** The model's reply may be streaming in, and the container being made. They get a turn this often. */
+const SLICE_MS = 1;
 
 interface Folder extends Surroundings {
   share: SharedFolder;
@@ -85,16 +87,15 @@ export class Survey {
       this.#mounts = mountPoints();
     }
     for (const share of this.shares) this.#visitRoot(share);
-    let pause = performance.now() + 5;
+    let pause = performance.now() + SLICE_MS;
     for (const [path, folder] of this.#folders) {
       const needsNoLook = depth === "names" || (depth === "sources" && folder.inDependencies);
       this.#unlessUnreadable(path, () => {
         if (!needsNoLook || !folder.isSettled || folder.listedAt !== entryAt(path)?.ctime) this.#list(path, folder);
       });
       if (performance.now() < pause) continue;
-      // The model's reply is streaming in, and the container is being made.
       await new Promise(setImmediate);
-      pause = performance.now() + 5;
+      pause = performance.now() + SLICE_MS;
     }
     this.#followSecrets();
     return this.#edits ?? new Map();
@@ -293,7 +294,7 @@ export class Survey {
   }
 }
 
-const hasMarker = (folder: string): boolean => MARKERS.some((name) => existsSync(raw(join(folder, name))));
+const hasMarker = (folder: string): boolean => MARKERS.some((name) => stat(join(folder, name)));
 const pathsIn = (folder: string): Set<string> => new Set(list(folder).map((name) => join(folder, name)));
 
 function isUnchanged(path: string, old: Entry, entry: Entry): boolean {

@@ -203,7 +203,6 @@ export class View {
     if (!sandbox.guest?.closed) await this.#push().catch((error) => sandbox.lose(messageOf(error)));
     if (sandbox.guest?.closed) await this.#recover(sandbox.guest.closed.message);
     this.#omissions.tell();
-    await sandbox.gate.routes.attach(sandbox.guest as Guest);
   }
 
   async #recover(cause: string): Promise<void> {

@@ -12,12 +12,10 @@ export class Routes {
     private readonly published: number[],
   ) {}
 
-  /** Does nothing for a guest that has been set up. */
-  async attach(guest: Guest): Promise<Guest> {
-    if (guest === this.#guest) return guest;
+  /** Sets up a new guest. */
+  async attach(guest: Guest): Promise<void> {
     this.#guest = guest;
     await this.update(await usersAuthorities());
-    return guest;
   }
 
   /** The granted ports of the user's own loopback, which answer on the sandbox's localhost. */

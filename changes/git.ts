@@ -1,4 +1,5 @@
 // What glovebox knows of git's own files.
+import { SLASHED_USER_INFO } from "../common/secret-patterns.ts";
 
 /** The ".git" folder that a path is in, if any. Case is ignored, as some disks ignore it. */
 export const gitFolderOf = (path: string): string | undefined => /^(.*?\/)??\.git(?=\/|$)/is.exec(path)?.[0];
@@ -23,7 +24,10 @@ const CREDENTIAL =
 
 /** Git settings without the passwords and tokens that clones and CI checkouts leave in them. */
 export const withoutCredentials = (config: string): string =>
-  config.replace(/(https?:\/\/)[^\s/@]+@/gi, "$1").replace(CREDENTIAL, "");
+  config
+    .replace(SLASHED_USER_INFO, "://")
+    .replace(/(https?:\/\/)[^\s/@]+@/gi, "$1")
+    .replace(CREDENTIAL, "");
 
 /**
  * The staged names, and the bytes that say what is staged. Follows gitformat-index(5), versions 2 to 4.

@@ -107,8 +107,6 @@ export async function run(
   terminal.completeIn(join(project.root, project.start));
   const session = new Session(project, settings, endpoint, endingWithResult(frontend, interrupts), id);
   try {
-    // A task from a pipe may be any file's text.
-    if (!args.task) session.workspace.secrets.lookAhead();
     const task = { text, input: args.task ? input : undefined, last: true, piped: !process.stdout.isTTY };
     const { exitCode } = await interrupts.during((signal) => session.task(task, signal));
     return interrupts.exitCode ?? exitCode;

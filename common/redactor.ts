@@ -10,7 +10,7 @@ const SHORTEST_VALUE = 6;
 const SHORTEST_PIECE = 4;
 /** How much of a stream is remembered. It holds a whole private key. */
 const STREAM_CONTEXT = 2 ** 13;
-const CUT_URL = /:\/\/[^\s/:@]{0,512}:(?!\d+$)([^\s/@]{1,4096})$/;
+const CUT_URL = /:\/\/[^\s/:@]{0,512}:(?!\d+(?:\/|$))((?:(?!:\/\/)[^\s@]){1,4096})$/;
 
 /** Each character is shifted out of 18 bits after six steps, so this is a hash of the last six. */
 const HASHES = 2 ** 18;

@@ -22,13 +22,31 @@ export const isPlaceholder = (value: string): boolean => PLACEHOLDERS.some((patt
 
 export const hasLettersAndDigits = (word: string): boolean => /\d/.test(word) && /[a-z]/i.test(word);
 
-/** A port with more after it, as in `//host:80?to=a@b`, is no password. */
-const USER_INFO = /:\/\/([^\s/:"'`<>?#]{0,512})(?::(?!\d+[?#,;|])([^\s/"'`<>]{1,4096}))?@(?=[\w[$%{])/g;
+const USER = /([^\s/:"'`<>?#[]{0,512})/.source;
+const BEFORE_HOST = /@(?=[\w[$%{])/.source;
+/** With one of these after the colon, as in `//host:80/a@b` or `//host:$PORT?to=a@b`, there is no password. */
+const PORT = /(?:\d{1,5}|\w{0,32}port|\*|\$\w{1,32}|[$#]?\{[^/]{0,64}\}|%[sd])[/?#,;|]/.source;
+/** One character of a URL, short of the next URL in a list. */
+const IN_URL = /(?!:\/\/)[^\s"'`<>]/.source;
+const DATABASE = /\b(?:postgres(?:ql)?|mysql|mariadb|mongodb|rediss?|amqps?)(?:\+\w{1,20})?:\/\//.source;
+
+/** A password may hold a slash, as base64 does. A URL's parser takes it for a path, and so may not be asked. */
+export const SLASHED_USER_INFO = new RegExp(
+  `://(?![a-z]:/|[^:/]{0,512}@)${USER}:(?!${PORT})((?:(?![@/])${IN_URL}){0,256}/(?:(?!@)${IN_URL}){0,256}(?:@[\\w@+=-]{0,256})?)${BEFORE_HOST}`,
+  "gi",
+);
+/** Each captures a URL's user and password. */
+const USER_INFO = [
+  new RegExp(`://${USER}(?::(?!\\d+[?#,;|])((?:(?!/)${IN_URL}){1,4096}))?${BEFORE_HOST}`, "g"),
+  SLASHED_USER_INFO,
+  // A database's URL has no @ in its path, so the password reaches to the last one.
+  new RegExp(`://(?<=${DATABASE})${USER}:(?!\\d+[,;|])((?:(?!\\?)${IN_URL}){1,512})${BEFORE_HOST}`, "gi"),
+];
 const IN_QUERY = /[?&](?:(?:access|private|auth|api|client)[_-]?)?(?:token|key|secret|password|sig)=([\w%.~+-]{8,})/gi;
 
 export function* credentialsInUrls(text: string): Generator<Span> {
   const label = "credential";
-  for (const { 1: user = "", 2: password = "", index } of text.matchAll(USER_INFO)) {
+  for (const { 1: user = "", 2: password = "", index } of USER_INFO.flatMap((pattern) => [...text.matchAll(pattern)])) {
     const start = index + "://".length;
     const end = start + user.length;
     // Many services take a token in place of the user's name.

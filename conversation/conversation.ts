@@ -128,10 +128,11 @@ export class Conversation {
   #removeNewSecrets(): void {
     const { history } = this;
     const { secrets } = this.options;
+    if (this.#searchedFor === undefined) secrets.lookAhead();
+    secrets.requireAllKnown();
     const { redact, size } = secrets.redactor;
     if (size === this.#searchedFor) return;
-    if (this.#searchedFor === undefined) secrets.lookAhead();
-    this.#searchedFor = secrets.redactor.size;
+    this.#searchedFor = size;
     const messages = withoutSecrets(history.messages, redact);
     if (!messages) return;
     history.add({ messages });

@@ -238,7 +238,7 @@ export class Session {
 
   async #attachments({ text, fromEditor = [], input }: Task): Promise<Attachment[]> {
     const { mentions, history, settings } = this;
-    const { redact } = this.workspace.secrets;
+    const { redact } = this;
     const options = { folder: history.folder, cap: settings.maxOutput, redact, keys: this.#keys, notice: this.#notice };
     const piped = input?.length ? await attachInput(input, options) : [];
     const sent = await Promise.all(fromEditor.map((item) => mentions.fromEditor(item)));
@@ -341,7 +341,7 @@ export class Session {
   }
 
   /** For what the user types, which may hold a secret that no survey has found yet. */
-  readonly redact = (text: string): string => this.workspace.secrets.redactTyped(text);
+  readonly redact = (text: string): string => this.workspace.secrets.redact(text);
 
   readonly #redactKnown = (text: string): string => this.workspace.secrets.redactor.redact(text);
 

@@ -94,8 +94,10 @@ export class Sandbox {
     private readonly frontend: Frontend,
     readonly tellModel: (note: string) => void,
   ) {
-    const tell: Tell = (text, audience) =>
-      audience === "user and model" ? this.tellUserAndModel(text) : tellModel(text);
+    const tell: Tell = (forModel, forUser) => {
+      tellModel(forModel);
+      if (forUser) this.notice(forUser);
+    };
     const ask: Frontend["ask"] = async (question, signal) => {
       using _paused = this.#clock?.pause();
       return await frontend.ask(question, signal);

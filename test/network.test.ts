@@ -27,7 +27,9 @@ test("a connection is held while the user thinks, and the command's clock stands
   expect(screen.endpoint.results[0]).toMatch(
     /^hello x\nhello x\n\[exit status 0\]\n\[glovebox: localhost:\d+ now leads to the user's own server[^\n]*$/,
   );
-  expect(screen.endpoint.results[1]).toContain("the user said no");
+  expect(screen.endpoint.results[1]).toContain("the user said no. Do without it.");
+  expect(screen.text).toContain(`The connection to ${no.host} was refused: you said no`);
+  expect(screen.text).not.toMatch(/the user|Do without/);
   expect([no.hits.length, screen.text.match(/Allow /g).length]).toEqual([0, 2]);
   expect((await w.run([`$ curl -sS ${yes.host}`], ["--continue"])).results.at(-1)).toStartWith("hello");
   expect((await w.run([`$ curl -sS ${yes.host}`])).results[0]).toContain(`--allow-host ${yes.host}`);

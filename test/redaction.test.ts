@@ -1,6 +1,8 @@
 import { expect, test } from "bun:test";
 import { generateKeyPairSync } from "node:crypto";
+import { withoutCredentials as gitWithoutCredentials } from "../changes/git.ts";
 import { MARK, Redactor } from "../common/redactor.ts";
+import { withoutCredentials } from "../sandbox/network/credentials.ts";
 import { secretsIn } from "../workspace/secret-values.ts";
 
 const TOKEN = "tok_9fQ2xLm7Zr4Vb8Kd";
@@ -40,6 +42,22 @@ test.each([
   `GITHUB_TOKEN=${TOKEN} make release`,
   `curl -H "Authorization: Bearer ${TOKEN}" r.example`,
   `${TOKEN}\n`,
+  `deploy --token ${TOKEN} production-eu`,
+  `: 1700000000:0;deploy --auth-token "${TOKEN}"`,
+  `deploy \\\n  --api-key \\\n    ${TOKEN} \\\n  --region eu-central-1`,
+  `keytool -storepass ${TOKEN} -list`,
+  `set -gx API_TOKEN ${TOKEN}`,
+  `aws configure set aws_secret_access_key ${TOKEN}`,
+  `mysql -u someone -p${TOKEN} bookshop`,
+  `sshpass -p ${TOKEN} ssh -p 22222222 r.example`,
+  `docker login -u someone -p ${TOKEN} r.example`,
+  `redis-cli -h r.example -a ${TOKEN}`,
+  `curl -su someone:${TOKEN} r.example`,
+  `ALTER USER someone WITH PASSWORD '${TOKEN}';`,
+  `machine r.example\n  login someone\n  password ${TOKEN}`,
+  `- name: API_TOKEN\n  value: ${TOKEN}\n- name: REGION\n  value: eu-central-1`,
+  `<add key="ApiKey" value="${TOKEN}"/>`,
+  `{"outputs": {"db_password": {\n  "value": "${TOKEN}"}}}`,
 ])("the secret is found in %j", (text) => {
   expect([...secretsIn(text).keys()].filter((value) => !value.includes(" "))).toEqual([TOKEN]);
 });
@@ -57,6 +75,36 @@ test.each([
   `DB=postgres://app:${TOKEN.replace("_", "%5F")}@localhost/app`,
 ])("the secret is found within %j", (text) => {
   expect([...secretsIn(text).keys()]).toContain(TOKEN);
+});
+
+test.each([
+  ["deploy \\\n  --password mountainhorse \\\n  --user a", "mountainhorse"],
+  ["deploy \\\n  --password=mountainhorse \\\n  --user a", "mountainhorse"],
+  ["PGPASSWORD=mountainhorse psql -h db", "mountainhorse"],
+  ["password: 'it''s-me-99'", "it's-me-99"],
+  ['{"password": "p\\u00e4ssw0rd\\/x"}', "pässw0rd/x"],
+  ["DB=postgres://app:ab/cd+9ef@db/app", "ab/cd+9ef"],
+])("%j holds %j", (text, value) => {
+  expect([...secretsIn(text).keys()]).toContain(value);
+});
+
+test("a shell history's ordinary words are no secrets", () => {
+  const history = `git commit -m 'fix password validation'
+    git commit -m 'set token lifetimes'
+    pg_dump --no-password bookshop
+    mysql --password --database=bookshop
+    mysql -p bookshop
+    docker login --password-stdin registry.example
+    gh auth login --with-token <token-file
+    ansible-playbook --ask-vault-pass playbook --private-key deploy.pem
+    aws secretsmanager get-secret-value --secret-id bookshop-db
+    jq --sort-keys package.json`;
+  expect([...secretsIn(history)]).toEqual([]);
+});
+
+test("a URL's password that holds a slash enters the sandbox in no setting", () => {
+  for (const without of [withoutCredentials, gitWithoutCredentials])
+    expect(without("https://u:ab/cd+9@r.example/simple")).toBe("https://r.example/simple");
 });
 
 test("a secret's key reaches no further than its own value", () => {
@@ -99,6 +147,11 @@ test("a value is removed as it stands in JSON, in a URL and in base64", () => {
 test.each([
   ["pull https://u:TOKEN@r.example/a: done", "pull https://u:*@r.example/a: done"],
   ["redis://:p@ss#1@cache:6379", "redis://:*@cache:6379"],
+  ["https://u:ab/cd+9/@r.example/@scope/a", "https://u:*@r.example/@scope/a"],
+  ["https://me:/abcd@r.example", "https://me:*@r.example"],
+  ["https://u:a/b@c@r.example", "https://u:*@r.example"],
+  ["https://u:pa55@r.example/a@b", "https://u:*@r.example/a@b"],
+  ["postgres://u:12/p@ss/w@db:5432/a?user=a@b", "postgres://u:*@db:5432/a?user=a@b"],
   [`https://${TOKEN}@r.example`, "https://*@r.example"],
   [`https://${TOKEN}:x-oauth-basic@r.example`, "https://*:x-oauth-basic@r.example"],
   [`https://r.example/?a=1&access_token=${TOKEN}&b=2`, "https://r.example/?a=1&access_token=*&b=2"],
@@ -109,6 +162,8 @@ test.each([
 test.each([
   "ssh://git@r.example/a",
   "http://localhost:3000/@scope/a http://localhost:80?to=a@b.example",
+  "http://[::1]:3000/a@b http://$HOST:$PORT/a@b http://{host}:{port}/@a http://localhost:PORT/@vite/client",
+  "file://C:/app/node_modules/@types postgres://db:5432/a?user=a@b redis://a:6379/0,http://b/c@d",
   '["http://localhost:3000","a@b.example"]',
   "postgres://user:password@localhost postgres://$USER:$PASSWORD@db amqp://{user}:{password}@{host}",
   'const pem = "-----BEGIN PRIVATE KEY-----\\n" + privateKeyBody + "\\n-----END PRIVATE KEY-----";',
@@ -162,13 +217,14 @@ test("random texts lose their secrets and nothing else, however they are cut", (
 });
 
 test("a stream loses a URL's password and a private key that come in pieces", () => {
-  const pieces = ["https://u:pa55", "w0rd@r.example\n", ...KEY.split(/(?<=\n)/)].map(knowing().stream());
-  expect(pieces.join("")).not.toMatch(/pa55|w0rd|[\w+/]{20}/);
+  const pieces = ["https://u:pa/55", "w0rd@r.example\n", ...KEY.split(/(?<=\n)/)].map(knowing().stream());
+  expect(pieces.join("")).not.toMatch(/55|w0rd|[\w+/]{20}/);
 });
 
 test("long, repetitive input takes no longer than its size warrants", () => {
   const redactor = knowing(...Array.from({ length: 2000 }, (_, n) => `tok_live_${Bun.hash(`${n}`)}`));
   const units = ["a", " ", "://a:", "://a:@", "?key=", "key=", 'key="', "key: ", "tok_live_", "a:1:", "\n"];
+  units.push("--token ", "--a", "set A_TOKEN ", "mysql ", "curl ", "login a ", "redis://a:/@", "://a:/@a", "key='");
   for (const unit of [...units, "-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----"]) {
     const text = unit.repeat(2 ** 18 / unit.length);
     const start = performance.now();

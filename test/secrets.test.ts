@@ -99,9 +99,6 @@ test.each([
   ["a piped task", {}, { stdin: Buffer.from("it is mountain horse"), task: "--" }],
   ["the instructions", { "AGENTS.md": "Use mountain horse" }, {}],
   ["a skill", { ".agents/skills/a/SKILL.md": "---\ndescription: Use mountain horse\n---" }, {}],
-  ["a task of several lines", {}, { task: "see this\nmountain horse" }],
-  ["a typed task with an odd word", {}, { task: "try a_b_c_d or mountain horse" }],
-  ["a typed task, if the file is at the top", { ".env": "PASSWORD=mountain horse" }, { task: "try mountain horse" }],
 ])("a password of plain words is removed from %s", async (_, files, options) => {
   const w = world({ "a/b/c/.env": "PASSWORD=mountain horse\n", ...files });
   w.sh("cd a; seq 2100 | xargs touch");

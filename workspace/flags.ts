@@ -2,7 +2,7 @@
 // They need an explicit yes.
 import { existsSync } from "node:fs";
 import { posix, resolve } from "node:path";
-import { type Change, isBranch } from "../changes/change.ts";
+import { type Change, isBranch, isDependencies } from "../changes/change.ts";
 import { Disk, mayWrite, readAll, readSmall, USER } from "../changes/disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, readGitIndex } from "../changes/git.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
@@ -13,6 +13,7 @@ import { count, some } from "../common/text.ts";
 import { addsMark } from "./marks.ts";
 import { runByGit } from "./run-by-git.ts";
 import { hasSecretName } from "./secret-names.ts";
+import { secretsUnder } from "./secret-search.ts";
 import { isIgnoreFile, unignoredSecrets } from "./unignored.ts";
 
 const BY_NAME: [RegExp, string][] = [
@@ -94,11 +95,22 @@ function overwriteFlagger(project: Project, changes: Change[]): Flagger {
   };
 }
 
+/** A dependency folder is removed whole, with what the sandbox never saw of it. */
+function removalFlagger(project: Project, changes: Change[]): Flagger {
+  const moved = new Set(changes.map(({ from }) => from?.path));
+  return ({ path, before, after }) => {
+    if (!isDependencies(before) || isBranch(after) || moved.has(path)) return;
+    const [secret] = secretsUnder({ path, dependencies: path });
+    return secret && `it holds the secret ${project.name(secret.path)}`;
+  };
+}
+
 export function flagger(project: Project, changes: Change[], isShared: IsShared): Flagger {
   const whyInUse = inUseFlagger();
   const paths = new Set(changes.map(({ path }) => path));
   const isRunByGit = runByGit(project, changes);
   const whyCostly = overwriteFlagger(project, changes);
+  const whyNotRemoved = removalFlagger(project, changes);
   const unignored = unignoredSecrets(project, changes);
   const home = fromText(homeFolder());
   const disk = new Disk();
@@ -106,8 +118,8 @@ export function flagger(project: Project, changes: Change[], isShared: IsShared)
 
   return (change) => {
     const { path, after } = change;
-    const inUse = change.flag ?? whyInUse(change) ?? whyCostly(change);
-    if (inUse) return inUse;
+    const loss = change.flag ?? whyInUse(change) ?? whyCostly(change) ?? whyNotRemoved(change);
+    if (loss) return loss;
     const secrets = isIgnoreFile(path) ? unignored.filter((secret) => within(secret, parentOf(path))) : [];
     if (secrets.length) return `git would no longer ignore ${some(secrets.map((secret) => project.name(secret)))}`;
     if (!after || isBranch(after)) return;

@@ -1,5 +1,6 @@
 // Picks the secrets out of a hidden file. One loose reading serves .env, INI, YAML, TOML, JSON, XML and shell lines.
 import { unescape as decodeUrl } from "node:querystring";
+import { attempt } from "../common/paths.ts";
 import {
   credentialsInUrls,
   hasLettersAndDigits,
@@ -8,8 +9,8 @@ import {
   privateKeys,
 } from "../common/secret-patterns.ts";
 
-const KEY = /(?<![\w.-])([\w.-]{1,100})(?:["']?[ \t]*(?:=>|:=|[=:>])|(?<=password)[ \t])[ \t]*/g;
-const VALUE = /"((?:[^"\\\n]|\\.){0,4096})"|'([^'\n]{0,4096})'|([^\s]{1,4096})/y;
+const KEY = /(?<![\w.-])([\w.-]{1,100})["']?[ \t]*(?:=>|:=|[=:>])[ \t]*/g;
+const VALUE = /"((?:[^"\\\n]|\\.){0,4096})"|'((?:[^'\n]|''){0,4096})'|([^\s]{1,4096})/y;
 /** All up to the next key, with the indented lines that follow: a list, a block of text, a part of a longer setting. */
 const UP_TO_NEXT_KEY =
   /(?:(?!(?<![\w.-])[\w.-]{1,100}["']?[ \t]*(?::[\s"{[/]|=[ \t]*[^=\s,]|>)|(?<=\s)#)(?:.|\r?\n(?=[ \t-]))){0,4096}/y;
@@ -18,7 +19,25 @@ const REST_OF_LINE = /.{0,4096}/y;
 /** The value of a key such as "auth" may have keys of its own. */
 const TABLE = /[{[]+["\s]|<\w+>/y;
 const WORD = /["']?([a-z_-]{1,32})(?![^\s"',])/y;
+const NAME = /["']?([\w.-]{1,100})/y;
 const NAMING_KEY = /(user|name|db|database|host)$/i;
+
+/** Each ends where a secret begins that has no `=` or `:` to tie it to a key. */
+const BEFORE_SECRET = [
+  // An option. Many that only sound secret take a name, or nothing: --secret-id, --sort-keys, --ask-pass.
+  /(?<![\w-])--?(?!(?:no|ask|with|show|use)-)(?<key>(?:\w[\w-]{0,40})?(?:token|passw(?:or)?d|passphrase|secret|(?:\b|store|key)pass|(?:api|access|secret|private|account|auth)[_-]?key))(?:[ \t]|\\\r?\n){1,64}/gi,
+  // As in fish, csh, `npm set` and `aws configure set`.
+  /\bset(?:env|x)? (?:-\w+ ){0,4}(?<key>(?![a-z]+ )[\w./:-]{0,100}(?:[tT]oken|TOKEN|password|PASSWORD|secret|SECRET|_key|_KEY)) /g,
+  /\b(?:mysql|mariadb)[^\n|;]{0,200}? -p/g,
+  /\b(?:sshpass|(?:(?:docker|podman|az|oc) login|mongo\w*)[^\n|;]{0,200}?) -p ?/g,
+  /\bredis-cli[^\n|;]{0,200}? -a /g,
+  /\bcurl[^\n|;]{0,400}? (?:-[a-zA-Z]{0,8}u ?|--user[ =])["']?[^\s:]{0,100}:/g,
+  // SQL, and then .netrc and its like. In a sentence, the word after "password" is an ordinary one.
+  /\b(?:password|identified by) (?=')/gi,
+  /(?:^[ \t]*|\b(?:machine|login|user|port)[ \t]+\S{1,200}[ \t]+)password[ \t]+(?![\s=:])/gm,
+];
+/** The next option, the shell's syntax, or a file that holds the secret. */
+const NO_ARGUMENT = /^[-<>|&;]|\.(pem|key|json|txt|ya?ml)$/;
 
 const SECRET_KEY =
   /secret|token|passw|passphrase|credential|apikey|webhook|(^|_)(pass|pwd?|keys?|auth|authorization|salt|pepper|dsn|pat|cookie|jwt|sk)([_\d]|$)|[a-z](pass|pwd)$|(access|private|secret)key/;
@@ -45,37 +64,55 @@ function isDistinctive(value: string): boolean {
 /** The ways to read the value that starts at a place. The first is what it takes up in the text. */
 function readValue(text: string, start: number, { toLineEnd }: { toLineEnd: boolean }): string[] {
   const [written = "", double, single] = matchAt(VALUE, text, start) ?? [];
-  if (single !== undefined) return [single];
-  if (double !== undefined) return [double, double.replace(/\\(.)/g, "$1")];
+  if (single !== undefined) return [single, single.replaceAll("''", "'")];
+  if (double !== undefined) return [double, attempt(() => JSON.parse(written)) ?? double.replace(/\\(.)/g, "$1")];
   const line = toLineEnd ? (matchAt(REST_OF_LINE, text, start)?.[0] ?? "") : written;
-  const value = line.replace(/\s#.*|<\/.*/, "").trim();
+  const value = line.replace(/\s#.*|<\/.*|\s\\$/, "").trim();
   // The first word of a sentence is an ordinary one, but a token may have a command after it.
   const word = written.replace(/<\/.*|["',;]$/, "");
-  return value.includes(" ") && /^[a-z]+$/i.test(word) ? [value] : [word, value];
+  const isSentence = /^[a-z]+ /i.test(value) && !value.includes(" -");
+  return isSentence ? [value] : [word, value];
 }
 
 /** Whatever the syntax around them, words of letters and digits that belong to a secret's key are secrets. */
 const tokensAt = (text: string, start: number): string[] =>
   (matchAt(UP_TO_NEXT_KEY, text, start)?.[0].match(TOKEN) ?? []).filter(hasLettersAndDigits);
 
-/** The values that must not reach the model, each with what it is called. */
-export function secretsIn(text: string): Map<string, string> {
+/** The values of secret-looking keys, each with its key. */
+function secretSettings(text: string): Map<string, string> {
   const secrets = new Map<string, string>();
   const words = new Set<string>();
+  const verdicts = new Map<string, boolean>();
+  /** What a key called "value" is the value of: the name given just before it, or the table that it opens. */
+  let subject = "";
   for (let found = matchAt(KEY, text, 0); found; ) {
-    const { 0: whole, 1: key = "", index } = found;
+    const { 0: whole, 1: written = "", index } = found;
     const start = index + whole.length;
-    // Only a setting that has a line to itself can have spaces in a value without quotes.
-    const toLineEnd = /(^|\n)[ \t]*$/.test(text.slice(Math.max(index - 32, 0), index));
-    const isSecret = looksSecret(key);
-    const values = isSecret && !matchAt(TABLE, text, start) ? readValue(text, start, { toLineEnd }) : [];
-    for (const value of [...values, ...(isSecret ? tokensAt(text, start) : [])]) secrets.set(value, key);
+    const key = /^value$/i.test(written) ? subject : written;
+    subject = /^(name|key)$/i.test(written) ? (matchAt(NAME, text, start)?.[1] ?? "") : written;
+    let length = 0;
+    if (verdicts.getOrInsertComputed(key, looksSecret)) {
+      // Only a setting that has a line to itself can have spaces in a value without quotes.
+      const toLineEnd = /(^|\n)[ \t]*$/.test(text.slice(Math.max(index - 32, 0), index));
+      const values = matchAt(TABLE, text, start) ? [] : readValue(text, start, { toLineEnd });
+      for (const value of [...values, ...tokensAt(text, start)]) secrets.set(value, key);
+      length = values[0]?.length ?? 0;
+    }
     if (NAMING_KEY.test(key)) words.add(matchAt(WORD, text, start)?.[1] ?? "");
-    found = matchAt(KEY, text, start + (values[0]?.length ?? 0));
+    found = matchAt(KEY, text, start + length);
   }
   // A password that is also the name of the user or the database is a word of the project.
   for (const word of words) secrets.delete(word);
+  return secrets;
+}
 
+/** The values that must not reach the model, each with what it is called. */
+export function secretsIn(text: string): Map<string, string> {
+  const secrets = secretSettings(text);
+  for (const pattern of BEFORE_SECRET)
+    for (const { 0: before, index, groups } of text.matchAll(pattern))
+      for (const value of readValue(text, index + before.length, { toLineEnd: false }))
+        if (!NO_ARGUMENT.test(value)) secrets.getOrInsert(value, groups?.key ?? "password");
   for (const [, value = ""] of text.matchAll(/\b(?:bearer|basic) ([\w+/=.~-]{12,})/gi))
     if (hasLettersAndDigits(value)) secrets.getOrInsert(value, "credential");
   for (const [, value = ""] of text.matchAll(PGPASS_LINE)) secrets.getOrInsert(value, "password");

@@ -1,23 +1,24 @@
 // Learns what the hidden files hold and what they are linked to, so that no copy of a secret reaches the model.
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { closeSync, openSync, readFileSync, readSync, realpathSync, statSync } from "node:fs";
 import { sameStamp } from "../changes/change.ts";
-import { hasDependencyName } from "../changes/dependencies.ts";
-import { entryAt, readSmall } from "../changes/disk.ts";
+import { entryAt } from "../changes/disk.ts";
 import type { Trees } from "../changes/trees.ts";
-import { errorCode, join, list, nameOf, raw, toText } from "../common/paths.ts";
+import { errorCode, parentOf, raw, stat, toText, within } from "../common/paths.ts";
 import { Redactor } from "../common/redactor.ts";
-import { decode } from "../common/text.ts";
+import { count, decode, size } from "../common/text.ts";
 import type { Hidden, Hiding } from "./hiding.ts";
-import { hasSecretName } from "./secret-names.ts";
+import { secretsUnder } from "./secret-search.ts";
 import { secretsIn } from "./secret-values.ts";
 import type { SharedFolder } from "./shared-folders.ts";
 
-const LARGEST_FILE = 2 ** 23;
-/** How many names are read in one hidden folder. The nearest come first. */
-const MOST_NAMES = 500;
+/** For one hidden file, and one hidden folder. A link with a secret's name could lead to a whole disk. */
+const LIMITS = { bytes: 2 ** 28, files: 100_000 };
+/** How zip, gzip, xz, zstd and bzip2 files begin. They hold no text, and may be large: a Keynote file ends in .key. */
+const PACKED = /^(504b0304|1f8b|fd377a58|28b52ffd|425a683)/;
 /** The parts of one message share a look. */
 const LOOK_LASTS_MS = 500;
-const TOKEN_LIKE = /[\d#$%&*+=@^~_]|-\S*-|[a-z]{16}/i;
+/** Git's settings are hidden for what they hold, and not for their name. */
+const GIT_SETTINGS = /^config(\.worktree)?$/;
 
 export class Secrets {
   readonly redactor = new Redactor();
@@ -25,6 +26,8 @@ export class Secrets {
   readonly #read = new Map<string, string>();
   /** The linked inodes by which the host's tree was last judged. */
   #judged = new Set<number>();
+  /** The hidden paths that are past a limit, and by which. */
+  readonly #unread = new Map<string, string>();
   #nextLook = 0;
 
   constructor(
@@ -40,42 +43,37 @@ export class Secrets {
     return this.redactor.redact(text);
   };
 
-  /** A look delays the first request, so a line of plain words gets one only if a top .env file has one of them. */
-  redactTyped(text: string): string {
-    const words = text.match(/[^\s"'`(),:;.?!]{6,}/g) ?? [];
-    const isPlain = !text.includes("\n") && !TOKEN_LIKE.test(words.join(" ")) && !this.#isInEnvFile(words);
-    return isPlain ? this.redactor.redact(text) : this.redact(text);
-  }
-
-  #isInEnvFile(words: string[]): boolean {
-    const { path: root } = this.hiding.project;
-    const files = list(root).filter((name) => name.startsWith(".env"));
-    const contents = files.map((name) => unlessUnreadable(() => readSmall(join(root, name)))).join("\n");
-    return words.some((word) => contents.includes(word));
-  }
-
-  /** Finds secrets by their names alone, which takes a fraction of a survey's time. */
+  /** Learns the secrets of every shared folder, without waiting for a survey. */
   lookAhead(): void {
     if (performance.now() < this.#nextLook) return;
-    const mayHoldSecrets = (folder: string) =>
-      this.isShared(folder) && !hasDependencyName(folder) && nameOf(folder) !== ".git";
-    for (const { path: root } of this.shares.filter(({ empty }) => !empty)) {
-      const named = pathsIn(root, mayHoldSecrets).filter((path) => hasSecretName(path));
-      for (const path of [`${root}/.git/config`, ...named]) this.#learnIfHidden(path);
-    }
+    this.#unread.clear();
+    const rules = {
+      isShared: this.isShared,
+      isTracked: (path: string) => this.hiding.isTracked(path),
+      also: GIT_SETTINGS,
+    };
+    for (const share of this.shares.filter(({ empty }) => !empty))
+      for (const { path, dependencies } of secretsUnder({ path: share.path }, rules))
+        unlessUnreadable(() => this.#learnIfHidden(path, dependencies));
     this.#nextLook = performance.now() + LOOK_LASTS_MS;
+  }
+
+  /** Throws if any text could hold a secret that is not known. */
+  requireAllKnown(): void {
+    for (const [path, limit] of this.#unread)
+      throw new Error(
+        `${this.hiding.project.name(path)} is hidden as a secret, and ${limit}: too much to search for the values that the model may not see. Move it out of what is shared, or pass --unhide if it is no secret.`,
+      );
   }
 
   /** Returns the paths that must be judged again, since a secret's name has come or ceased to lead to them. */
   afterSurvey(hidden: Map<string, Hidden>): string[] {
     const { trees, hiding } = this;
     const { linked } = hiding;
-    const secrets = [...hidden].flatMap(([path, why]) =>
-      why === "a secret" && !trees.isInDependencies(path) ? path : [],
-    );
+    const secrets = [...hidden].flatMap(([path, why]) => (why === "a secret" ? path : []));
     const wereLinked = secrets.filter((path) => linked.has(path));
     linked.clear();
-    for (const path of secrets) this.#learn(path);
+    for (const path of secrets) this.#learn(path, trees.isInDependencies(path) ? parentOf(path) : undefined);
     for (const path of linked.links) linked.add(path);
 
     const fresh = linked.numbers.difference(this.#judged);
@@ -86,22 +84,29 @@ export class Secrets {
     return [...shown, ...wereLinked.filter((path) => !linked.has(path))];
   }
 
-  #learnIfHidden(path: string): void {
+  #learnIfHidden(path: string, dependencies?: string): void {
     const { trees, hiding } = this;
-    unlessUnreadable(() => {
-      const [shown, entry] = [trees.host.get(path), entryAt(path)];
-      if (entry?.kind === "link" && hiding.looksSecret(path, {})) hiding.linked.add(path);
-      // A secret that the sandbox made stays in its view until the user edits it.
-      if (entry && !sameStamp(shown, entry) && hiding.withholds(path)) this.#learn(path);
-    });
+    const entry = entryAt(path);
+    // A secret that the sandbox made stays in its view until the user edits it.
+    if (entry && !sameStamp(trees.host.get(path), entry) && hiding.withholds(path)) this.#learn(path, dependencies);
+    else if (entry?.kind === "link" && !dependencies && hiding.looksSecret(path, {})) {
+      // Git may track the link, and not what it leads to.
+      hiding.linked.add(path);
+      const target = realpathSync(raw(path), "latin1");
+      if (this.shares.some((share) => within(parentOf(target), share.path))) this.#learnIfHidden(target);
+    }
   }
 
-  #learn(secret: string): void {
-    // A virtual environment is often called .env, and its links lead to an interpreter.
-    if (existsSync(raw(`${secret}/pyvenv.cfg`))) return;
-    const inside = pathsIn(secret, (folder) => !hasDependencyName(folder));
-    for (const path of [secret, ...inside.take(MOST_NAMES)]) {
-      this.hiding.linked.add(path);
+  #learn(secret: string, dependencies?: string): void {
+    // The links of a package are not the user's, and its files are linked to any others that are equal.
+    if (dependencies && unlessUnreadable(() => stat(secret))?.isSymbolicLink()) return;
+    const place = { path: secret, inSecret: true, dependencies };
+    const inside = secretsUnder(place)
+      .take(LIMITS.files + 1)
+      .toArray();
+    if (inside.length > LIMITS.files) this.#unread.set(secret, `holds over ${count(LIMITS.files, "file")}`);
+    for (const { path, dependencies } of inside.length > LIMITS.files ? [place] : [place, ...inside]) {
+      if (!dependencies) this.hiding.linked.add(path);
       unlessUnreadable(() => this.#readValues(path));
     }
   }
@@ -109,26 +114,24 @@ export class Secrets {
   #readValues(path: string): void {
     const stats = statSync(raw(path));
     const version = `${stats.ino} ${stats.ctimeMs} ${stats.size}`;
-    if (!stats.isFile() || stats.size > LARGEST_FILE || this.#read.get(path) === version) return;
-    this.#read.set(path, version);
+    if (!stats.isFile() || this.#read.get(path) === version || isPacked(path)) return;
+    if (stats.size > LIMITS.bytes) {
+      this.#unread.set(path, `is over ${size(LIMITS.bytes)}`);
+      return;
+    }
     const paths = this.shares.map((share) => toText(share.path));
     // The model cannot work without the project's path, even if a password is a part of it.
     for (const [value, label] of secretsIn(decode(readFileSync(raw(path)))))
       if (!paths.some((shared) => shared.includes(value))) this.redactor.add(value, label);
+    this.#read.set(path, version);
   }
 }
 
-/** What a folder holds, nearest first. */
-function* pathsIn(root: string, enters: (folder: string) => boolean): Generator<string> {
-  const folders = [root];
-  for (const folder of folders) {
-    const entries = unlessUnreadable(() => readdirSync(raw(folder), { encoding: "latin1", withFileTypes: true }));
-    for (const entry of entries ?? []) {
-      const path = join(folder, entry.name);
-      if (entry.isDirectory() && enters(path)) folders.push(path);
-      yield path;
-    }
-  }
+function isPacked(path: string): boolean {
+  const [file, start] = [openSync(raw(path), "r"), Buffer.alloc(4)];
+  using _closed = { [Symbol.dispose]: () => closeSync(file) };
+  readSync(file, start);
+  return PACKED.test(start.toString("hex"));
 }
 
 /** What has gone, or cannot be read, holds no secret that could be known. */

@@ -1,4 +1,5 @@
 // Takes the credentials out of the URLs in a user's settings, before those enter the sandbox.
+import { SLASHED_USER_INFO } from "../../common/secret-patterns.ts";
 
 /** Such as "simple", "MyTeam", "v3", "k8s" or a project's number. Random letters and digits hardly ever look so. */
 const WORD = /^(.{0,3}|\d{1,10}|([A-Z]?[a-z]{1,20}([A-Z][a-z]{2,20})*|[A-Z]{1,10})\d{0,4})$/;
@@ -18,6 +19,7 @@ const withoutTokens = (path: string): string =>
 /** Drops the user, password, query and tokens of each URL in a list. A password may hold an unescaped @. */
 export const withoutCredentials = (urls: string): string =>
   urls
+    .replace(SLASHED_USER_INFO, "://")
     .replace(/(?<=:\/\/)[^\s/]*@/g, "")
     .replace(/\?[^\s,|]*/g, "")
     .replace(/(https?:\/\/[^\s/,|]*)([^\s,|]*)/gi, (_, origin, path) => origin + withoutTokens(path));

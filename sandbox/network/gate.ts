@@ -114,10 +114,11 @@ export class Gate {
       if (error instanceof Abandoned) return null;
       const refused = error instanceof Refused;
       this.traffic.count(request, refused ? "refused" : "failed");
-      const note = `The connection to ${request.host}:${request.port} ${refused ? "was refused" : "failed"}: ${messageOf(error)}`;
+      const what = `The connection to ${request.host}:${request.port} ${refused ? "was refused" : "failed"}`;
+      const note = `${what}: ${messageOf(error)}`;
+      const forUser = refused && this.#permissions.task ? `${what}: ${error.forUser}` : undefined;
       // A job that keeps trying between commands is not reported each time.
-      if (!this.#told.has(note) && this.#told.size < 5)
-        this.tell(note, refused && this.#permissions.task ? "user and model" : "model");
+      if (!this.#told.has(note) && this.#told.size < 5) this.tell(note, forUser);
       this.#told.add(note);
       return fail(refused ? "403 Refused by glovebox" : "502 Bad Gateway");
     }

@@ -27,7 +27,15 @@ export interface Grants {
 /** "unknown" is a name that only the user's proxy can resolve. It needs a grant, as it may not be public. */
 export type Reach = "public" | "unknown" | "private";
 
-export class Refused extends Error {}
+/** Its message is for the model. */
+export class Refused extends Error {
+  constructor(
+    forModel: string,
+    readonly forUser: string,
+  ) {
+    super(forModel);
+  }
+}
 
 /** What a yes allows. */
 function grantsFor({ host, port }: Target, reach: Reach): string[] {
@@ -42,8 +50,8 @@ export class Permissions {
   /** How many connections wait for an answer. */
   asking = 0;
   readonly #questions = new Queue();
-  /** Why, by what was asked for. */
-  readonly #refused = new Map<string, string>();
+  /** By what was asked for. */
+  readonly #refused = new Map<string, Refused>();
 
   constructor(
     private readonly grants: Grants,
@@ -78,7 +86,7 @@ export class Permissions {
     if (this.#isGranted(target, reach)) return;
     const wanted = grantsFor(target, reach);
     const grant = wanted.join(" and ");
-    if (this.#refused.has(grant)) throw new Refused(this.#refused.get(grant));
+    if (this.#refused.has(grant)) throw this.#refused.get(grant);
     const { command, task } = this;
     const answer = task && (await this.ask({ kind: "host", grant, private: reach === "private", command }, task));
     if (answer?.choice === "yes" || answer?.choice === "always") {
@@ -86,10 +94,13 @@ export class Permissions {
       return this.onGrant();
     }
     const flags = wanted.map((host) => `--allow-host ${host}`).join(" ");
-    const why = answer
-      ? "the user said no. Do without it."
-      : `nobody could be asked. The user can allow it with ${flags}`;
-    this.#refused.set(grant, why);
-    throw new Refused(why);
+    const refusal = answer
+      ? new Refused("the user said no. Do without it.", "you said no, which holds until this task ends.")
+      : new Refused(
+          `nobody could be asked. The user can allow it with ${flags}`,
+          `glovebox could not ask you. To allow it, pass ${flags}`,
+        );
+    this.#refused.set(grant, refusal);
+    throw refusal;
   }
 }

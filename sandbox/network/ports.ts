@@ -5,8 +5,8 @@ import type { Ask } from "../../common/events.ts";
 import { splice } from "../guest/channel.ts";
 import type { Guest } from "../guest-client.ts";
 
-/** The model gets every note. Some are shown to the user too. */
-export type Tell = (note: string, audience?: "model" | "user and model") => void;
+/** The model gets every note. Where the user should know too, they get words of their own. */
+export type Tell = (forModel: string, forUser?: string) => void;
 
 export class Ports {
   /** By the port in the sandbox. A port that was declined has no server. */
@@ -59,6 +59,7 @@ export class Ports {
     const listen = (wanted: number) => once(server.listen(wanted, "127.0.0.1"), "listening");
     await listen(port).catch(() => listen(0));
     this.#servers.set(port, server);
-    this.tell(`The sandbox's port ${port} is at ${this.address(port)} outside the sandbox.`, "user and model");
+    const text = `The sandbox's port ${port} is at ${this.address(port)} outside the sandbox.`;
+    this.tell(text, text);
   }
 }

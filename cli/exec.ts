@@ -109,6 +109,8 @@ class Exec implements AsyncDisposable {
   async run({ command, words, flags }: Args): Promise<number> {
     const recorder = this.#recorder;
     const { text, argv } = commandOf(words);
+    // The command line goes into the log before any survey has ended.
+    if (command === "exec") this.#workspace.secrets.lookAhead();
     recorder.emit({ type: "task", conversation: this.#id, text: command === "shell" ? "shell" : `exec ${text}` });
     let [ending, exitCode]: [Ending, number] = [{ status: "done", answer: "" }, 0];
     try {

@@ -12,9 +12,9 @@ import { fromText, join, nameOf, parentOf, stat, toText, within } from "../commo
 import { count, some } from "../common/text.ts";
 import { addsMark } from "./marks.ts";
 import { runByGit } from "./run-by-git.ts";
-import { hasSecretName } from "./secret-names.ts";
+import { hasSecretPart } from "./secret-names.ts";
 import { secretsUnder } from "./secret-search.ts";
-import { isIgnoreFile, unignoredSecrets } from "./unignored.ts";
+import { unignoredSecrets } from "./unignored.ts";
 
 const BY_NAME: [RegExp, string][] = [
   [/(^|\/)(\.(husky|githooks)(\/.*)?|\.pre-commit-config\.ya?ml|\.?lefthook(-local)?\.\w+)$/is, "git runs this hook"],
@@ -120,7 +120,7 @@ export function flagger(project: Project, changes: Change[], isShared: IsShared)
     const { path, after } = change;
     const loss = change.flag ?? whyInUse(change) ?? whyCostly(change) ?? whyNotRemoved(change);
     if (loss) return loss;
-    const secrets = isIgnoreFile(path) ? unignored.filter((secret) => within(secret, parentOf(path))) : [];
+    const secrets = unignored(change);
     if (secrets.length) return `git would no longer ignore ${some(secrets.map((secret) => project.name(secret)))}`;
     if (!after || isBranch(after)) return;
     const isOfHome = within(path, home) && (project.empty || !within(path, project.path));
@@ -154,7 +154,7 @@ export function flagger(project: Project, changes: Change[], isShared: IsShared)
     if (isGitIndex(path)) {
       const top = parentOf(gitFolderOf(path) ?? "");
       const secrets =
-        readGitIndex(text())?.names.filter((name) => hasSecretName(name) && disk.get(join(top, name))) ?? [];
+        readGitIndex(text())?.names.filter((name) => hasSecretPart(name) && disk.get(join(top, name))) ?? [];
       const tracked = secrets.length ? project.git(["ls-files", "-z"], { top }).split("\0") : [];
       const exposed = secrets.find((name) => !tracked.includes(name));
       if (exposed) return `it makes git track ${exposed}, which would then no longer be hidden`;

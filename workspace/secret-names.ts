@@ -1,5 +1,5 @@
 // Which names mark a file or folder as a secret. This runs for every name in every shared folder.
-import { nameOf, parentOf } from "../common/paths.ts";
+import { ancestors, nameOf, parentOf } from "../common/paths.ts";
 
 const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ source }) => source).join("|"), "is");
 
@@ -70,6 +70,9 @@ export function hasSecretName(path: string, { inDependencies }: { inDependencies
   const names = withOriginals(nameOf(path));
   return names.some(isSecret) && !names.some((name) => EXAMPLE.test(name));
 }
+
+/** Whether any name in a relative path is a secret's. */
+export const hasSecretPart = (path: string): boolean => [...ancestors(path), path].some((part) => hasSecretName(part));
 
 /** A name, and those of which it may be a backup or an editor's copy. */
 function withOriginals(name: string): string[] {

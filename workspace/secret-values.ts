@@ -45,10 +45,16 @@ const SECRET_KEY =
 const ABOUT_A_SECRET =
   /(^|_)(public|publishable)_|(?<!webhook)_(ur[li]|endpoint)$|_(file|path|dir|name|type|host|domain|port|user(name)?|email|header|prefix|alg(orithm)?|method|mode|provider|region|issuer|audience|scopes?|ttl|timeout|lifetime|expir[a-z]*(_[a-z]+)?|version|model)$/;
 const PATH = /^(~|\.{1,2})\/|^(\/[a-z_.-]+){2,}/;
+/** In a header, or given to curl in place of a user's name. */
+const CREDENTIALS = [/\b(?:bearer|basic) ([\w+/=.~-]{12,})/gi, / (?:-u ?|--user[ =])["']?([\w-]{20,4096}):/g];
 const PGPASS_LINE = /^[^:\s]+:(?:\d+|\*):[^:\s]+:[^:\s]+:(.+)$/gm;
 
 const matchAt = (pattern: RegExp, text: string, lastIndex: number): RegExpExecArray | null =>
   Object.assign(pattern, { lastIndex }).exec(text);
+
+/** What a mark calls a key's value. What reads as a key may be a token itself, as in `curl -u sk_live_…: URL`. */
+const labelFor = (key: string): string =>
+  key.split(/[_.-]/).some((word) => word.length >= 12 && hasLettersAndDigits(word)) ? "secret" : key;
 
 function looksSecret(key: string): boolean {
   const words = key.replace(/(?<=[a-z])(?=[A-Z])|[.-]/g, "_").toLowerCase();
@@ -95,7 +101,7 @@ function secretSettings(text: string): Map<string, string> {
       // Only a setting that has a line to itself can have spaces in a value without quotes.
       const toLineEnd = /(^|\n)[ \t]*$/.test(text.slice(Math.max(index - 32, 0), index));
       const values = matchAt(TABLE, text, start) ? [] : readValue(text, start, { toLineEnd });
-      for (const value of [...values, ...tokensAt(text, start)]) secrets.set(value, key);
+      for (const value of [...values, ...tokensAt(text, start)]) secrets.set(value, labelFor(key));
       length = values[0]?.length ?? 0;
     }
     if (NAMING_KEY.test(key)) words.add(matchAt(WORD, text, start)?.[1] ?? "");
@@ -113,7 +119,7 @@ export function secretsIn(text: string): Map<string, string> {
     for (const { 0: before, index, groups } of text.matchAll(pattern))
       for (const value of readValue(text, index + before.length, { toLineEnd: false }))
         if (!NO_ARGUMENT.test(value)) secrets.getOrInsert(value, groups?.key ?? "password");
-  for (const [, value = ""] of text.matchAll(/\b(?:bearer|basic) ([\w+/=.~-]{12,})/gi))
+  for (const [, value = ""] of CREDENTIALS.flatMap((pattern) => [...text.matchAll(pattern)]))
     if (hasLettersAndDigits(value)) secrets.getOrInsert(value, "credential");
   for (const [, value = ""] of text.matchAll(PGPASS_LINE)) secrets.getOrInsert(value, "password");
   for (const { start, end, label } of credentialsInUrls(text))
@@ -122,5 +128,6 @@ export function secretsIn(text: string): Map<string, string> {
     for (const [line] of text.slice(start, end).matchAll(KEY_LINE)) secrets.set(line, label);
   // Such as .vault_pass, or Rails' master.key.
   if (/^[^\s=:]+=*$/.test(text.trim()) && !/^[A-Z_]+=$/.test(text.trim())) secrets.set(text.trim(), "password");
-  return new Map(secrets.entries().filter(([value]) => isDistinctive(value)));
+  // `API_KEY=API_KEY` is a blank that has yet to be filled in.
+  return new Map(secrets.entries().filter(([value, key]) => isDistinctive(value) && value !== key));
 }

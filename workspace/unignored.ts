@@ -6,40 +6,57 @@ import type { Change } from "../changes/change.ts";
 import { hasDependencyName } from "../changes/dependencies.ts";
 import { readAll, readSmall } from "../changes/disk.ts";
 import type { Project } from "../changes/project.ts";
-import { ancestors, fromText, nameOf, parentOf, raw, within } from "../common/paths.ts";
-import { hasSecretName } from "./secret-names.ts";
+import { ancestors, fromText, parentOf, raw, stat, within } from "../common/paths.ts";
+import { hasSecretPart } from "./secret-names.ts";
 
-const RULES = ".gitignore";
+const RULES = /\/(\.gitignore|\.git\/info\/exclude)$/;
 
-export const isIgnoreFile = (path: string): boolean => nameOf(path) === RULES;
+/** For a file of ignore rules, the folder in which they hold. */
+const scopeOf = (path: string): string | undefined => (RULES.test(path) ? path.replace(RULES, "") : undefined);
 
-export function unignoredSecrets(project: Project, changes: Change[]): string[] {
-  if (!changes.some(({ path }) => isIgnoreFile(path) && within(path, project.path))) return [];
-  const changed = new Map(changes.map((change) => [change.path, change]));
-  const ignored = project.git(["ls-files", "-z", "--others", "--ignored", "--exclude-standard"]);
-  const full = (name: string) => `${project.path}/${name}`;
-  const isSecret = (path: string) => {
-    const parts = [...ancestors(path), path].filter((part) => !within(project.path, part));
-    return !changed.has(path) && !parts.some(hasDependencyName) && parts.some((part) => hasSecretName(part));
+/** Returns the secrets that a change has a part in leaving unignored. */
+export function unignoredSecrets(project: Project, changes: Change[]): (change: Change) => string[] {
+  const rules = changes.filter(({ path }) => RULES.test(path));
+  const tops = new Set(rules.flatMap(({ path }) => ancestors(path).findLast((top) => stat(`${top}/.git`)) ?? []));
+  const changed = new Map(tops.size ? changes.map((change) => [change.path, change]) : []);
+  const secrets = [...tops].flatMap((top) => unignoredIn(project, top, changed));
+  return ({ path }) => {
+    const scope = scopeOf(path);
+    return scope === undefined ? [] : secrets.filter((secret) => within(secret, scope));
   };
-  const secrets = ignored.split("\0").filter((name) => name && isSecret(full(name)));
+}
+
+function unignoredIn(project: Project, top: string, changed: Map<string, Change>): string[] {
+  const ignored = project.git(["ls-files", "-z", "--others", "--ignored", "--exclude-standard"], { top });
+  const full = (name: string) => `${top}/${name}`;
+  const isSecret = (name: string) =>
+    !changed.has(full(name)) && !name.split("/").some(hasDependencyName) && hasSecretPart(name);
+  const secrets = ignored.split("\0").filter((name) => name && isSecret(name));
   if (!secrets.length) return [];
 
+  const rulesAfterwards = (name: string) => {
+    const change = changed.get(full(name));
+    if (!change) return readSmall(full(name));
+    return change.after?.kind === "file" && change.after.size < 2 ** 20 ? `${readAll(project.sourceOf(change))}` : "";
+  };
   // Git is asked about a work tree that holds nothing but the rules as they would be.
   const trial = mkdtempSync(join(tmpdir(), "glovebox-"));
   using _removed = { [Symbol.dispose]: () => rmSync(trial, { recursive: true }) };
-  const folders = new Set(
-    secrets.flatMap((name) => ancestors(full(name))).filter((path) => within(path, project.path)),
-  );
-  for (const path of folders.values().map((folder) => `${folder}/${RULES}`)) {
-    const change = changed.get(path);
-    const isSmall = change?.after?.kind === "file" && change.after.size < 2 ** 20;
-    const copy = fromText(trial) + path.slice(project.path.length);
+  const folders = new Set(secrets.flatMap(ancestors));
+  for (const name of [".gitignore", ...folders.values().map((folder) => `${folder}/.gitignore`)]) {
+    const copy = `${fromText(trial)}/${name}`;
     mkdirSync(raw(parentOf(copy)), { recursive: true });
-    writeFileSync(raw(copy), change ? (isSmall ? readAll(project.sourceOf(change)) : "") : readSmall(path));
+    writeFileSync(raw(copy), rulesAfterwards(name));
   }
   const input = secrets.map((name) => `./${name}\0`).join("");
-  const args = [`--work-tree=${trial}`, "check-ignore", "--no-index", "-z", "--stdin"];
-  const still = new Set(project.git(args, { input }).split("\0"));
-  return secrets.filter((name) => !still.has(`./${name}`)).map(full);
+  const args = [`--work-tree=${trial}`, "check-ignore", "--no-index", "--verbose", "-z", "--stdin"];
+  const matches = project.git(args, { input, top }).matchAll(/([^\0]*)\0\d+\0([^\0]*)\0\.\/([^\0]*)\0/g);
+  // Git reads info/exclude from the real repository, so a rule from there counts only if it stays.
+  const exclude = ".git/info/exclude";
+  const excluded = changed.has(full(exclude)) && new Set(fromText(rulesAfterwards(exclude)).split(/ *\r?\n/));
+  const stays = (source: string, rule: string) => !excluded || !source.endsWith(exclude) || excluded.has(rule);
+  const still = new Set(
+    matches.flatMap(([, source = "", rule = "", name]) => (!rule.startsWith("!") && stays(source, rule) ? [name] : [])),
+  );
+  return secrets.filter((name) => !still.has(name)).map(full);
 }

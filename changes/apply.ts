@@ -121,7 +121,7 @@ function touchedPaths(stages: string[], steps: Step[]): string[] {
 
 /** Takes a plan's ready changes, and returns them with `after` as it now is on disk. */
 export function apply(project: Project, ready: Change[], tell: (text: string) => void, origin?: Origin): Change[] {
-  const { stages, steps } = assignStages(project, withLandingTimes(project, ready, origin ? "apply" : "undo"));
+  const { stages, steps } = assignStages(project, withLandingTimes(project, ready));
   let journal: Journal = { stages, origin };
   const advance = (progress: Partial<Journal>) => {
     saveDurably(journalFile(project), { ...journal, ...progress });

@@ -9,6 +9,8 @@ export interface Entry extends Omit<Shape, "kind"> {
   /** Only a version that was found on the host has one. */
   ctime?: number;
   hash?: string;
+  /** The file had other hard links when it was found. */
+  linked?: boolean;
   /** The user may be unable to read it. */
   guarded?: boolean;
   /** It is or holds a secret, so no mirror may store it. It is pushed into the view instead. */
@@ -33,7 +35,7 @@ export interface Change {
   metadataFrom?: string;
   /** A path to share an inode with. */
   twin?: string;
-  /** Its time is merely that of the write. No command chose it. */
+  /** It gets the time at which it lands: no command chose its time, or it takes back other contents. */
   justWritten?: boolean;
   /** A command wrote the contents that the file had already. Its new time matters only along with other changes. */
   incidental?: boolean;

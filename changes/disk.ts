@@ -38,6 +38,7 @@ export function entryAt(path: string): Entry | undefined {
   const mode = modeOf(stats.mode, kind);
   const entry: Entry = { kind, mode, size, mtime: stats.mtimeMs, ino: stats.ino, ctime: stats.ctimeMs };
   if (stats.uid !== USER || !(mode & 0o400) || (kind === "folder" && !(mode & 0o100))) entry.guarded = true;
+  if (kind === "file" && stats.nlink > 1) entry.linked = true;
   if (kind !== "link") return entry;
   entry.target = targetOf(path);
   return entry.target === undefined ? entryAt(path) : entry;

@@ -1,6 +1,6 @@
 // What a file has besides its contents, mode and times: owner, group, ACL and extended attributes.
 import { lchownSync, lstatSync, type Stats } from "node:fs";
-import { errorCode, raw } from "../common/paths.ts";
+import { errorCode, parentOf, raw, stat } from "../common/paths.ts";
 import { cString, isLinux, linux, macOS } from "./libc.ts";
 
 export const SETGID = 0o2000;
@@ -48,6 +48,16 @@ function copyAttributes(from: string, to: string): boolean {
     .sort((a, b) => Number(a === ACL.access) - Number(b === ACL.access))
     .map(copy)
     .every(Boolean);
+}
+
+/** Whether a file has anything that a new one beside it would lack. Only on Linux can that be ruled out. */
+export function hasOwnMetadata(path: string): boolean {
+  const [file, folder] = [stat(path), stat(`${parentOf(path)}/`)];
+  if (!file?.isFile()) return false;
+  if (!isLinux || file.uid !== folder?.uid || file.gid !== folder.gid) return true;
+  return attributesOf(path)
+    .keys()
+    .some((name) => name !== "security.selinux");
 }
 
 export interface Owner {

@@ -1,6 +1,6 @@
 // Finds the moves among a command's changes, so that they are shown as moves and applied without a copy.
 import { nameOf, parentOf } from "../common/paths.ts";
-import { type Change, type Entry, isDependencies, isMove, makesFolder, sameInode } from "./change.ts";
+import { type Change, type Entry, isDependencies, isMove, makesFolder, sameInode, sameTime } from "./change.ts";
 import { Disk, hashAt } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import { type Draft, knownOutlineOf, outlineOf } from "./record.ts";
@@ -36,6 +36,7 @@ export function findMoves({ waiting }: Trees, fresh: Change[]): void {
       const source = wanted ? sources.get(wanted)?.pop() : undefined;
       if (!source?.before) continue;
       change.from = { path: source.path, entry: source.before };
+      if (sameTime(source.before, change.after)) change.justWritten = undefined;
       taken.add(source.path);
     }
   }

@@ -104,11 +104,13 @@ export class Preparer {
     this.#pairFolders(made.path, removed.path);
   }
 
-  /** The file of the host that a written one is a new version of. Only one that the set replaces or removes counts. */
+  /** The file of the host that a written one is a new version of, or a faithful copy of. */
   #modelFor({ path, after, from, metadataFrom }: Step): string | undefined {
     const folder = this.#movedFolders.get(parentOf(path));
-    const candidates = [metadataFrom, path, folder && join(folder, nameOf(path))];
-    return from?.path ?? candidates.find((other) => this.#stepAt(other)?.before?.kind === after?.kind);
+    if (from) return from.path;
+    if (metadataFrom && this.#disk.get(metadataFrom)?.kind === after?.kind) return metadataFrom;
+    const replaced = [path, folder && join(folder, nameOf(path))];
+    return replaced.find((other) => this.#stepAt(other)?.before?.kind === after?.kind);
   }
 
   /** Makes an empty folder with the metadata of another. */

@@ -1,5 +1,5 @@
 // Works out what takes a task back. Each of its applied sets is reversed only where things are as it left them.
-import { type Change, EDITED, isBranch, removesFolder, sameVersion } from "./change.ts";
+import { type Change, EDITED, isBranch, removesFolder, sameContents, sameVersion } from "./change.ts";
 import { Disk } from "./disk.ts";
 import { gitFolderOf, repositoryOfObject } from "./git.ts";
 import { repositoryFinder } from "./git-state.ts";
@@ -110,12 +110,17 @@ function workTreeFinder(project: Project, sets: KeptSet[]): (change: Change) => 
 
 /** Joins an older set to the newer ones, so that each path goes straight to its earliest version. */
 function addOlder(changes: PathMap<Change>, set: Change[]): void {
+  const moved = new Set(set.map(({ from }) => from?.path));
+  // The user may have built from what the set wrote. Files that it only moved about keep their times.
+  const takesBackWrite = ({ path, before, after }: Change) =>
+    before?.kind === "file" && !moved.has(path) && !sameContents(before, after);
   const combined = set.map((older): Change => {
     const [newer, source] = [changes.get(older.path), older.from && changes.get(older.from.path)];
     // Contents that this set expects to find in the project are wherever the later sets put them.
     const { from, data, blocked } = source ?? older;
     const metadataFrom = newer && !newer.metadataFrom ? undefined : older.metadataFrom;
-    return { ...older, before: newer ? newer.before : older.before, from, data, blocked, metadataFrom };
+    const justWritten = takesBackWrite(older) || older.justWritten || newer?.justWritten;
+    return { ...older, before: newer ? newer.before : older.before, from, data, blocked, metadataFrom, justWritten };
   });
   for (const change of combined) changes.set(change.path, change);
 }

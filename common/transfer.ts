@@ -32,6 +32,8 @@ export interface Report {
   twin?: string;
   /** What a new folder holds, or one that is not scanned. */
   names?: string[];
+  /** The folder holds a path that is too long to be scanned. */
+  holdsTooLong?: boolean;
 }
 
 export interface Source {

@@ -32,6 +32,7 @@ const report = z.object({
   formerly: z.optional(path),
   dated: flag,
   recent: flag,
+  holdsTooLong: flag,
   twin: z.optional(path),
   names: z.optional(z.array(bytes)),
 });
@@ -76,6 +77,7 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
   put: z.array(z.string()),
   hashOriginals: z.array(z.nullable(short)),
   findCopies: z.array(z.nullable(bytes)),
+  lastUnscannedWrite: z.number(),
   hash: z.array(short),
   strays: z.array(z.object({ path, isFolder: z.boolean() })),
   setAside: z.array(path),

@@ -44,3 +44,21 @@ test("with the state's disk full the task fails, and later small changes are not
   expect([code, w.tree()]).toEqual([1, { a: "644 ", first: "644 1\n", later: "644 2\n" }]);
   expect(stderr).toContain("big (it could not be stored: ENOSPC");
 });
+
+const DEEP = "for n in $(seq 22); do mkdir $(printf %0200d $n); cd $(printf %0200d $n); done";
+
+test("a path that is too long fails the task, and costs no other change", async () => {
+  const w = world({ mine: "mine" });
+  const { code, stderr } = await w.run([`$ echo hi >notes; (${DEEP}; mv ${w.at("mine")} .)`], ["--yes"]);
+  expect([code, w.read("notes"), w.read("mine")]).toEqual([1, "hi\n", "mine"]);
+  expect(stderr).toContain("a path that is too long");
+});
+
+test.each(["mirror", "live"])("a no takes a path that is too long out of a %s view", async (mount) => {
+  const script = [`$ (${DEEP}); (mkdir node_modules; cd node_modules; ${DEEP}); (cd /tmp; ${DEEP}); rm a`, "$ ls"];
+  const screen = world({ a: "a" }).tty(script, ["--mount", mount, "go"]);
+  await screen.see("Apply?", "n");
+  await screen.exit();
+  expect(screen.endpoint.results[1]).toStartWith("a\nnode_modules\n");
+  expect(screen.text).not.toContain("was lost");
+});

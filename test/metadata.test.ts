@@ -157,9 +157,10 @@ test.skipIf(!Bun.which("strace"))("a set is synced before its old versions go, i
 test.each([
   ["in one command", ["$ mv d/f g; echo new >>g"], "g"],
   ["in two commands", ["$ mv d/f g", "$ sed -i s/old/new/ g", "$ mv g h"], "h"],
+  ["by sed in one command", ["$ mv d/f g; sed -i s/old/new/ g; rm d/other; echo a b c >h"], "g"],
   ["with its folder", ["$ mv d e; sed -i s/old/new/ e/f"], "e/f"],
 ])("a file that is moved and edited %s keeps its ACL and attributes", async (_, script, path) => {
-  const w = world({ "d/f": "old", "d/other": "other" });
+  const w = world({ "d/f": "the old text of a file", "d/other": "other" });
   setAttribute(w, "d/f", "user.tag", "01");
   setAttribute(w, "d/f", ACCESS, ACL);
   await w.run(script, ["--scratch"]);
@@ -169,6 +170,14 @@ test.each([
     ACL,
     "01",
   ]);
+});
+
+test("a copy gets the ACL and attributes of its original only if it keeps the time too", async () => {
+  const w = world({ a: "old" });
+  setAttribute(w, "a", ACCESS, ACL);
+  w.sh("touch -d 2015-01-01 a");
+  await w.run(["$ cp -a a kept; cp a plain"], ["--yes"]);
+  expect([attribute(w, "kept", ACCESS), attribute(w, "plain", ACCESS)]).toEqual([ACL, ""]);
 });
 
 test("a new file that gets the inode number of a removed one takes nothing from it", async () => {

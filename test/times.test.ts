@@ -95,3 +95,57 @@ test("times that tar, cp -p and a move set are kept, however long they wait", as
     2015, 2015, 2015,
   ]);
 });
+
+test.each([
+  ["mirror", `echo new >src; ${IN_SANDBOX}; rm src`],
+  ["live", `echo new >src; ${IN_SANDBOX}; rm src`],
+  ["mirror", `echo new >src; ${build("/tmp/out")}; rm src`],
+  ["mirror", `sed -i.bak s/old/new/ src; ${IN_SANDBOX}`],
+  ["mirror", `echo new >src; ${IN_SANDBOX}; echo old >src; touch other`],
+])("the sandbox builds again after a no, on a %s base, to: %s", async (mount, command) => {
+  const screen = project().tty(
+    [`$ ${command}`, `$ ${command.includes("/tmp") ? build("/tmp/out") : IN_SANDBOX}`],
+    ["--mount", mount, "go"],
+  );
+  await screen.see("Apply?", "n");
+  await screen.exit();
+  expect(screen.endpoint.results.map((result) => result.split("\n")[0])).toEqual(["new", "old"]);
+});
+
+test("after a no, a file that was only removed has its old time, and so has an output that was out of date", async () => {
+  const w = project({ git: true });
+  w.sh("echo stale >out; touch -d 2014-01-01 out");
+  const screen = w.tty([`$ ${build()}; rm src`, `$ date -r src +%Y; ${build()}`], ["go"]);
+  await screen.see("Apply?", "n");
+  await screen.see("Apply?", "n");
+  await screen.exit();
+  expect(screen.endpoint.results[1]).toStartWith("2015\nold\n");
+});
+
+test("the new time that a no gives in the sandbox does not reach the host with a move", async () => {
+  const w = project();
+  const screen = w.tty(["$ echo new >src", "$ mv src moved"], ["go"]);
+  await screen.see("Apply?", "n");
+  await screen.see("Apply?", "y");
+  await screen.exit();
+  expect(w.sh("date -r moved +%Y")).toBe("2015\n");
+});
+
+test.each(["sed -i.bak s/old/new/ src", "echo new >src|rm src", "echo new >src|echo old >src"])(
+  "the host builds again after undoing: %s",
+  async (commands) => {
+    const w = project();
+    const [first, second = "true"] = commands.split("|");
+    await w.run([`$ ${first}`, () => w.sh(build()) && `$ ${second}`], ["--yes"]);
+    await w.cli("undo", "--yes");
+    expect([w.read("out"), w.sh(build())]).toEqual(["new\n", "old\n"]);
+  },
+);
+
+test("files that traded places have their own times again after undo", async () => {
+  const w = project();
+  w.sh("echo other >other; touch -d 2016-01-01 other");
+  await w.run(["$ mv src t; mv other src; mv t other"], ["--yes"]);
+  await w.cli("undo", "--yes");
+  expect(w.sh("date -r src +%Y; date -r other +%Y")).toBe("2015\n2016\n");
+});

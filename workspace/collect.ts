@@ -3,6 +3,7 @@ import { type Change, EDITED, type Entry, isDependencies, isMove, sameStamp } fr
 import { hasDependencyName, isCache } from "../changes/dependencies.ts";
 import { Disk, entryAt, hashAt } from "../changes/disk.ts";
 import { findMoves, moveDependencyFolders } from "../changes/moves.ts";
+import { findOriginals } from "../changes/originals.ts";
 import { type Draft, draft, record } from "../changes/record.ts";
 import { OWN_PACK } from "../changes/waiting.ts";
 import { messageOf } from "../common/errors.ts";
@@ -16,6 +17,10 @@ import type { Workspace } from "./workspace.ts";
 
 /** Above these sizes, a file that is only moved or removed is not hashed. Its inode, size and time identify it. */
 const WORTH_HASHING = { moved: 2 ** 18, removed: 2 ** 23, original: 2 ** 28 };
+
+/** In bytes. The guest has its own limit, and reports only the folder above a longer path. */
+const LONGEST_PATH = process.platform === "darwin" ? 1022 : Infinity;
+const TOO_LONG = "it holds a path that is too long";
 
 /** Tells the guest which folders not to scan. Returns whether that is news to it. */
 export async function exclude({ trees, unshared }: Workspace, guest: Guest): Promise<boolean> {
@@ -33,13 +38,18 @@ export async function collect(workspace: Workspace, guest: Guest, openFiles: "sm
   for (const path of writing) workspace.openFiles.add(path);
 
   for (const { path } of reports) losses.files.delete(path);
+  for (const { path, holdsTooLong } of reports) if (holdsTooLong) losses.files.set(path, TOO_LONG);
+  for (const { path, shape } of reports) if (shape && path.length > LONGEST_PATH) losses.files.set(path, TOO_LONG);
   const made = waiting.all().filter(({ path, after }) => after?.kind === "folder" && hasDependencyName(path));
   const shared = workspace.unshared.leaveOut(
-    reports.filter(({ path }) => !within(path, SCRATCH) && !workspace.folderOf(path)?.readOnly),
+    reports.filter(
+      ({ path }) => path.length <= LONGEST_PATH && !within(path, SCRATCH) && !workspace.folderOf(path)?.readOnly,
+    ),
   );
   for (const report of shared)
     if (report.names && isUnseen(workspace, report.path)) report.names = [...report.names, ...list(report.path)];
   await recogniseLargeMoves(workspace, guest, shared);
+  workspace.times.restoreIn(shared);
   const drafts = draft(trees, shared, {
     roots: folders.map(({ path }) => path),
     lookalikes: [...survey.lookalikes, ...made.map(({ path }) => path)],
@@ -53,8 +63,10 @@ export async function collect(workspace: Workspace, guest: Guest, openFiles: "sm
   for (const path of await pull(workspace, guest, [...drafts.values()], limit)) drafts.delete(path);
 
   const wasExcluded = new Set(guest.excluded);
+  workspace.times.noteChanges(drafts.values());
   const fresh = record(trees, drafts.values());
   findMoves(trees, fresh);
+  findOriginals(workspace.project, trees, fresh);
   moveDependencyFolders(trees, fresh, drafts);
   for (const { path, after } of drafts.values()) {
     if (isDependencies(after) && !waiting.get(path)) workspace.installed.add(path);

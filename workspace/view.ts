@@ -1,8 +1,7 @@
 // Runs commands in a sandbox whose view of the shared folders is the host plus the waiting changes.
-import type { Entry } from "../changes/change.ts";
-import { hashAt, sourceAt } from "../changes/disk.ts";
+import { type Change, type Entry, sameStamp, sameVersion } from "../changes/change.ts";
+import { entryAt, hashAt, sourceAt } from "../changes/disk.ts";
 import type { Push } from "../changes/reconcile.ts";
-import { isPushedAsNew } from "../changes/times.ts";
 import type { Edits } from "../changes/trees.ts";
 import { unlessAborted } from "../common/async.ts";
 import { messageOf } from "../common/errors.ts";
@@ -39,10 +38,6 @@ export class View {
   #isAttached = false;
   #lastSurvey = { end: 0, ms: 0 };
   #watch?: Timer;
-  /** When files of a live base were taken back. */
-  readonly #newTimes = new Map<string, { entry?: Entry; mtime: number }>();
-  /** Versions that took the place of another in the view. They never get their old time back there. */
-  readonly #pushedAsNew = new WeakSet<Entry>();
 
   constructor(
     readonly workspace: Workspace,
@@ -76,6 +71,7 @@ export class View {
       await this.#syncForCommand();
       if (signal.aborted) return unanswered("interrupted");
       started.resolve(true);
+      workspace.times.beginCommand();
       const outcome = await sandbox.run(command, seconds, signal, onOutput, workspace.secrets.redactor);
       if (outcome.stopped === "disk") await this.#salvage();
       else if (sandbox.guest?.closed) workspace.losses.command = sandbox.guest.closed.message;
@@ -92,6 +88,7 @@ export class View {
   async attach(...command: Parameters<Sandbox["attach"]>): ReturnType<Sandbox["attach"]> {
     this.sandbox.busy = true;
     this.#isAttached = true;
+    this.workspace.times.beginCommand();
     this.#watchHost();
     let timer: Timer | undefined;
     const save = async () => {
@@ -223,23 +220,17 @@ export class View {
 
   async #remount(): Promise<void> {
     const { sandbox } = this;
-    const { trees } = this.workspace;
+    const { trees, times } = this.workspace;
     await this.#stopJobsFor(
       "as a large folder that is mounted live had to be mounted afresh. Installed packages are kept, and --mount mirror avoids this",
     );
     // The new mount must know of all that came and went since the last look.
     await this.#survey("names");
     if (sandbox.guest?.closed) return;
-    for (const { path, entry } of trees.decide().push)
-      if (isPushedAsNew(path, trees.view.get(path), entry)) this.#newTimes.set(path, { entry, mtime: Date.now() });
+    await times.notePushes(trees.decide().push, sandbox.guest as Guest).catch(() => {});
     await this.mounts.remount().catch(() => Object.assign(sandbox, { ruined: true }));
     // The live folder has the files that were taken back with their old times, and builds from the others are kept.
-    const retimed = [...this.#newTimes].flatMap(([path, { entry, mtime }]) => {
-      const isStillShown = entry && entry === trees.host.get(path) && !trees.waiting.get(path);
-      return isStillShown
-        ? { path, renameFrom: path, shape: { ...shapeOf(entry), mtime }, source: sourceAt(path, entry) }
-        : [];
-    });
+    const retimed = times.retimed().map(([path, entry]) => this.#uploadOf({ path, entry, renameFrom: path }));
     if (retimed.length) await sandbox.guest?.put(retimed).catch((error) => sandbox.lose(messageOf(error)));
   }
 
@@ -254,6 +245,7 @@ export class View {
       const mirrored = decision.push.filter(({ path }) => !this.mounts.live.some((base) => base.holds(path)));
       await this.#noteEdits(survey.refresh(mirrored.map(({ path }) => path)));
       decision = trees.decide();
+      await workspace.times.notePushes(decision.push, guest);
       await guest.put(decision.push.map((push) => this.#uploadOf(push)));
     }
     trees.pushed(decision);
@@ -261,23 +253,32 @@ export class View {
   }
 
   #uploadOf({ path, entry, renameFrom }: Push): Upload {
-    const { project, waiting, trees } = this.workspace;
+    const { project, waiting, trees, times } = this.workspace;
     const upload = {
       path: this.workspace.writablePath(path),
       shape: entry && shapeOf(entry),
       renameFrom: renameFrom && this.workspace.writablePath(renameFrom),
     };
     if (entry?.kind !== "file") return upload;
-    if (!renameFrom && isPushedAsNew(path, trees.view.get(path), entry)) this.#pushedAsNew.add(entry);
-    if (upload.shape && this.#pushedAsNew.has(entry)) upload.shape.mtime = Date.now();
+    if (upload.shape) upload.shape.mtime = times.of(path, entry);
     const change = waiting.get(path);
     if (change && entry !== trees.host.get(path)) {
       // A move reads its source as the survey has it, which may be without its secrets.
       const from = change.data ? undefined : change.from?.path;
-      return { ...upload, source: from ? sourceAt(from, trees.host.get(from) ?? entry) : project.sourceOf(change) };
+      const source = from ? sourceAt(from, trees.host.get(from) ?? entry) : project.sourceOf(change);
+      return { ...upload, source, twin: this.#twinOf(change) };
     }
     if (entry.size <= WORTH_HASHING && !renameFrom && !trees.isInDependencies(path)) hashAt(path, entry);
     return { ...upload, source: sourceAt(path, entry) };
+  }
+
+  /** The other name of a waiting hard link, as long as the view is to have the same file there. */
+  #twinOf({ twin, after }: Change): string | undefined {
+    if (!twin) return;
+    const { waiting, trees } = this.workspace;
+    const other = waiting.get(twin) ? waiting.get(twin)?.after : trees.host.get(twin);
+    if (other?.kind === "file" && !other.hash && sameStamp(other, entryAt(twin))) hashAt(twin, other);
+    return sameVersion(after, other) ? twin : undefined;
   }
 
   async #survey(depth: Depth): Promise<void> {

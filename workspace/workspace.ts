@@ -1,6 +1,7 @@
 // The shared folders and what waits to be applied to them. It needs no model, and no sandbox until a View gives it one.
 
-import type { Change } from "../changes/change.ts";
+import { type Change, sameInode } from "../changes/change.ts";
+import { entryAt } from "../changes/disk.ts";
 import type { Project } from "../changes/project.ts";
 import { Trees } from "../changes/trees.ts";
 import { Waiting } from "../changes/waiting.ts";
@@ -14,6 +15,7 @@ import { innermost, Shares, sharesIn } from "./shares.ts";
 import { Survey } from "./survey.ts";
 import type { Toolchains } from "./toolchains.ts";
 import { Unshared } from "./unshared.ts";
+import { ViewTimes } from "./view-times.ts";
 
 export class Workspace {
   readonly shares: Shares;
@@ -25,6 +27,7 @@ export class Workspace {
   readonly trees: Trees;
   readonly survey: Survey;
   readonly losses: Losses;
+  readonly times: ViewTimes;
   /** All that reads or changes the trees takes its turn here, so a question is about just what it shows. */
   readonly queue = new Queue();
   /** What background jobs had open for writing at the last scan. */
@@ -50,6 +53,7 @@ export class Workspace {
     this.waiting = new Waiting(project, folder);
     this.losses = new Losses(project);
     this.trees = new Trees(this.waiting);
+    this.times = new ViewTimes(project, this.trees);
     const isShared = (path: string) => this.shares.showsChild(path);
     this.secrets = new Secrets(this.folders, this.trees, this.hiding, isShared);
     this.survey = new Survey(this.folders, this.trees, this.hiding, this.secrets, isShared);
@@ -68,7 +72,19 @@ export class Workspace {
 
   /** These have reached the host, where they now are as `after` says. */
   applied(changes: Change[]): void {
+    this.#adoptOtherNames(changes);
     this.survey.adopt(changes);
     this.trees.applied(changes);
+  }
+
+  /** Adding or removing one name of a file moves the ctime of its others, which is no edit of the user's. */
+  #adoptOtherNames(changes: Change[]): void {
+    const versions = changes.flatMap(({ before, after }) => [before, after]);
+    const inodes = new Set(versions.filter((entry) => entry?.linked).map((entry) => entry?.ino));
+    for (const path of inodes.size ? this.trees.host.paths() : []) {
+      const known = this.trees.host.get(path);
+      const now = inodes.has(known?.ino) ? entryAt(path) : undefined;
+      if (known && now && sameInode(known, now)) known.ctime = now.ctime;
+    }
   }
 }

@@ -1,11 +1,12 @@
 // Writes what glovebox sends: into a view, into a mirror, or anywhere else in the container.
 import * as fs from "node:fs";
 import type { Readable } from "node:stream";
-import { errorCode, list, parentOf, raw, seconds, stat, toText, unlessAbsent } from "../../common/paths.ts";
+import { attempt, errorCode, list, parentOf, raw, seconds, stat, toText, unlessAbsent } from "../../common/paths.ts";
 import { type Shape, splitter } from "../../common/transfer.ts";
 import type { Item } from "./protocol.ts";
+import { mayHoldOutOfReach } from "./reach.ts";
 
-const { O_WRONLY, O_CREAT, O_TRUNC, O_NOFOLLOW, O_NONBLOCK } = fs.constants;
+const { O_WRONLY, O_CREAT, O_TRUNC, O_NOFOLLOW, O_NONBLOCK, O_DIRECTORY } = fs.constants;
 
 /** A job may make or remove a path just as it is written. Then the job wins, and the next scan reports what it did. */
 function unlessRaced<T>(write: () => T): T | undefined {
@@ -19,8 +20,30 @@ function unlessRaced<T>(write: () => T): T | undefined {
 export function remove(path: string): void {
   const stats = stat(path);
   if (!stats) return;
-  for (const name of stats.isDirectory() ? list(path) : []) remove(`${path}/${name}`);
+  if (stats.isDirectory()) empty(path);
   unlessRaced(() => (stats.isDirectory() ? fs.rmdirSync : fs.unlinkSync)(raw(path)));
+}
+
+function empty(folder: string): void {
+  // Through a descriptor, a folder has a short path, however deep it lies.
+  const fd = mayHoldOutOfReach(folder) && unlessAbsent(() => fs.openSync(raw(folder), O_DIRECTORY | O_NOFOLLOW));
+  const short = fd ? `/proc/self/fd/${fd}` : folder;
+  try {
+    for (const name of list(short)) remove(`${short}/${name}`);
+  } finally {
+    if (fd) fs.closeSync(fd);
+  }
+}
+
+/** Where the link cannot be made, the file stays a copy. */
+function link(path: string, twin: string): void {
+  const spare = `${parentOf(path)}/.glovebox-${crypto.randomUUID()}`;
+  attempt(() => {
+    fs.linkSync(raw(twin), raw(spare));
+    fs.renameSync(raw(spare), raw(path));
+  });
+  // Renaming one name of a file to another leaves both.
+  remove(spare);
 }
 
 function move(from: string, to: string): void {
@@ -102,6 +125,7 @@ export async function put(items: Item[], bytes: Readable): Promise<string[]> {
     if (shape.kind === "folder") folders.push([path, shape]);
     else unlessRaced(() => stamp(path, shape, now));
   }
+  for (const { path, twin } of items) if (twin && stat(twin)?.isFile() && stat(path)?.isFile()) link(path, twin);
   for (const place of aside.values()) remove(place);
   // Filling a folder moves its time, so folders come last.
   for (const [path, shape] of folders) unlessRaced(() => stamp(path, shape, now));

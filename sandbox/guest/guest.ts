@@ -58,6 +58,7 @@ const handlers: Handlers = {
   read: ({ paths }, stream) => views.read(paths, stream),
   put: ({ items }, stream) => views.write(items, stream),
   hashOriginals: ({ files }) => views.hashOriginals(files),
+  lastUnscannedWrite: views.lastUnscannedWrite,
   findCopies: ({ files, places, unshared }) => views.findCopies(files, places, unshared),
   hash: ({ paths }) => views.hash(paths),
   strays: ({ places }) => unshared.strays(places),

@@ -30,6 +30,8 @@ export interface Item {
   /** Leave what is there already. */
   ifAbsent?: boolean;
   renameFrom?: string;
+  /** A file with the same contents, of which this becomes a hard link. */
+  twin?: string;
   copyFrom?: { path: string; ctime: number };
 }
 
@@ -138,6 +140,8 @@ export interface Calls {
     places: string[];
     unshared: string[];
   }): (string | null)[];
+  /** When a command last wrote a file that a no would leave, such as the output of a build in /tmp. */
+  lastUnscannedWrite(args: null): number;
   /** The hash of each file as the view has it. */
   hash(args: { paths: string[] }): string[];
   /** What was made or changed under these places since the last call. Commands are watched for such writes too. */

@@ -5,6 +5,7 @@ import { isTimeOfWriting, TICK_MS } from "../../common/file-times.ts";
 import { ancestors, byPath, join, list, parentOf, stat, targetOf, within } from "../../common/paths.ts";
 import type { Report, Shape } from "../../common/transfer.ts";
 import { layerPath } from "./protocol.ts";
+import { holdsOutOfReach, namesIn } from "./reach.ts";
 
 /** A larger file is not reported while a job still writes it. */
 const SMALL = 2 ** 20;
@@ -132,7 +133,8 @@ export class Scanner {
     const markGone = (folder: string, names: string[]) => {
       for (const path of names.map((name) => join(folder, name))) {
         found.set(path, null);
-        if (!this.excluded.has(path) && stat(this.inBase(path))?.isDirectory()) markGone(path, list(this.inBase(path)));
+        if (!this.excluded.has(path) && stat(this.inBase(path))?.isDirectory())
+          markGone(path, namesIn(path, this.inBase(path)));
       }
     };
     const visit = (path: string, isParentInBase: boolean) => {
@@ -141,10 +143,10 @@ export class Scanner {
       found.set(path, stats);
       const isInBase = isParentInBase && !!stat(this.inBase(path))?.isDirectory();
       if (path !== top && this.excluded.has(path)) return;
-      const names = new Set(stats.isDirectory() ? list(path) : []);
-      if (isInBase) markGone(path, [...new Set(list(this.inBase(path))).difference(names)]);
+      const names = new Set(stats.isDirectory() ? namesIn(path) : []);
+      if (isInBase) markGone(path, [...new Set(namesIn(path, this.inBase(path))).difference(names)]);
       if (!names.size) return;
-      const written = new Set(list(this.#inUpper(path)));
+      const written = new Set(namesIn(path, this.#inUpper(path)));
       const inPlace = path === this.root || (isInBase && this.#isInPlace(path, names.difference(written)));
       for (const name of inPlace ? names.intersection(written) : names) visit(join(path, name), isInBase);
     };
@@ -179,7 +181,7 @@ export class Scanner {
       if (shown && this.#isMountPoint(shown)) continue;
       if (!shown || !original || shown.ctimeMs !== original.ctimeMs) return false;
       if (!shown.isDirectory() && shown.nlink === 1) return shown.ino === original.ino;
-      const verdict = shown.isDirectory() ? this.#isInPlace(path, list(path)) : undefined;
+      const verdict = shown.isDirectory() ? this.#isInPlace(path, namesIn(path)) : undefined;
       if (verdict !== undefined) return verdict;
     }
   }
@@ -204,7 +206,7 @@ export class Scanner {
   #fingerprintOf(path: string): string {
     const stats = stat(this.#inUpper(path));
     this.#newest = Math.max(this.#newest, stats?.ctimeMs ?? 0);
-    const names = stats?.isDirectory() && !this.excluded.has(path) ? list(this.#inUpper(path)) : [];
+    const names = stats?.isDirectory() && !this.excluded.has(path) ? namesIn(path, this.#inUpper(path)) : [];
     return `${stats?.ino} ${stats?.ctimeMs}/${names.map((name) => this.#fingerprintOf(join(path, name))).join()}`;
   }
 
@@ -231,7 +233,15 @@ export class Scanner {
     const recent = isTimeOfWriting(is.mtimeMs, is.ctimeMs);
     const dated = is.mtimeMs !== was?.mtimeMs && (touched || !recent);
     const mayBeDependencies = kind === "folder" && (!was?.isDirectory() || this.excluded.has(path));
-    return { path, shape, dated, recent, names: mayBeDependencies ? list(path) : undefined };
+    const holdsTooLong = kind === "folder" && !this.excluded.has(path) && holdsOutOfReach(path);
+    return {
+      path,
+      shape,
+      dated,
+      recent,
+      holdsTooLong: holdsTooLong || undefined,
+      names: mayBeDependencies ? list(path) : undefined,
+    };
   }
 
   /** Points each name of a hard-linked file at another: at one that the base has, if there is one. */

@@ -5,6 +5,7 @@ import { resolve } from "node:path";
 import { join, list, raw, stat } from "../../common/paths.ts";
 import { foreignPaths, readListing } from "./listing.ts";
 import { MOST_SYSTEM_FILES, type SystemChanges, type SystemFile } from "./protocol.ts";
+import { namesIn } from "./reach.ts";
 
 const OVERLAYFS_SUPER_MAGIC = 0x794c7630;
 export const HOSTS = "/etc/hosts";
@@ -37,7 +38,7 @@ export function* differences(since: number): Generator<Difference> {
   }
 
   function* within(folder: string): Generator<Difference> {
-    const [before, now] = [new Set(namesBefore(folder)), new Set(list(folder))];
+    const [before, now] = [new Set(namesBefore(folder)), new Set(namesIn(folder))];
     for (const name of before.difference(now)) yield* removed(join(folder, name));
     for (const name of now) {
       const path = join(folder, name);

@@ -3,6 +3,7 @@ import { mkdirSync, type Stats } from "node:fs";
 import { join, list, parentOf, raw, stat, toText } from "../../common/paths.ts";
 import { remove } from "./files.ts";
 import type { Calls } from "./protocol.ts";
+import { namesIn } from "./reach.ts";
 
 /** Tools keep their caches, downloads and histories here, and nobody means those for the user's machine. */
 const TOOL_STORES = [
@@ -25,7 +26,7 @@ export function* walk(tops: string[]): Generator<[string, Stats]> {
     if (!stats || TOOL_STORES.some((store) => store.test(path))) continue;
     if (stats.isDirectory() && stats.dev !== stat(`${parentOf(path)}/`)?.dev) continue;
     yield [path, stats];
-    if (stats.isDirectory()) for (const name of list(path)) paths.add(join(path, name));
+    if (stats.isDirectory()) for (const name of namesIn(path)) paths.add(join(path, name));
   }
 }
 

@@ -1,13 +1,13 @@
 // The shared folders as the guest serves them: each a view, with its base and its upper layer mounted beside it.
-import { accessSync, constants, mkdtempSync, openSync, renameSync, rmdirSync } from "node:fs";
+import { accessSync, constants, mkdtempSync, openSync, renameSync, rmdirSync, type Stats } from "node:fs";
 import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
+import { list, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
 import { contents, type Shape } from "../../common/transfer.ts";
 import { put } from "./files.ts";
 import { sealOf } from "./layers.ts";
 import { openForWriting } from "./processes.ts";
-import { type Calls, type FileId, type Item, layerPath, type View } from "./protocol.ts";
+import { type Calls, type FileId, type Item, layerPath, SCRATCH, type View } from "./protocol.ts";
 import { Scanner } from "./scan.ts";
 import { noteOwn } from "./system.ts";
 import { walk } from "./unshared.ts";
@@ -104,15 +104,23 @@ export function hashOriginals(files: FileId[]): Answer<"hashOriginals"> {
 }
 
 /** Every file that commands wrote where no scan looks: in a dependency folder, or under one of `places`. */
-function* unscannedFiles(places: string[], unshared: string[]): Generator<[string, number]> {
+function* unscannedFiles(places: string[], unshared: string[]): Generator<[string, Stats]> {
   const isUnshared = new Set(unshared);
   for (const scanner of scanners) {
     for (const folder of scanner.excluded) {
       if (scannerOf(folder) !== scanner || isUnshared.has(folder) || !scanner.isWritten(folder)) continue;
-      for (const [path, stats] of scanner.differences(folder)) if (stats?.isFile()) yield [path, stats.size];
+      for (const [path, stats] of scanner.differences(folder)) if (stats?.isFile()) yield [path, stats];
     }
   }
-  for (const [path, stats] of walk(places)) if (stats.isFile()) yield [path, stats.size];
+  for (const [path, stats] of walk(places)) if (stats.isFile()) yield [path, stats];
+}
+
+export function lastUnscannedWrite(): number {
+  // The system's own folders are large, and no build keeps its state there.
+  const tops = list("").filter((name) => !/^(usr|var|etc|\.glovebox)$/.test(name));
+  return unscannedFiles([...tops.map((name) => `/${name}`), "/var/tmp"], [])
+    .filter(([path]) => !within(path, SCRATCH))
+    .reduce((last, [, { ctimeMs }]) => Math.max(last, ctimeMs), 0);
 }
 
 export function findCopies(
@@ -122,7 +130,7 @@ export function findCopies(
 ): Answer<"findCopies"> {
   const bySize = Map.groupBy(files.entries(), ([, { size }]) => size);
   const found: (string | null)[] = files.map(() => null);
-  for (const [path, size] of unscannedFiles(places, unshared)) {
+  for (const [path, { size }] of unscannedFiles(places, unshared)) {
     let hash: string | undefined;
     for (const [n, wanted] of bySize.get(size) ?? []) {
       if (wanted.hash) hash ??= hashOf(path, size);

@@ -1,0 +1,102 @@
+// What the sandbox built from a file may outlast a no. So a version that takes the place of another in the view gets
+// the present time there. The trees, and the host, go on with its own time.
+import { type Entry, sameContents, sameTime } from "../changes/change.ts";
+import type { Project } from "../changes/project.ts";
+import type { Push } from "../changes/reconcile.ts";
+import type { Draft } from "../changes/record.ts";
+import { presentTimes, STEP_MS } from "../changes/times.ts";
+import type { Trees } from "../changes/trees.ts";
+import { isTimeOfWriting, TICK_MS } from "../common/file-times.ts";
+import type { Report } from "../common/transfer.ts";
+import type { Guest } from "../sandbox/guest-client.ts";
+
+const keyOf = (time: number, size: number): string => `${Math.round(time / STEP_MS)} ${size}`;
+
+export class ViewTimes {
+  /** By path, the version that got a new time there. It never gets its old one back. */
+  readonly #given = new Map<string, { entry: Entry; mtime: number }>();
+  /** By a file's given time and its size, the time that it has on the host. */
+  readonly #own = new Map<string, number>();
+  /** Versions that a command wrote over, if only to write the same again. */
+  readonly #overwritten = new WeakSet<Entry>();
+  /** Versions that a command removed, with when it began. It may have edited them first, which leaves no trace. */
+  readonly #removed = new WeakMap<Entry, number>();
+  #commandStart = 0;
+
+  constructor(
+    private readonly project: Project,
+    private readonly trees: Trees,
+  ) {}
+
+  beginCommand(): void {
+    this.#commandStart = Date.now() - TICK_MS;
+  }
+
+  /** Call it before the drafts are recorded. */
+  noteChanges(drafts: Iterable<Draft>): void {
+    for (const { path, before, after, report } of drafts) {
+      for (const version of [before, this.trees.view.get(path)]) {
+        if (version?.kind !== "file") continue;
+        if (after?.kind !== "file") this.#removed.getOrInsert(version, this.#commandStart);
+        else if (!report?.origin) this.#overwritten.add(version);
+      }
+    }
+  }
+
+  /** Gives new times to those of the pushed files that need one. */
+  async notePushes(pushes: Push[], guest: Guest): Promise<void> {
+    const movedAway = new Set(pushes.map(({ renameFrom }) => renameFrom));
+    const files = pushes.flatMap(({ path, entry, renameFrom }): [string, Entry][] => {
+      // Files that were only moved about keep their times.
+      const isShuffled = renameFrom && (movedAway.has(path) || !this.trees.view.get(path));
+      return entry?.kind === "file" && !isShuffled ? [[path, entry]] : [];
+    });
+    const mayHaveRemoved = files.some(([, entry]) => this.#removed.has(entry));
+    const lastBuild = mayHaveRemoved ? await guest.call("lastUnscannedWrite", null) : 0;
+    const outdone = files.filter(([path, entry]) => this.#mayBeOlderThanBuild(path, entry, lastBuild));
+    const times = presentTimes(this.project, outdone);
+    for (const [path, entry] of outdone) {
+      const mtime = times.get(path);
+      if (!mtime) continue;
+      this.#given.set(path, { entry, mtime });
+      this.#own.set(keyOf(mtime, entry.size), entry.mtime);
+    }
+    for (const { entry } of pushes) {
+      if (!entry) continue;
+      this.#overwritten.delete(entry);
+      this.#removed.delete(entry);
+    }
+  }
+
+  #mayBeOlderThanBuild(path: string, entry: Entry, lastBuild: number): boolean {
+    if (this.#overwritten.has(entry) || lastBuild >= (this.#removed.get(entry) ?? Infinity)) return true;
+    const shown = this.trees.view.get(path);
+    // A size below 0 marks what an old mirror holds, which no command has seen.
+    if (shown?.kind !== "file" || shown.size < 0 || sameContents(shown, entry)) return false;
+    const isTakenBack = shown.ctime === undefined;
+    return isTakenBack || isTimeOfWriting(entry.mtime, entry.ctime ?? 0);
+  }
+
+  /** The time that a version has in the view. */
+  of(path: string, entry: Entry): number {
+    const given = this.#given.get(path);
+    return given && sameContents(given.entry, entry) && sameTime(given.entry, entry) ? given.mtime : entry.mtime;
+  }
+
+  /** The host's files that the view shows with another time. */
+  retimed(): [string, Entry][] {
+    return [...this.#given.keys()].flatMap((path): [string, Entry][] => {
+      const entry = this.trees.waiting.get(path) ? undefined : this.trees.host.get(path);
+      return entry && this.of(path, entry) !== entry.mtime ? [[path, entry]] : [];
+    });
+  }
+
+  /** A file that is moved, or given another mode, has its own time in the change. */
+  restoreIn(reports: Report[]): void {
+    for (const report of this.#own.size ? reports : []) {
+      const { shape } = report;
+      const mtime = shape?.kind === "file" ? this.#own.get(keyOf(shape.mtime, shape.size)) : undefined;
+      if (mtime !== undefined) Object.assign(report, { shape: { ...shape, mtime }, recent: false });
+    }
+  }
+}

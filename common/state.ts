@@ -1,9 +1,9 @@
 // Where glovebox keeps things, and how it keeps them whole.
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join } from "node:path";
 import { messageOf } from "./errors.ts";
-import { unlessAbsent } from "./paths.ts";
+import { errorCode, unlessAbsent } from "./paths.ts";
 import { decode } from "./text.ts";
 
 /** Of everything stored: conversations, waiting changes, the apply journal and undo. */
@@ -27,10 +27,25 @@ export function privateFolder(path: string): string {
 /** Without a byte order mark. */
 export const readText = (file: string): string | undefined => unlessAbsent(() => decode(readFileSync(file)));
 
+export function hasDied(pid: number): boolean {
+  try {
+    process.kill(pid, 0);
+  } catch (error) {
+    return errorCode(error) === "ESRCH";
+  }
+  return /^State:\tZ/m.test(readText(`/proc/${pid}/status`) ?? "");
+}
+
+/** Also removes the drafts that killed runs have left in the file's folder. */
 export function writeWhole(file: string, text: string): void {
-  privateFolder(dirname(file));
-  writeFileSync(`${file}.${process.pid}`, text, { mode: 0o600 });
-  renameSync(`${file}.${process.pid}`, file);
+  const folder = privateFolder(dirname(file));
+  for (const name of readdirSync(folder)) {
+    const [, pid] = /\.draft-(\d+)$/.exec(name) ?? [];
+    if (pid && hasDied(Number(pid))) rmSync(join(folder, name), { force: true });
+  }
+  const draft = `${file}.draft-${process.pid}`;
+  writeFileSync(draft, text, { mode: 0o600 });
+  renameSync(draft, file);
 }
 
 export const save = (file: string, value: object): void =>

@@ -3,16 +3,17 @@
 // A project's kept environment is one layer of installs on a foundation: the image that glovebox had built when the
 // environment was first kept. Installs depend on the foundation's libraries, so an upgrade of glovebox leaves both alone
 // and only fits its own guest on top. No kept program is ever run here.
-import { rmSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { hostname } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import type Docker from "dockerode";
-import { tryLock, waitForLock } from "../common/locks.ts";
+import { ifUnused, tryLock, waitForLock } from "../common/locks.ts";
 import { load, save, stateFolder } from "../common/state.ts";
+import { newId } from "../common/text.ts";
 import { type ImageSettings, imageId } from "./image.ts";
-import { NO_OWNER, ownerLabels } from "./leftovers.ts";
+import { hasOwner, NO_OWNER, ownerLabels } from "./leftovers.ts";
 
-export const ENVIRONMENT_IMAGES = "glovebox-environment";
+const ENVIRONMENT_IMAGES = "glovebox-environment";
 /** The label's value is the machine, then the folder of the environment's record and locks. */
 export const ENVIRONMENT_LABEL = "glovebox.environment";
 
@@ -51,13 +52,23 @@ export interface Layer {
   send(put: (archive: NodeJS.ReadableStream) => Promise<unknown>): Promise<void>;
 }
 
+export const foundationTag = (folder: string): string => `${ENVIRONMENT_IMAGES}:${basename(folder)}-foundation`;
 export const recordIn = (folder: string): string => join(folder, "environment.json");
+
+/** Removed by its tag, an image that another is built on goes when that one does. By its id, it would be refused. */
+export const nameOf = ({ Id, RepoTags }: Docker.ImageInfo): string =>
+  RepoTags?.find((tag) => tag.includes(ENVIRONMENT_IMAGES)) ?? Id;
+
+/** Never by force, so the engine refuses one that a container uses. */
+export const removeImage = (docker: Docker, name: string): Promise<unknown> =>
+  docker
+    .getImage(name)
+    .remove()
+    .catch((error) => (error.statusCode === 404 ? undefined : Promise.reject(error)));
 
 export class Environment {
   /** What this run starts with. */
   kept?: Kept;
-  /** Images that a newer one has replaced. They can go once this run's container has. */
-  readonly replaced: string[] = [];
   readonly #id: string;
   readonly #folder: string;
   readonly #settings: string;
@@ -110,7 +121,7 @@ export class Environment {
     using _turn = await this.#takeTurn();
     const foundation = this.kept?.foundation ?? { id: (await imageId(docker, built)) as string, guest: built };
     const remove = ["rm", "-rf", "--", ...layer.removed];
-    const id = await this.#derive(docker, foundation.id, "installs", remove, async (container) => {
+    const id = await this.#derive(docker, foundation.id, remove, async (container) => {
       if (layer.removed.length) await container.start().then(() => container.wait());
       await layer.send((archive) => container.putArchive(archive, { path: "/" }));
     });
@@ -123,14 +134,34 @@ export class Environment {
       foundation,
       installs: { id, guest: foundation.guest },
     };
-    const old = this.saved;
     save(recordIn(this.#folder), kept);
-    this.replaced.push(...[old?.fitted, old?.installs].flatMap((image) => image?.id ?? []));
     await this.#fit(docker, kept, built);
   }
 
   release(): void {
     this.#inUse?.[Symbol.dispose]();
+  }
+
+  /**
+   * Unless another run uses the environment, removes the images that its record does not name: those that were
+   * replaced, and those of a killed run. They can go once `unused` resolves, which is when this run's container has.
+   */
+  async tidy(docker: Docker, unused: Promise<unknown>): Promise<void> {
+    if (!existsSync(this.#folder)) return;
+    this.release();
+    await ifUnused(this.#folder, async () => {
+      const { installs, fitted } = this.saved ?? {};
+      const images = await docker.listImages({ filters: { label: [`${ENVIRONMENT_LABEL}=${this.#label}`] } });
+      const isNamed = (id: string) => [installs, fitted].some((image) => image?.id.endsWith(id));
+      await unused;
+      for (const image of images)
+        if (!hasOwner(image.Labels) && !isNamed(image.Id)) await removeImage(docker, nameOf(image));
+      if (!installs) await removeImage(docker, foundationTag(this.#folder));
+    });
+  }
+
+  get #label(): string {
+    return `${hostname()} ${this.#folder}`;
   }
 
   /** From the first turn until `release`, the environment is not pruned. */
@@ -149,27 +180,25 @@ export class Environment {
     if (installs.guest === built) return installs;
     if (fitted?.guest === built && (await imageId(docker, fitted.id))) return fitted;
     const id = await withContainer(docker, { Image: built, Entrypoint: ["true"] }, (source) =>
-      this.#derive(docker, installs.id, "fitted", ["true"], async (container) => {
+      this.#derive(docker, installs.id, ["true"], async (container) => {
         await container.putArchive(await source.getArchive({ path: "/opt/glovebox" }), { path: "/opt" });
       }),
     );
     save(recordIn(this.#folder), { ...kept, fitted: { id, guest: built } });
-    if (fitted) this.replaced.push(fitted.id);
     return { id, guest: built };
   }
 
-  /** Makes an image with one more layer. Its tag keeps `docker image prune` from taking it. */
+  /** Makes an image with one more layer. A tag of its own keeps `docker image prune` from taking it. */
   #derive(
     docker: Docker,
     Image: string,
-    role: string,
     Entrypoint: string[],
     fill: (container: Docker.Container) => Promise<void>,
   ): Promise<string> {
-    const Labels = { [ENVIRONMENT_LABEL]: `${hostname()} ${this.#folder}` };
+    const Labels = { [ENVIRONMENT_LABEL]: this.#label };
     return withContainer(docker, { Image, Entrypoint, Labels }, async (container) => {
       await fill(container);
-      const options = { repo: ENVIRONMENT_IMAGES, tag: `${this.#id}-${role}`, changes: NO_OWNER, pause: false };
+      const options = { repo: ENVIRONMENT_IMAGES, tag: `${this.#id}-${newId()}`, changes: NO_OWNER, pause: false };
       // Podman gives the id without its prefix, and then takes it for a name once the image has gone.
       return (await container.commit(options)).Id.replace(/^(sha256:)?/, "sha256:");
     });

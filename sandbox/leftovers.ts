@@ -2,8 +2,8 @@
 import { readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import type Docker from "dockerode";
-import { errorCode, unlessAbsent } from "../common/paths.ts";
-import { readText } from "../common/state.ts";
+import { unlessAbsent } from "../common/paths.ts";
+import { hasDied } from "../common/state.ts";
 
 const OWNER = "glovebox.owner";
 
@@ -19,13 +19,7 @@ export const hasOwner = (labels: Record<string, string> | undefined): boolean =>
 
 function isAbandoned(labels: Record<string, string> | undefined): boolean {
   const [, where, pid] = /^(.*) (\d+)$/.exec(labels?.[OWNER] ?? "") ?? [];
-  if (where !== machine()) return false;
-  try {
-    process.kill(Number(pid), 0);
-  } catch (error) {
-    return errorCode(error) === "ESRCH";
-  }
-  return /^State:\tZ/m.test(readText(`/proc/${pid}/status`) ?? "");
+  return where === machine() && hasDied(Number(pid));
 }
 
 /** Another run may be doing the same. */

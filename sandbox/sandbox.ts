@@ -9,7 +9,7 @@ import { clip, plain, size } from "../common/text.ts";
 import { Clock } from "./clock.ts";
 import { type Borrowed, Container, type Limits, type Mount, type Privilege } from "./container.ts";
 import { connect, type Engine } from "./engine.ts";
-import { type Environment, saveRoot } from "./environments.ts";
+import { type Environment, removeImage, saveRoot } from "./environments.ts";
 import { type Calls, type Job, LOG_LIMIT, type View } from "./guest/protocol.ts";
 import type { Request } from "./guest/requests.ts";
 import type { Guest } from "./guest-client.ts";
@@ -316,15 +316,18 @@ export class Sandbox {
 
   async close(): Promise<void> {
     this.ports.close();
-    await Promise.all([this.#container?.remove(), this.#tidying]).finally(() => this.lose("the run is over"));
-    // Removing an image can take its unnamed parent with it. Any that stays is a leftover for the next run.
-    for (const id of [...this.#saved.splice(0), ...(this.environment?.replaced.splice(0) ?? [])])
-      await this.#docker
-        ?.getImage(id)
-        .remove()
-        .catch(() => {});
+    const docker = this.#docker;
+    if (!docker) return;
+    const removed = this.#removeOwn(docker);
+    await Promise.all([removed, this.environment?.tidy(docker, removed).catch(() => {})]);
     this.environment?.release();
     this.#imageInUse?.[Symbol.dispose]();
+  }
+
+  async #removeOwn(docker: Docker): Promise<void> {
+    await Promise.all([this.#container?.remove(), this.#tidying]).finally(() => this.lose("the run is over"));
+    // Removing an image can take its unnamed parent with it. Any that stays is a leftover for the next run.
+    for (const id of this.#saved.splice(0)) await removeImage(docker, id).catch(() => {});
   }
 
   async #chooseImages(docker: Docker): Promise<void> {

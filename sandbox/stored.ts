@@ -6,9 +6,9 @@ import { ifUnused, isLocked, tryLock } from "../common/locks.ts";
 import { fromText, stat, within } from "../common/paths.ts";
 import { load, stateFolder } from "../common/state.ts";
 import { size, some } from "../common/text.ts";
-import { ENVIRONMENT_IMAGES, ENVIRONMENT_LABEL, type Kept, recordIn } from "./environments.ts";
+import { ENVIRONMENT_LABEL, foundationTag, type Kept, nameOf, recordIn, removeImage } from "./environments.ts";
 import { type ImageSettings, recipeFor, usersOfImage } from "./image.ts";
-import { hasOwner } from "./leftovers.ts";
+import { hasOwner, removeLeftovers } from "./leftovers.ts";
 import { MIRROR_LABEL, MIRRORED_LABEL, removeMirror } from "./mirror.ts";
 
 export interface Stored {
@@ -57,13 +57,6 @@ function mirrors(docker: Docker, { Volumes }: DiskUsage): Stored[] {
   });
 }
 
-/** Never by force, so the engine refuses one that a container uses. */
-const removeImage = (docker: Docker, name: string): Promise<unknown> =>
-  docker
-    .getImage(name)
-    .remove()
-    .catch((error) => (error.statusCode === 404 ? undefined : Promise.reject(error)));
-
 function environments(docker: Docker, { Images }: DiskUsage): Stored[] {
   const all = Images ?? [];
   const byFolder = Map.groupBy(
@@ -73,17 +66,14 @@ function environments(docker: Docker, { Images }: DiskUsage): Stored[] {
   return [...byFolder].flatMap(([folder, images]): Stored[] => {
     if (!folder) return [];
     const kept = load<Kept>(recordIn(folder));
-    const tagOf = (role: string) => `${ENVIRONMENT_IMAGES}:${folder.slice(-24)}-${role}`;
-    const foundation = all.find(({ RepoTags }) => RepoTags?.some((tag) => tag.endsWith(tagOf("foundation"))));
+    const foundation = all.find(({ RepoTags }) => RepoTags?.some((tag) => tag.endsWith(foundationTag(folder))));
     // A foundation that has no other tag is there for this environment alone.
     const sharedBytes = foundation && foundation.RepoTags?.length !== 1 ? foundation.Size : 0;
     const remove = () =>
       ifUnused(folder, async () => {
         rmSync(recordIn(folder), { force: true });
-        const untagged = images.filter(({ RepoTags }) => !RepoTags?.some((tag) => tag.includes(ENVIRONMENT_IMAGES)));
-        const newestFirst = untagged.toSorted((a, b) => b.Created - a.Created).map(({ Id }) => Id);
-        for (const name of [...newestFirst, ...["fitted", "installs", "foundation"].map(tagOf)])
-          await removeImage(docker, name);
+        const newestFirst = images.toSorted((a, b) => b.Created - a.Created);
+        for (const name of [...newestFirst.map(nameOf), foundationTag(folder)]) await removeImage(docker, name);
       });
     return [
       {
@@ -154,6 +144,8 @@ async function inventory(docker: Docker): Promise<DiskUsage> {
 }
 
 export async function storedOn(docker: Docker, settings: ImageSettings): Promise<Stored[]> {
+  // A run does this once it has started, which it cannot if they have filled the disk.
+  await removeLeftovers(docker);
   const [usage, { tag }] = await Promise.all([inventory(docker), recipeFor(docker, settings)]);
   return [...mirrors(docker, usage), ...environments(docker, usage), ...builtImages(docker, usage, tag)];
 }

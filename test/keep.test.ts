@@ -1,12 +1,11 @@
 // `prune` is only ever given the ids or kinds of what these tests made: the engine may hold the user's own images.
 import { expect, test } from "bun:test";
-import * as fs from "node:fs";
 import { join } from "node:path";
 import { findEngine } from "../sandbox/engine.ts";
 import { Environment } from "../sandbox/environments.ts";
 import { ensureImage } from "../sandbox/image.ts";
 import { secretsAmong } from "../workspace/report.ts";
-import { docker, later, world } from "./world.ts";
+import { docker, keptImages, later, ROOT, world } from "./world.ts";
 
 const install = (name) =>
   `printf '#!/bin/sh\\necho ${name} runs' >/usr/local/bin/${name}; chmod +x /usr/local/bin/${name}`;
@@ -20,20 +19,7 @@ const ownOf = async (w, kind) => (await stored(w, kind)).filter(({ about }) => a
 
 function project(files) {
   const w = world(files);
-  const folder = join(w.state, "environments");
-  const ids = () => (fs.existsSync(folder) ? fs.readdirSync(folder) : []);
-  const images = async () => {
-    const all = await (await docker()).listImages({ filters: { label: ["glovebox.environment"] } });
-    return all.filter(({ Labels }) => Labels["glovebox.environment"].includes(folder));
-  };
-  later(async () => {
-    for (const name of ids().flatMap((id) => ["fitted", "installs", "foundation"].map((role) => `${id}-${role}`)))
-      await (await docker())
-        .getImage(`glovebox-environment:${name}`)
-        .remove({ force: true })
-        .catch(() => {});
-  });
-  return { ...w, images, exec: (line, ...flags) => w.cli("exec", ...flags, "--", line) };
+  return { ...w, images: keptImages(w), exec: (line, ...flags) => w.cli("exec", ...flags, "--", line) };
 }
 
 /** An image with a tag as glovebox gives them, as an earlier release would have left it. */
@@ -78,6 +64,18 @@ test("--keep carries installs and removals to later runs in one layer, and --fre
   expect(next.stdout).toBe("one runs\ntwo runs\n");
   expect(next.stderr).toContain("Report: nothing changed");
   expect((await w.exec("command -v one xxd", "--fresh")).stdout).toBe("/usr/bin/xxd\n");
+});
+
+test("the next run removes an image that a killed run had made and not recorded", async () => {
+  const w = project();
+  await w.exec(install("one"), "--keep");
+  const [record] = new Bun.Glob("environments/*/environment.json").scanSync({ cwd: w.state, absolute: true });
+  const bin = [process.execPath, "--preload", join(ROOT, "test/kill-at.ts"), join(ROOT, "index.ts")];
+  const env = { KILL_AT: "1", KILL_ON: record };
+  const killed = await w.start(undefined, ["exec", "--keep", "--", install("two")], { bin, env }).done;
+  expect([killed.code, (await w.images()).length]).toEqual([137, 2]);
+  expect((await w.exec("one; two")).stdout).toBe("one runs\n");
+  expect(await w.images()).toHaveLength(1);
 });
 
 test("a task on a terminal offers to keep what it installed, and the next model is told", async () => {

@@ -34,6 +34,25 @@ export async function leftovers(pid) {
   return all.filter(({ Labels }) => Labels?.["glovebox.owner"]?.endsWith(` ${pid}`));
 }
 
+/** Gives a function that lists the images of a world's kept environments. They are removed after the test. */
+export function keptImages({ state }) {
+  const folder = join(state, "environments");
+  const images = async () => {
+    const all = await (await docker()).listImages({ filters: { label: ["glovebox.environment"] } });
+    return all.filter(({ Labels }) => Labels["glovebox.environment"].includes(folder));
+  };
+  later(async () => {
+    const ids = fs.existsSync(folder) ? fs.readdirSync(folder) : [];
+    const foundations = ids.map((id) => `glovebox-environment:${id}-foundation`);
+    const engine = await docker();
+    // Removing an image shows the one below it.
+    for (let left = await images(); left.length; left = await images())
+      for (const { Id } of left) await engine.getImage(Id).remove({ force: true });
+    await Promise.allSettled(foundations.map((name) => engine.getImage(name).remove()));
+  });
+  return images;
+}
+
 export async function until(condition, what = condition.toString(), ms = Number(process.env.PATIENCE_MS ?? 60_000)) {
   for (const deadline = Date.now() + ms; !(await condition()); await Bun.sleep(5)) {
     if (Date.now() > deadline) throw new Error(`Gave up waiting for ${typeof what === "function" ? what() : what}`);

@@ -1,9 +1,10 @@
-// Too slow for CI: scripts/with-engine bun test --timeout 3600000 ./test/stress.ts
+// Long tasks, and SIGKILLs among their steps.
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import * as fc from "fast-check";
-import { guestOf, megabytes } from "../bench/measure.ts";
-import { leftovers, model, serve, until, world } from "./world.ts";
+import { guestOf, megabytes } from "../../bench/measure.ts";
+import { leftovers, model, serve, until, world } from "../world.ts";
+import { KILLS } from "./kills.ts";
 
 test("10,000 steps keep memory flat and leak no descriptor, process, container or volume", async () => {
   const w = world({ a: "" });
@@ -55,13 +56,13 @@ test("10,000 steps keep memory flat and leak no descriptor, process, container o
   expect([final.processes <= first.processes + 1, await leftovers(child.pid)]).toEqual([true, []]);
 });
 
-test("200 SIGKILLs at random moments lose nothing", async () => {
+test("SIGKILLs at random moments lose nothing", async () => {
   const names = Array.from({ length: 150 }, (_, n) => `f${n}`);
   const w = world({ mine: "mine", ...Object.fromEntries(names.map((name) => [name, "0\n"])) });
   const pids = [];
   let [sent, confirmed, recoveries] = [0, 0, 0];
   await w.run([]);
-  const moments = await fc.sample(fc.nat(700), { seed: 1, numRuns: 200, unbiased: true });
+  const moments = await fc.sample(fc.nat(700), { seed: 1, numRuns: KILLS, unbiased: true });
   for (const [round, ms] of moments.entries()) {
     // Each step writes its number to every file. One whose result reached the model must never be lost.
     const endpoint = model(({ messages }, step) => {
@@ -97,48 +98,4 @@ test("200 SIGKILLs at random moments lose nothing", async () => {
   expect((await w.run(["$ true"], ["--continue", "--context-window", "9999999"])).code).toBe(0);
   console.log(JSON.stringify({ commands: sent, recoveries }));
   expect((await Promise.all(pids.map(leftovers))).flat()).toEqual([]);
-});
-
-/** A project whose files all change with each version, so that every start has a mirror to refresh. */
-function versioned() {
-  const w = world({ a: "" });
-  const setVersion = (version) => {
-    for (let n = 0; n < 1500; n++) w.write(`d${n % 30}/f${n}`, `${version}\n`);
-    w.sh(`rm -f only*; touch only${version}`);
-  };
-  const start = () => w.start(undefined, ["exec", "--", "sh", "-c", "cat d*/f* | uniq -c | xargs; ls only*"]);
-  const expectVersion = async ({ done }, version) => {
-    const { code, stdout } = await done;
-    expect([code, stdout]).toEqual([0, `1500 ${version}\nonly${version}\n`]);
-  };
-  return { setVersion, start, expectVersion };
-}
-
-test("a run that is killed while it refreshes the mirror never makes the next one see other files", async () => {
-  const { setVersion, start, expectVersion } = versioned();
-  setVersion("first");
-  const began = performance.now();
-  await expectVersion(start(), "first");
-  const numRuns = Number(process.env.KILLS ?? 200);
-  const moments = await fc.sample(fc.nat(Math.round(performance.now() - began)), { seed: 1, numRuns, unbiased: true });
-  for (const [round, ms] of moments.entries()) {
-    setVersion(round);
-    const { child, done } = start();
-    await Bun.sleep(ms);
-    child.kill("SIGKILL");
-    await done;
-    // Half of the next runs find the host changed again.
-    const version = round % 2 ? round : `${round}b`;
-    if (version !== round) setVersion(version);
-    await expectVersion(start(), version);
-  }
-});
-
-test("20 runs at once on one mirror all see the project as it is", async () => {
-  const { setVersion, start, expectVersion } = versioned();
-  // First there is no mirror, and then an outdated one.
-  for (const version of [1, 2]) {
-    setVersion(version);
-    await Promise.all(Array.from({ length: 20 }, () => expectVersion(start(), version)));
-  }
 });

@@ -3,7 +3,7 @@ import { accessSync, constants, existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import type Docker from "dockerode";
-import { messageOf } from "../common/errors.ts";
+import { explainFullEngine, messageOf } from "../common/errors.ts";
 import { unlessAbsent } from "../common/paths.ts";
 import { readText } from "../common/state.ts";
 
@@ -112,6 +112,8 @@ export async function connect(engine: Engine): Promise<Docker> {
   process.env = {};
   const docker = new Client(options);
   process.env = env;
+  const dial = docker.modem.dial.bind(docker.modem);
+  docker.modem.dial = (request, done) => dial(request, (error, answer) => done?.(explainFullEngine(error), answer));
   // dockerode takes a signal here, though its types do not say so.
   const ping = docker.ping as (options: object) => Promise<unknown>;
   const abortSignal = AbortSignal.timeout(PATIENCE_SECONDS * 1000);

@@ -71,7 +71,7 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
   }),
   choose: z.object({ removed: z.array(z.string()), withheld: z.array(bytes) }),
   pack: z.null(),
-  scan: z.object({ reports: z.array(report), writing: z.array(z.string()) }),
+  scan: z.object({ reports: z.array(report), writing: z.array(z.string()), wasFull: z.boolean() }),
   exclude: z.null(),
   read: z.array(z.string()),
   put: z.array(z.string()),

@@ -33,7 +33,7 @@ export async function exclude({ trees, unshared }: Workspace, guest: Guest): Pro
 
 export async function collect(workspace: Workspace, guest: Guest, openFiles: "small" | "all", limit: number) {
   const { trees, waiting, survey, folders, losses } = workspace;
-  const { reports, writing } = await guest.call("scan", { openFiles });
+  const { reports, writing, wasFull } = await guest.call("scan", { openFiles });
   workspace.openFiles.clear();
   for (const path of writing) workspace.openFiles.add(path);
 
@@ -76,6 +76,8 @@ export async function collect(workspace: Workspace, guest: Guest, openFiles: "sm
   await holdStrandedFiles(workspace, guest, fresh, await workspace.unshared.look(guest));
   if (reports.some(({ path }) => losses.files.has(path))) flagRemovals(fresh);
   flagUnseenRemovals(workspace, fresh);
+  if (wasFull) for (const change of fresh) change.flag ??= "the engine's disk was full, so this may be incomplete";
+  losses.wasDiskFull ||= wasFull;
   if (drafts.size) trees.save();
   // A dependency folder that has become an ordinary one has yet to be scanned.
   if (drafts.values().some(({ path, after }) => after?.kind === "folder" && wasExcluded.has(path)))

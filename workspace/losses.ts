@@ -1,5 +1,6 @@
 // Work that commands did and that glovebox could not keep. A task with any of it has failed.
 import type { Project } from "../changes/project.ts";
+import { ENGINE_FULL } from "../common/errors.ts";
 import { some } from "../common/text.ts";
 
 export class Losses {
@@ -7,6 +8,8 @@ export class Losses {
   readonly files = new Map<string, string>();
   /** Why all the changes of some command of this task were dropped. */
   command?: string;
+  /** A command's writes may have failed, whatever its exit status says. */
+  wasDiskFull = false;
 
   constructor(private readonly project: Project) {}
 
@@ -17,7 +20,12 @@ export class Losses {
 
   /** Says what a task has lost, if anything, and starts afresh for the next. */
   take(): string | undefined {
-    const lost = [this.describeFiles(), this.command && `A command's changes were dropped: ${this.command}.`];
+    const lost = [
+      this.describeFiles(),
+      this.command && `A command's changes were dropped: ${this.command}.`,
+      this.wasDiskFull && `Writes in the sandbox may have failed. ${ENGINE_FULL}`,
+    ];
+    this.wasDiskFull = false;
     this.files.clear();
     this.command = undefined;
     return lost.filter((text) => text).join(" ") || undefined;

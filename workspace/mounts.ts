@@ -1,6 +1,6 @@
 // Starts the sandbox on the right base for each shared folder, and starts it again when it must be.
 import { isDependencies } from "../changes/change.ts";
-import { messageOf } from "../common/errors.ts";
+import { ENGINE_FULL, messageOf } from "../common/errors.ts";
 import { brief } from "../common/text.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Opened, Sandbox } from "../sandbox/sandbox.ts";
@@ -66,6 +66,7 @@ export class Mounts {
       const failure = await started;
       if (!failure) return this.#furnish(keep);
       await sandbox.stop().catch(() => {});
+      if (failure.includes(ENGINE_FULL)) throw new Error(ENGINE_FULL);
       starting = undefined;
       for (const { folder } of this.live) this.#notLive.add(folder);
       if (tries === 2)
@@ -122,7 +123,7 @@ export class Mounts {
     while (!sandbox.ruined) {
       const failure = await this.remount().catch((error) => error);
       if (!failure) return "restarted: background jobs are gone";
-      if (failure.statusCode === 404) break;
+      if (failure.statusCode === 404 || failure.message === ENGINE_FULL) break;
       // An engine that is shutting down stops its containers first, and answers for a while yet.
       const answers = await sandbox.isEngineUp();
       if (answers && Date.now() - start > ENGINE_MS.shutDown) break;

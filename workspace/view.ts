@@ -305,7 +305,7 @@ export class View {
     const { workspace, sandbox } = this;
     const { losses } = workspace;
     if (!sandbox.guest || sandbox.guest.closed) return;
-    const known = new Set(losses.files.keys());
+    const [known, knewOfDisk] = [new Set(losses.files.keys()), losses.wasDiskFull];
     await collect(workspace, sandbox.guest, openFiles, limit).catch((error) => {
       losses.command = messageOf(error);
       sandbox.lose(`the last command's changes could not be kept, and were dropped: ${messageOf(error)}`);
@@ -313,6 +313,8 @@ export class View {
     await this.mounts.detach();
     const lost = losses.describeFiles([...losses.files.keys()].filter((path) => !known.has(path)));
     if (lost) sandbox.tellUserAndModel(lost);
+    if (losses.wasDiskFull && !knewOfDisk)
+      sandbox.tellUserAndModel("The engine's disk is full, so files that were just written may be cut short.");
     if (!this.#isAttached) tellOfUnsharedWrites(this.workspace, this.sandbox);
   }
 

@@ -1,6 +1,7 @@
 // Many calls over one byte stream. Each call has a line of its own: bytes both ways with back-pressure, then a result.
 // A frame is: kind (1 byte), line (4), length (4), body.
 import { Duplex, type Readable } from "node:stream";
+import { explainFullEngine } from "../../common/errors.ts";
 
 const [OPEN, DATA, END, CREDIT, RESULT, FAIL] = [0, 1, 2, 3, 4, 5];
 const HEADER = 9;
@@ -11,8 +12,6 @@ const MAX_LINES = 2048;
 
 type Send = (kind: number, body?: Buffer) => void;
 export type Handler = (name: string, args: unknown, line: Stream) => unknown;
-
-/** The other end is gone, or has stopped making sense. */
 
 const json = (value: unknown): Buffer => Buffer.from(JSON.stringify(value ?? null));
 
@@ -95,7 +94,7 @@ export class Stream extends Duplex {
     this.heardAll ||= kind !== CREDIT;
     if (kind === END || kind === RESULT) this.push(null);
     if (kind === RESULT) this.#outcome.resolve(value);
-    if (kind === FAIL) this.destroy(new Error(String(value)));
+    if (kind === FAIL) this.destroy(explainFullEngine(new Error(String(value))));
     if (kind === CREDIT) {
       if (!Number.isInteger(value) || Number(value) <= 0) throw new Error("a bad credit");
       this.#credit = Math.min(WINDOW, this.#credit + Number(value));

@@ -5,11 +5,30 @@ import { layerPath, type View } from "./protocol.ts";
 
 const RESERVE = 2 ** 29;
 const SLACK = 2 ** 26;
+/** A file system refuses writes a little before its last block is used. */
+const FULL = 2 ** 24;
 const ELSEWHERE = /^(proc|sys|dev|\.glovebox|root|tmp)$/;
 
 function free(): number {
   const { bavail, bsize } = statfsSync(layerPath("upper", 0));
   return bavail * bsize;
+}
+
+function isFull(): boolean {
+  // A file system that has no fixed number of inodes gives 0 for both.
+  const { files, ffree } = statfsSync(layerPath("upper", 0));
+  return free() < FULL || (files > 0 && ffree === 0);
+}
+
+let wasSeenFull = false;
+
+/** Whether writes may have failed for want of room, since `takeWasFull` last answered. */
+export const wasFull = (): boolean => wasSeenFull || isFull();
+
+export function takeWasFull(): boolean {
+  const answer = wasFull();
+  wasSeenFull = false;
+  return answer;
 }
 
 /** Stops counting at `enough`, since the disk goes on filling meanwhile. */
@@ -42,6 +61,7 @@ export function watchDisk(limit: number, views: View[], stop: () => Promise<void
   let measureBelow = Math.min(free() - SLACK, Math.max(free() - limit, RESERVE));
   let measured = 0;
   setInterval(async () => {
+    wasSeenFull = wasFull();
     if (free() >= measureBelow) return;
     // Others share the disk: free space only says when to count.
     const written = writtenSince(since, Math.max(free() < RESERVE ? 0 : limit, measured + SLACK), views);

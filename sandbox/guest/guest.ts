@@ -7,7 +7,7 @@ import { attach, carryPipe, carryTerminal, resize, signal } from "./attach.ts";
 import { trust } from "./authorities.ts";
 import { Channel, type Stream, splice } from "./channel.ts";
 import { jobs, run, startShells, stopForDisk } from "./command.ts";
-import { watchDisk } from "./disk.ts";
+import { takeWasFull, wasFull, watchDisk } from "./disk.ts";
 import { openMirror, resetLayers, sealOf } from "./layers.ts";
 import { Network, nameLoopback } from "./network.ts";
 import { choose, pack } from "./pack.ts";
@@ -41,7 +41,7 @@ const handlers: Handlers = {
   async run({ command, state, cap }, line) {
     const ran = await run(command, state, cap, line);
     if (!ran.busy) network.release();
-    return { ...ran, changed: !ran.broken && (views.mayHaveChanged() || unshared.mayHaveChanged()) };
+    return { ...ran, changed: !ran.broken && (views.mayHaveChanged() || unshared.mayHaveChanged() || wasFull()) };
   },
   pipe: ({ fd }, line) => carryPipe(fd, line),
   terminal: carryTerminal,
@@ -54,7 +54,7 @@ const handlers: Handlers = {
   pack: (_, line) => pack(line),
   log: ({ path }, line) => pipeline(createReadStream(path), line).then(() => null),
   exclude: ({ paths }) => views.exclude(paths),
-  scan: ({ openFiles }) => views.scan(openFiles),
+  scan: async ({ openFiles }) => ({ ...(await views.scan(openFiles)), wasFull: takeWasFull() }),
   read: ({ paths }, stream) => views.read(paths, stream),
   put: ({ items }, stream) => views.write(items, stream),
   hashOriginals: ({ files }) => views.hashOriginals(files),

@@ -124,8 +124,8 @@ export interface Calls {
   pack(args: null): null;
   /** Names the folders that scans do not enter. */
   exclude(args: { paths: string[] }): null;
-  /** `openFiles`: which to report of the files that jobs are `writing`. */
-  scan(args: { openFiles: "small" | "all" }): { reports: Report[]; writing: string[] };
+  /** `openFiles`: which to report of the files that jobs are `writing`. `wasFull` is about the engine's disk. */
+  scan(args: { openFiles: "small" | "all" }): { reports: Report[]; writing: string[]; wasFull: boolean };
   /** Sends exactly the sizes reported. Returns the files that have changed since. */
   read(args: { paths: string[] }): string[];
   /** Sends a command's log down the line. */

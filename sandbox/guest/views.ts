@@ -50,7 +50,7 @@ export function exclude(paths: string[]): null {
 
 export const mayHaveChanged = (): boolean => scanners.some((scanner) => scanner.mayHaveChanged());
 
-export async function scan(openFiles: "small" | "all"): Promise<Answer<"scan">> {
+export async function scan(openFiles: "small" | "all"): Promise<Omit<Answer<"scan">, "wasFull">> {
   const writing = [...openForWriting()].filter(scannerOf);
   const reports = [];
   for (const scanner of scanners) {

@@ -8,7 +8,7 @@ import { ancestors, raw, within } from "../common/paths.ts";
 import type { Mount } from "../sandbox/container.ts";
 import type { View } from "../sandbox/guest/protocol.ts";
 import { MIRROR_LIMIT } from "../sandbox/mirror.ts";
-import { Base, contentsOf, walk } from "./base.ts";
+import { Base, walk } from "./base.ts";
 import type { SharedFolder } from "./shared-folders.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -16,6 +16,16 @@ import type { Workspace } from "./workspace.ts";
 const LARGE = { bytes: 2 ** 29, paths: 200_000 };
 /** ext4, XFS, Btrfs, tmpfs, ZFS, F2FS and bcachefs, as statfs(2) numbers them. */
 const ORDINARY_DISKS = [0xef53, 0x58465342, 0x9123683e, 0x01021994, 0x2fc12fc1, 0xf2f52010, 0xca451a4e];
+
+/**
+ * The files that score highest show whether the engine has the user's folder. The first, which only its owner may
+ * write, is tried for that. The newest says most, but may be a temporary file, so the oldest is asked too.
+ */
+const WITNESS_SCORES = [
+  ({ mode }: Entry) => -(mode & 0o022),
+  ({ ctime = 0 }: Entry) => -ctime,
+  ({ ctime = 0 }: Entry) => ctime,
+];
 
 export function isLargeData(workspace: Workspace, folder: SharedFolder): boolean {
   let [bytes, paths] = [0, 0];
@@ -55,18 +65,15 @@ export class LiveBase extends Base {
   }
 
   get view(): View {
-    const files = [...contentsOf(this.workspace, this.folder)].filter(
-      ([, { kind, standIn }]) => kind === "file" && standIn === undefined,
-    );
-    const best = (score: (entry: Entry) => number) =>
-      files.reduce((best, file) => (score(file[1]) > score(best[1]) ? file : best));
-    // The first, which only its owner may write, is tried for that. The newest says most, but may be a temporary file.
-    const scores = [
-      ({ mode }: Entry) => -(mode & 0o022),
-      ({ ctime = 0 }: Entry) => -ctime,
-      ({ ctime = 0 }: Entry) => ctime,
-    ];
-    this.#witnesses = files.length ? scores.map(best) : [];
+    const best: [string, Entry][] = [];
+    walk(this.workspace, this.folder, (entry, path) => {
+      if (entry.kind !== "file" || entry.standIn !== undefined) return;
+      WITNESS_SCORES.forEach((score, n) => {
+        const leader = best[n]?.[1];
+        if (!leader || score(entry) > score(leader)) best[n] = [path, entry];
+      });
+    });
+    this.#witnesses = best;
     return { ...this.folder, witnesses: this.#witnesses.map(([path]) => path) };
   }
 

@@ -2,6 +2,7 @@
 import { closeSync, openSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join, relative } from "node:path";
 import type { Readable } from "node:stream";
+import { optimiseFor } from "../common/jit.ts";
 import { fromText, list } from "../common/paths.ts";
 import { load, privateFolder, save } from "../common/state.ts";
 import { splitter } from "../common/transfer.ts";
@@ -43,6 +44,7 @@ export class Waiting extends PathMap<Change> {
     super();
     this.#file = join(folder, "waiting.json");
     const stored = load<{ changes: Change[] }>(this.#file)?.changes ?? [];
+    optimiseFor(stored.length);
     for (const change of stored.map((change) => migrated(project, change))) this.set(change.path, change);
   }
 

@@ -1,5 +1,6 @@
 // Makes dist/glovebox: one executable, with the Dockerfile and the guest inside.
 import { join } from "node:path";
+import { HELD_BACK } from "../common/jit.ts";
 
 process.chdir(join(import.meta.dir, ".."));
 await Bun.build({
@@ -11,7 +12,7 @@ await Bun.build({
   compile: {
     outfile: "dist/glovebox",
     assets: ["./Dockerfile", "./common", "./sandbox"],
-    jitPolicy: 8,
+    jitPolicy: HELD_BACK,
     autoloadDotenv: false,
     autoloadBunfig: false,
   },

@@ -14,6 +14,7 @@ import { entryAt, hashAt, mountPoints } from "../changes/disk.ts";
 import { isGitIndex } from "../changes/git.ts";
 import type { Edits, Trees } from "../changes/trees.ts";
 import { TICK_MS } from "../common/file-times.ts";
+import { optimiseFor } from "../common/jit.ts";
 import { ancestors, errorCode, join, list, nameOf, parentOf, stat } from "../common/paths.ts";
 import type { Hidden, Hiding, Surroundings } from "./hiding.ts";
 import type { Secrets } from "./secrets.ts";
@@ -94,6 +95,7 @@ export class Survey {
         if (!needsNoLook || !folder.isSettled || folder.listedAt !== entryAt(path)?.ctime) this.#list(path, folder);
       });
       if (performance.now() < pause) continue;
+      optimiseFor(this.trees.host.size);
       await new Promise(setImmediate);
       pause = performance.now() + SLICE_MS;
     }

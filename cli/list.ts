@@ -50,20 +50,46 @@ export function factsOf(project: Project, { folder }: Saved): Facts {
 export const localTime = (time: Date): string =>
   new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16).replace("T", " ");
 
-/** With a `where`, the row names the run's folder. */
-export function row(project: Project, saved: Saved, where?: string): string {
-  const { status, steps, cost, checkPassed, waiting, task } = factsOf(project, saved);
-  const check = checkPassed === undefined ? "" : `[check ${checkPassed ? "passed" : "not passed"}] `;
-  const columns = [
-    saved.id,
-    localTime(saved.time),
-    status.padEnd("interrupted".length),
-    count(steps, "step").padStart("100 steps".length),
-    (cost === null ? "-" : dollars(cost)).padStart("$0.0000".length),
-    ...(where ? [oneLine(where)] : []),
-    `${check}${waiting ? `[${waiting} waiting] ` : ""}${brief(task, 80)}`,
-  ];
-  return columns.join("  ");
+/** A task gets a line of its own where the other columns leave it less than this. */
+const LEAST_FOR_TASK = 16;
+const MOST_FOR_TASK = 80;
+
+/** Without the year if that is this one, and else without the time of day. */
+function shortTime(time: Date): string {
+  const whole = localTime(time);
+  return time.getFullYear() === new Date().getFullYear() ? whole.slice(5) : whole.slice(0, 10);
+}
+
+/** One row for each run, in columns. `width` is that of the terminal which they must fit, if there is one. */
+export function rows(project: Project, all: (Saved & { label?: string })[], width = Infinity): string[] {
+  const table = all.map((run) => {
+    const { status, steps, cost, checkPassed, waiting, task } = factsOf(project, run);
+    const time = width === Infinity ? localTime(run.time) : shortTime(run.time);
+    const cells = [run.id, time, status, count(steps, "step"), cost === null ? "-" : dollars(cost)];
+    const check = checkPassed === undefined ? "" : `[check ${checkPassed ? "passed" : "not passed"}] `;
+    const marks = `${check}${waiting ? `[${waiting} waiting] ` : ""}`;
+    return { cells: run.label ? [...cells, oneLine(run.label)] : cells, marks, task };
+  });
+  const widths: number[] = [];
+  for (const { cells } of table)
+    for (const [n, cell] of cells.entries()) widths[n] = Math.max(widths[n] ?? 0, Bun.stringWidth(cell));
+  return table.map(({ cells, marks, task }) => {
+    const columns = cells.map((cell, n) => cell + " ".repeat((widths[n] ?? 0) - Bun.stringWidth(cell))).join("  ");
+    const roomAfter = (text: string) => Math.min(MOST_FOR_TASK, width - Bun.stringWidth(text + marks));
+    const ending = (start: string) => start + marks + brief(task, Math.max(1, roomAfter(start)));
+    const fits = roomAfter(`${columns}  `) >= Math.min(LEAST_FOR_TASK, Bun.stringWidth(task));
+    return fits ? ending(`${columns}  `) : `${columns.trimEnd()}\n${ending("  ")}`;
+  });
+}
+
+/** A terminal has no room for a column of folders, so there each is a heading. */
+function listing(project: Project, found: Run[], { all }: { all?: boolean }): string[] {
+  const { isTTY, columns } = process.stdout;
+  if (!isTTY) return rows(project, all ? found.map((run) => ({ ...run, label: run.where })) : found);
+  return [...Map.groupBy(found, ({ where }) => where)].flatMap(([where, runs]) => [
+    ...(all ? [`${oneLine(where)}:`] : []),
+    ...rows(project, runs, columns || 80),
+  ]);
 }
 
 export function list(
@@ -73,11 +99,12 @@ export function list(
   frontend: Frontend,
 ): number {
   const found = all ? runsEverywhere(project) : runsHere(project);
-  for (const run of found) {
-    const { id, time, root = null, where } = run;
-    if (json) printJson({ type: "conversation", id, time: localTime(time), folder: root, ...factsOf(project, run) });
-    else terminal.print(row(project, run, all ? where : undefined));
-  }
+  if (json)
+    for (const run of found) {
+      const { id, time, root = null } = run;
+      printJson({ type: "conversation", id, time: localTime(time), folder: root, ...factsOf(project, run) });
+    }
+  else for (const line of listing(project, found, { all })) terminal.print(line);
   const none = `There are no saved conversations${all ? "." : " here. `glovebox list --all` covers every folder."}`;
   if (!found.length) frontend.emit({ type: "notice", text: none });
   return 0;

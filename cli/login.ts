@@ -72,7 +72,7 @@ export async function firstRun(settings: Settings, terminal: Terminal): Promise<
   const rows = found.map(({ provider, source }) => {
     return `${settings.model ?? PROVIDERS[provider].model} at ${provider}, with the key from ${source}`;
   });
-  const picked = await terminal.pick("Use which?", [...rows, "Paste another key"]);
+  const picked = await terminal.pick("Use which?", () => [...rows, "Paste another key"]);
   if (picked === undefined) throw new Error("No provider was picked: name one with --provider.");
   const provider = found[picked]?.provider;
   if (!provider) return login(settings, terminal);

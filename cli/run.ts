@@ -40,14 +40,8 @@ async function conversationToResume(args: Args, project: Project, terminal: Term
     throw new UsageError("There is no conversation here to go on with: start one without --continue or --resume.");
   if (args.continue || recent.length === 1) return recent[0]?.id;
   if (!terminal.canAsk) throw new UsageError("--resume needs an id here: see `glovebox list`.");
-  const { row } = await import("./list.ts");
-  const picked =
-    recent[
-      (await terminal.pick(
-        "Resume which?",
-        recent.map((saved) => row(project, saved)),
-      )) ?? -1
-    ];
+  const { rows } = await import("./list.ts");
+  const picked = recent[(await terminal.pick("Resume which?", (width) => rows(project, recent, width))) ?? -1];
   if (!picked) throw new UsageError("No conversation was picked.");
   return picked.id;
 }

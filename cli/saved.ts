@@ -20,7 +20,7 @@ import { Review } from "../workspace/review.ts";
 import { undo, undoneNote } from "../workspace/undo.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import type { Args } from "./args.ts";
-import { list, row } from "./list.ts";
+import { list, rows } from "./list.ts";
 
 export async function showDiff({ project, waiting }: Workspace, changes: Change[], terminal: Terminal): Promise<void> {
   const { held, done } = plan(project, waiting, changes);
@@ -77,7 +77,9 @@ export async function runSaved(
     return 0;
   }
   if (saved !== recent[0])
-    notice(`Nothing waits from the last conversation. These changes are from an older one: ${row(project, saved)}`);
+    notice(
+      `Nothing waits from the last conversation. These changes are from an older one: ${rows(project, [saved])[0]}`,
+    );
   if (others.length)
     notice(
       `This is conversation ${saved.id}. ${count(others.length, "older one")} also waiting: see \`glovebox list\`.`,

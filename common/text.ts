@@ -50,19 +50,17 @@ export const realKeys = (keys: (string | undefined)[]): string[] =>
 export const redact = (text: string, ...keys: (string | undefined)[]): string =>
   realKeys(keys).reduce((text, key) => text.replaceAll(key, "[API key]"), text);
 
+/** Cuts a line to at most so many columns. */
+export function fit(line: string, columns: number): string {
+  const cut = Bun.sliceAnsi(line, 0, columns, "…");
+  // The slice takes in a wide character that only starts within it.
+  return Bun.stringWidth(cut) > columns ? Bun.sliceAnsi(line, 0, columns - 1, "…") : cut;
+}
+
 /** The start of a text, on one line. */
 export function brief(text: string, length: number): string {
-  return Bun.sliceAnsi(
-    oneLine(
-      text
-        .trim()
-        .slice(0, length * 4)
-        .replace(/\s+/g, " "),
-    ),
-    0,
-    length,
-    "…",
-  );
+  const start = text.trim().slice(0, length * 4);
+  return fit(oneLine(start.replace(/\s+/g, " ")), length);
 }
 
 export const count = (n: number, noun: string): string => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;

@@ -40,6 +40,19 @@ test("nothing stored for log or list holds the key, or contents that the model w
   expect(stored).not.toMatch(/hunter2|sk-test|tok9a8/);
 });
 
+test("list fits a terminal of 80 columns, with every fact of a run and the start of its task", async () => {
+  const w = world();
+  const task = `repair the parser ${"漢字".repeat(40)}`;
+  await w.run(["$ touch a"], ["--check", "false", "--max-steps", "2"], { task });
+  await w.run([], [], { task });
+  const screen = w.tty(undefined, ["list", "--all"], { cols: 80 });
+  await screen.exit();
+  expect(screen.text.split("\n").filter((line) => Bun.stringWidth(line) > 80)).toEqual([]);
+  expect(screen.text).toMatch(
+    /project:\n.* done +1 step +\$0\.0010 +repair the parser.*\n.* limit +2 steps +\$0\.0020\s+\[check not passed\] \[1 waiting\] repair the parser/,
+  );
+});
+
 test("list tells a running run from a killed one, and counts on when it is resumed", async () => {
   const w = world();
   const endpoint = model(["$ touch a", () => new Promise(() => {})]);

@@ -175,8 +175,9 @@ export class Terminal {
   }
 
   /** The position of the row that the user picks, of at most nine. */
-  async pick(title: string, rows: string[]): Promise<number | undefined> {
-    this.#screen.lines(rows.map((row, n) => `${n + 1}  ${row}`));
+  async pick(title: string, rowsFor: (width: number) => string[]): Promise<number | undefined> {
+    const rows = rowsFor(this.#screen.width - "  1  ".length);
+    for (const [n, row] of rows.entries()) this.#screen.lines(row.split("\n"), `  ${n + 1}  `);
     const keys = rows.map((_, n) => `${n + 1}`);
     const key = await this.#alone(undefined, (signal) =>
       this.#dialog.word(`${title} [1-${rows.length}]`, keys, signal),

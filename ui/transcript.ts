@@ -1,6 +1,6 @@
 // Shows a task as it happens: the model's text, each command with its output folded, and what became of changes.
 import type { Event } from "../common/events.ts";
-import { count, plain, visible } from "../common/text.ts";
+import { count, fit, plain, visible } from "../common/text.ts";
 import { changeLines, exitText, isClipped, summaryLine } from "./format.ts";
 import { MarkdownStream } from "./markdown.ts";
 import { reportLines } from "./report.ts";
@@ -139,7 +139,7 @@ export class Transcript {
     const amount = isClipped(output) ? "more" : count(hidden, "more line");
     const gap = style.dim(`┊ … ${amount}${this.options.canPage ? " (Ctrl-O shows all)" : ""}`);
     const shown = hidden > 1 ? [...rows.slice(0, FOLD.head), gap, ...rows.slice(-FOLD.tail)] : rows;
-    return shown.map((row) => Bun.sliceAnsi(row.replaceAll("\t", "    "), 0, (stream.isTTY ? width : 200) - 2, "…"));
+    return shown.map((row) => fit(row.replaceAll("\t", "    "), (stream.isTTY ? width : 200) - 2));
   }
 
   /** Without a live line, progress is printed now and then. */

@@ -2,6 +2,8 @@
 import { fstatSync } from "node:fs";
 import type { Writable } from "node:stream";
 import { finished } from "node:stream/promises";
+import { messageOf } from "../common/errors.ts";
+import { errorCode } from "../common/paths.ts";
 import type { Redactor } from "../common/redactor.ts";
 import { clip, plain } from "../common/text.ts";
 import { Attachment, type StreamName } from "../sandbox/attached.ts";
@@ -28,6 +30,8 @@ export class Streams {
   readonly #typed?: { to: Stream; unit: "keys" | "lines" };
   #typing?: Disposable;
   #isOver = false;
+  /** Why output was lost, as to a file on a full disk. The command cannot tell, so its status does not say. */
+  #failure?: unknown;
   /** The two ends of the output, for the log. */
   readonly #sample = { head: Buffer.alloc(0), tail: Buffer.alloc(0), total: 0 };
 
@@ -94,6 +98,7 @@ export class Streams {
     await Promise.allSettled(this.#outputs.keys().map((line) => finished(line, { writable: false })));
     this.#takeTerminalBack();
     if (!process.stdin.isTTY) process.stdin.unpipe().destroy();
+    if (this.#failure) throw new Error(`The command's output could not be written: ${messageOf(this.#failure)}`);
   }
 
   #carry(line: Stream, to?: NodeJS.WriteStream): void {
@@ -102,8 +107,11 @@ export class Streams {
       this.#keepSample(typeof chunk === "string" ? Buffer.from(chunk) : chunk);
       if (to?.isTTY) this.#modes.watch(chunk as Buffer);
     });
-    // The command then gets SIGPIPE, as it would outside.
-    to?.on("error", () => line.destroy());
+    to?.on("error", (error) => {
+      if (!to.isTTY && errorCode(error) !== "EPIPE") this.#failure = error;
+      // The command then gets SIGPIPE, as it would outside.
+      line.destroy();
+    });
     if (to) line.pipe(to, { end: false });
   }
 

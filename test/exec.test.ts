@@ -160,3 +160,11 @@ test("the modes that a program set are undone and set again, wherever its output
 test.each(["exec the plan", "shell out less", "prune dead code", "exec"])("`%s` gets the hint to quote", (line) => {
   expect(() => parse(line.split(" "))).toThrow("put a task in quotes");
 });
+
+test("output that cannot be written makes exec fail, and its changes wait", async () => {
+  const w = world({ a: "" });
+  const bin = ["sh", "-c", 'exec "$0" "$@" >/dev/full', BIN];
+  const { code, stderr } = await w.start(undefined, ["exec", "--yes", "--", "echo 1 >a; echo lost"], { bin }).done;
+  expect([code, stderr]).toEqual([1, expect.stringContaining("output could not be written: ENOSPC")]);
+  expect([w.read("a"), (await w.cli("diff")).stdout]).toEqual(["", expect.stringContaining("+1\n")]);
+});

@@ -116,9 +116,16 @@ export class Environment {
     return id;
   }
 
-  /** `layer` holds the earlier installs too, so it replaces theirs. */
-  async keep(docker: Docker, built: string, names: string[], layer: Layer): Promise<void> {
+  /** Whether what is kept now is other than what this run started with: it began afresh, or another run kept since. */
+  get wouldReplace(): boolean {
+    const { saved } = this;
+    return !!saved && saved.installs.id !== this.kept?.installs.id;
+  }
+
+  /** `layer` also holds the installs that this run started with. Returns the names of any others, which it replaces. */
+  async keep(docker: Docker, built: string, names: string[], layer: Layer): Promise<string[]> {
     using _turn = await this.#takeTurn();
+    const earlier = this.saved?.names ?? [];
     const foundation = this.kept?.foundation ?? { id: (await imageId(docker, built)) as string, guest: built };
     const remove = ["rm", "-rf", "--", ...layer.removed];
     const id = await this.#derive(docker, foundation.id, remove, async (container) => {
@@ -136,6 +143,7 @@ export class Environment {
     };
     save(recordIn(this.#folder), kept);
     await this.#fit(docker, kept, built);
+    return earlier.filter((name) => !kept.names.includes(name));
   }
 
   release(): void {

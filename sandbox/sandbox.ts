@@ -155,18 +155,21 @@ export class Sandbox {
     this.#saved.unshift(await saveRoot(this.#docker as Docker, this.container.name));
   }
 
-  /** Keeps what the container has outside the shared folders for later runs. Returns the files that hold a secret. */
-  async keepInstalls(names: string[], rules: { home: string; secrets: string[] }): Promise<string[]> {
+  /** Keeps what the container has outside the shared folders for later runs. The `withheld` files hold a secret. */
+  async keepInstalls(
+    names: string[],
+    rules: { home: string; secrets: string[] },
+  ): Promise<{ withheld: string[]; replaced: string[] }> {
     const guest = this.guest as Guest;
     const { removed, withheld } = await guest.call("choose", { since: (await this.startedAt) as number, ...rules });
-    await this.environment?.keep(this.#docker as Docker, this.#image, names, {
+    const replaced = await this.environment?.keep(this.#docker as Docker, this.#image, names, {
       removed,
       async send(put) {
         const { line, answer } = guest.open("pack", null);
         await guest.watch(line, Promise.all([answer, put(line)]));
       },
     });
-    return withheld;
+    return { withheld, replaced: replaced ?? [] };
   }
 
   /** Makes the container with these mounts, and starts it. */

@@ -78,6 +78,18 @@ test("the next run removes an image that a killed run had made and not recorded"
   expect(await w.images()).toHaveLength(1);
 });
 
+test("a keep that replaces what another run kept meanwhile says so", async () => {
+  const w = project();
+  const slow = w.tty(undefined, ["exec", "--", `${install("one")}; echo ready; read`]);
+  await slow.see("ready");
+  await w.exec(install("two"), "--keep");
+  slow.type("\r");
+  await slow.see("replaces what was kept before");
+  await slow.see("Keep for this project", "y");
+  await slow.see("No longer kept, as this run did not start with them: two.");
+  expect(await slow.exit()).toBe(0);
+});
+
 test("a task on a terminal offers to keep what it installed, and the next model is told", async () => {
   const w = project();
   const screen = w.tty([`$ ${install("one")}`], ["the task"]);

@@ -59,15 +59,16 @@ export async function offerToKeep(
   const { environment } = sandbox;
   const names = installsIn(system, homeFolder());
   if (keep ? !system.length && !incomplete : !names.length) return true;
-  const replaces = !environment?.kept && !!environment?.saved;
+  const replaces = !!environment?.wouldReplace;
   if (!keep && (await ask({ kind: "keep", names, replaces }, signal))?.choice !== "yes") return true;
   try {
     sandbox.progress("Keeping the installs");
-    const withheld = await sandbox.keepInstalls(names, {
+    const { withheld, replaced } = await sandbox.keepInstalls(names, {
       home: fromText(homeFolder()),
       secrets: secretsAmong(variables),
     });
     notice(`Kept for this project: ${some(names) || "the sandbox's files"}. --fresh starts without.`);
+    if (replaced.length) notice(`No longer kept, as this run did not start with them: ${some(replaced)}.`);
     if (withheld.length)
       notice(`Not kept, as they hold the value of a passed variable: ${some(withheld.map(readable))}.`);
     return true;

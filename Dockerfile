@@ -22,6 +22,8 @@ COPY common /opt/glovebox/common
 COPY sandbox/guest /opt/glovebox/sandbox/guest
 RUN /opt/glovebox/bin/bun --version >/dev/null 2>&1 || { echo "Bun does not run in it: it needs glibc"; exit 1; }; \
     ln -s bin/bun /opt/glovebox/guest; \
+    # A slim image lacks this folder, so an installer's cron job would fail instead of being reported.
+    mkdir -p /etc/cron.d; \
     for tool in edit outline share show-image; do \
       printf '#!/bin/sh\nexec /opt/glovebox/bin/bun --no-env-file --config=/dev/null /opt/glovebox/sandbox/guest/%s.ts "$@"\n' $tool >/opt/glovebox/bin/$tool; \
       chmod +x /opt/glovebox/bin/$tool; \

@@ -61,7 +61,7 @@ test("hosts, ports and processes are reported", async () => {
 });
 
 test("--scratch ends with the report, and other tasks do not", async () => {
-  const script = ["$ echo 1 >a; mkdir -p /etc/cron.d; echo 1 >/etc/cron.d/job"];
+  const script = ["$ echo 1 >a; echo 1 >/etc/cron.d/job"];
   const report = reportIn((await world().run(script, ["--scratch", "--json"])).stdout);
   expect([report.shared[0].path, ...filesOf(report)]).toEqual(["a", "added /etc/cron.d/job"]);
   expect(reportIn((await world().run(script, ["--yes", "--json"])).stdout)).toBeUndefined();

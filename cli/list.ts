@@ -1,6 +1,6 @@
 // `glovebox list`: one line for each run, of this folder or of all.
 import { readdirSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { countOf } from "../changes/describe.ts";
 import type { Project } from "../changes/project.ts";
 import { Waiting } from "../changes/waiting.ts";
@@ -25,12 +25,16 @@ export interface Run extends Saved {
 export const runsHere = (project: Project): Run[] =>
   runs(project).map((saved) => ({ ...saved, root: project.root, where: project.root }));
 
-export function runsEverywhere(project: Project): Run[] {
+/** The state folder of each project. */
+export function projectStates(): string[] {
   const top = join(stateFolder(), "projects");
-  const all = (unlessAbsent(() => readdirSync(top)) ?? []).flatMap((name) => {
-    const state = join(top, name);
+  return (unlessAbsent(() => readdirSync(top)) ?? []).map((name) => join(top, name));
+}
+
+export function runsEverywhere(project: Project): Run[] {
+  const all = projectStates().flatMap((state) => {
     const root = state === project.state ? project.root : rootOf(state);
-    const where = root ?? `…/${name.replace(/-\w+$/, "")}`;
+    const where = root ?? `…/${basename(state).replace(/-\w+$/, "")}`;
     return runs({ state }).map((saved) => ({ ...saved, root, where }));
   });
   return all.sort(newestFirst);

@@ -5,7 +5,6 @@ import type { Frontend } from "../common/events.ts";
 import { count } from "../common/text.ts";
 import { escapeWord } from "../common/words.ts";
 import type { Settings } from "../config/settings.ts";
-import { ID } from "../conversation/history.ts";
 import type { Recorded } from "../conversation/recorder.ts";
 import { readEvents } from "../conversation/replay.ts";
 import { printJson } from "../ui/json.ts";
@@ -24,8 +23,8 @@ function find(project: Project, id: string): Run {
   const here = matching(runsHere(project));
   const [found, ...others] = here.length ? here : matching(runsEverywhere(project));
   if (found && !others.length) return found;
-  const advice = ID.test(id) || found ? "see `glovebox list --all`" : "if this is a task, put it in quotes";
-  throw new UsageError(`${found ? "Several runs start with" : "There is no run with the id"} ${id}: ${advice}.`);
+  if (found) throw new UsageError(`Several runs start with ${id}: see \`glovebox list --all\`.`);
+  throw new UsageError(`There is no run with the id ${id}: see \`glovebox list --all\`, or put a task in quotes.`);
 }
 
 /** How things stand now, which the events cannot say. */

@@ -6,8 +6,7 @@ import { forgetAll, sizeOf } from "../changes/undo-log.ts";
 import { messageOf, UsageError } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
 import { isLocked, tryLock } from "../common/locks.ts";
-import { fromText, unlessAbsent } from "../common/paths.ts";
-import { stateFolder } from "../common/state.ts";
+import { fromText } from "../common/paths.ts";
 import { count, oneLine, size } from "../common/text.ts";
 import type { Settings } from "../config/settings.ts";
 import { runs } from "../conversation/history.ts";
@@ -16,6 +15,7 @@ import { connect, findEngine } from "../sandbox/engine.ts";
 import { IN_USE, type Stored, storedOn } from "../sandbox/stored.ts";
 import { printJson } from "../ui/json.ts";
 import type { Terminal } from "../ui/terminal.ts";
+import { projectStates } from "./list.ts";
 
 const KINDS: Record<Stored["kind"], { noun: string; cost: string }> = {
   mirrors: { noun: "mirror", cost: "Without its mirror, a folder is copied again by its next run." },
@@ -26,11 +26,6 @@ const KINDS: Record<Stored["kind"], { noun: string; cost: string }> = {
 
 const bytesIn = (folder: string): number => sizeOf(fromText(folder));
 const total = (items: Stored[]): string => size(items.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0));
-
-function projectStates(): string[] {
-  const top = join(stateFolder(), "projects");
-  return (unlessAbsent(() => readdirSync(top)) ?? []).map((name) => join(top, name));
-}
 
 function undoOf(state: string): Stored {
   const whyItStays = () => {
@@ -58,7 +53,8 @@ function named(all: Stored[], name: string): Stored[] {
   if (Object.hasOwn(KINDS, name)) return all.filter(({ kind }) => kind === name);
   const found = all.filter(({ id }) => id.startsWith(name));
   if (found.length === 1) return found;
-  throw new UsageError(`${found.length ? "Several ids start" : "No id starts"} with ${name}: see \`glovebox prune\`.`);
+  if (found.length) throw new UsageError(`Several ids start with ${name}: see \`glovebox prune\`.`);
+  throw new UsageError(`No id starts with ${name}: see \`glovebox prune\`, or put a task in quotes.`);
 }
 
 function table(items: Stored[]): string[] {

@@ -5,7 +5,7 @@ import type { Style } from "./style.ts";
 
 /** A change set is shown whole if its files, and then its diff, fit this many lines. */
 const SHORT = { files: 14, diff: 40 };
-const MARKS = { added: "A", modified: "M", deleted: "D", moved: "R" };
+export const MARKS = { added: "A", modified: "M", deleted: "D", moved: "R" };
 
 const hunksOf = (file: FileChange): Bun.diff.Hunk[] | undefined => {
   const texts = file.texts?.();
@@ -135,10 +135,11 @@ export function usageText({ input, cached, output, cost }: Usage): string {
 }
 
 export function summaryLine({ steps, applied, waiting, usage, check }: Result): string {
+  const hadModel = steps > 0 || usage.input > 0;
   return [
     ...(check ? [`check ${check.passed ? "passed" : "not passed"}`] : []),
-    count(steps, "step"),
+    ...(hadModel ? [count(steps, "step")] : []),
     `${count(applied, "file")} changed${waiting ? `, ${waiting} waiting` : ""}`,
-    usageText(usage),
+    ...(hadModel ? [usageText(usage)] : []),
   ].join(" · ");
 }

@@ -1,6 +1,7 @@
 // The report of a run as lines of text: short enough for a screen, or whole.
 import type { FileChange, HostTraffic, Report, SystemGroup } from "../common/events.ts";
 import { count, oneLine, size, some } from "../common/text.ts";
+import { MARKS } from "./format.ts";
 import type { Style } from "./style.ts";
 
 type Length = "short" | "whole";
@@ -8,7 +9,6 @@ type File = Pick<FileChange, "path" | "status" | "from">;
 
 /** The most rows of each part. With the headings they leave room for a question on a screen of 24. */
 const ROWS = { shared: 3, notable: 5, folders: 4, hosts: 4 };
-const MARKS = { added: "A", modified: "M", deleted: "D", moved: "R" };
 const LABEL_WIDTH = "Elsewhere  ".length;
 
 const fileLine = ({ status, path, from }: File): string => `${MARKS[status]} ${from ? `${from} → ` : ""}${path}`;

@@ -59,7 +59,7 @@ test.each([
 test("the first run offers the keys that it finds, and later runs keep to the pick", async () => {
   withKeys({ OPENAI_API_KEY: PROVIDERS[1][2], ANTHROPIC_API_KEY: ANTHROPIC_KEY });
   expect((await findEndpoint({})).key).toBeUndefined();
-  const pick = async (_, rows) => rows.indexOf("claude-sonnet-5-5 at anthropic, with the key from ANTHROPIC_API_KEY");
+  const pick = async (_, rows) => rows().indexOf("claude-sonnet-5-5 at anthropic, with the key from ANTHROPIC_API_KEY");
   const picked = { baseUrl: "https://api.anthropic.com/v1", key: ANTHROPIC_KEY };
   expect(await firstRun({}, { pick, emit() {} })).toMatchObject(picked);
   expect(await findEndpoint({})).toMatchObject(picked);

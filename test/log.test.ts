@@ -118,9 +118,12 @@ test("--resume shows the last exchange", async () => {
   expect(screen.text).not.toContain("Applied.");
 });
 
-test.each([[["log", "the", "errors"]], [["log", "errors"]]])("the task %j gets the hint to quote it", async (args) => {
-  expect(await world().cli(...args)).toMatchObject({ code: 2, stderr: expect.stringContaining("in quotes") });
-});
+test.each([[["log", "the", "errors"]], [["log", "errors"]], [["log", "added"]]])(
+  "the task %j gets the hint to quote it",
+  async (args) => {
+    expect(await world().cli(...args)).toMatchObject({ code: 2, stderr: expect.stringContaining("in quotes") });
+  },
+);
 
 test("log holds what the user answered, and what they typed during the task", async () => {
   const w = world();

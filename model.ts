@@ -127,7 +127,7 @@ export class Model {
     }
     // The client ends an aborted stream without an error.
     signal.throwIfAborted();
-    if (!reader.finish && !(wire.endsWithDone && watch.tail.includes("[DONE]"))) {
+    if (!reader.finish && !(wire.endsWithDone && watch.sawDone)) {
       if (watch.stalled.aborted) throw transient(`The model sent nothing for ${idleTimeout} s`);
       if (!/json|html/.test(watch.contentType)) throw transient("The model's reply broke off");
       if (watch.tail.includes('"error"')) throw new Error(watch.tail);

@@ -69,7 +69,7 @@ export async function compact(messages: Message[], { target, room, task, summari
   if (hadOldImages && bytesOf(lighter) <= target) return lighter;
   const [system = [], ...all] = steps(lighter);
   const free = Math.max(target - bytesOf([...system, ...(task ? [task] : [])]), 1500);
-  const sizeOf = (step: Message[]) => (step[0] === task ? 0 : bytesOf(step));
+  const sizeOf = (some: Message[]) => bytesOf(some.filter((message) => message !== task));
 
   let split = all.length - 1;
   let recentSize = sizeOf(all[split] ?? []);
@@ -86,7 +86,7 @@ export async function compact(messages: Message[], { target, room, task, summari
   );
   const trimmed = [...system, ...bare, ...recent];
   // Where the prompt and the task alone fill the window, a summary would be paid for and gain nothing.
-  const gain = bytesOf(old.filter((message) => message !== task)) - free / 4;
+  const gain = sizeOf(old) - free / 4;
   if (bytesOf(trimmed) <= target || gain < bytesOf(messages) * WORTHWHILE) return trimmed;
 
   const middle = transcript(old.filter((message) => message !== task));

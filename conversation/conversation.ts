@@ -74,12 +74,7 @@ export class Conversation {
         return reply;
       } catch (error) {
         if (!(error instanceof Fault) || tries === 3) throw error;
-        if (
-          /bound to a different conversation|invalid.*signature|invalid_encrypted_content|required (following|.reasoning.) item/i.test(
-            error.detail,
-          ) &&
-          !tries
-        )
+        if (error.action === "dropReasoning" && !tries)
           history.add({ messages: history.messages.map(withoutReasoning) });
         else if (error.action !== "shorten") throw error;
         else {

@@ -42,6 +42,10 @@ export const EVENTS_FILE = "events.jsonl";
 const statIn = (folder: string, name: string) => unlessAbsent(() => statSync(join(folder, name)));
 export const historySize = (folder: string): number => statIn(folder, HISTORY_FILE)?.size ?? 0;
 
+/** When a run last stored anything. One without a model has only events, and one of format 1 only a history. */
+export const lastActive = (folder: string): Date | undefined =>
+  (statIn(folder, HISTORY_FILE) ?? statIn(folder, EVENTS_FILE))?.mtime;
+
 export interface Saved {
   id: string;
   folder: string;
@@ -50,11 +54,11 @@ export interface Saved {
 
 export const newestFirst = (a: Saved, b: Saved): number => b.time.getTime() - a.time.getTime();
 
-/** This project's runs, newest first. One without a model has only events, and one of format 1 only a history. */
+/** This project's runs, newest first. */
 export function runs(project: Pick<Project, "state">): Saved[] {
   const found = (unlessAbsent(() => readdirSync(folderOf(project))) ?? []).flatMap((id) => {
     const folder = folderOf(project, id);
-    const time = (statIn(folder, HISTORY_FILE) ?? statIn(folder, EVENTS_FILE))?.mtime;
+    const time = lastActive(folder);
     return time ? { id, folder, time } : [];
   });
   return found.sort(newestFirst);
@@ -115,9 +119,8 @@ export class History {
   #servedBy?: string;
   #baseUrl?: string;
   readonly #file: string;
-  /** The length of the file without a line that a crash tore. */
-  readonly #whole: number;
-  #writing = false;
+  /** The length of the file's whole lines. A crash or a full disk may have left part of a line after them. */
+  #length: number;
 
   constructor(
     project: Project,
@@ -126,15 +129,17 @@ export class History {
     this.folder = folderOf(project, id);
     this.#file = join(this.folder, HISTORY_FILE);
     const bytes = bytesOf(this.#file);
-    this.#whole = bytes.lastIndexOf("\n") + 1;
+    this.#length = bytes.lastIndexOf("\n") + 1;
     for (const entry of parse(this.#file, bytes)) this.#take(entry);
   }
 
   add(entry: Exclude<Entry, { format: number }>): void {
-    if (!this.#writing && this.#whole) truncateSync(this.#file, this.#whole);
-    else if (!this.#writing) writeWhole(this.#file, `{"format":${FORMAT}}\n`);
-    this.#writing = true;
-    appendFileSync(this.#file, `${JSON.stringify(entry)}\n`);
+    const line = `${JSON.stringify(entry)}\n`;
+    if (this.#length) {
+      truncateSync(this.#file, this.#length);
+      appendFileSync(this.#file, line);
+    } else writeWhole(this.#file, `{"format":${FORMAT}}\n${line}`);
+    this.#length = statSync(this.#file).size;
     this.#take(entry);
   }
 

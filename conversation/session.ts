@@ -25,7 +25,7 @@ import { Check } from "./check.ts";
 import { LONGEST_TIMEOUT, runCommand, type ShellParts } from "./command.ts";
 import { Context } from "./context.ts";
 import { Conversation } from "./conversation.ts";
-import { History, noUsage, own } from "./history.ts";
+import { History, lastActive, noUsage, own } from "./history.ts";
 import { attachInput } from "./input.ts";
 import { seeOffJobs } from "./jobs.ts";
 import { Budget, LoopDetector } from "./limits.ts";
@@ -209,7 +209,7 @@ export class Session {
     using _recorder = this.frontend;
     const { history } = this;
     await this.view.stopJobs().finally(() => this.view.close());
-    if (!history.model && !history.messages.length) rmSync(history.folder, { recursive: true });
+    if (!lastActive(history.folder)) rmSync(history.folder, { recursive: true });
     else leaveNotes(history.folder, this.#notes.map(this.#redactKnown));
   }
 
@@ -252,7 +252,7 @@ export class Session {
       this.#resumed = false;
       const waiting = namesOf(this.project, this.workspace.waiting.all());
       notes.add(
-        `It is now ${today()}. The container is new: installs that were not kept, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in it: ${waiting}.`}`,
+        `It is now ${today()}. The container is new: installs that were not kept, background jobs, /tmp and shell variables are gone. You start in ${join(this.context.root, this.project.start)}.${waiting && ` Your waiting changes are back in it: ${waiting}.`}`,
       );
       const { added } = this.workspace.shares;
       if (added.length) notes.add(`Shared: ${describeShares(this.workspace, added)}.`);

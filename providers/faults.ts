@@ -6,6 +6,9 @@ import { type Endpoint, PROVIDERS, providerAt } from "../config/providers.ts";
 const OVERFLOW =
   /context_length_exceeded|maximum context length|exceeds the (maximum allowed input|context window|available context)|exceed context limit|prompt (is )?too long|request_too_large|input token count.*exceeds|exceed_context_size|(longer|greater) than the context length/i;
 const WINDOW = /(?:context length is|"n_ctx":|tokens allowed \(|tokens > |input length of|\(TPM\): Limit) ?(\d+)/;
+/** The endpoint no longer accepts the signed reasoning of earlier replies. */
+const STALE_REASONING =
+  /bound to a different conversation|(invalid|corrupted).{0,20}signature|signature is not valid|invalid_encrypted_content|required (following|.reasoning.) item/i;
 const NO_TOOLS = /support(s)? tool|--jinja|--enable-auto-tool-choice|tools with reasoning_effort/i;
 /** Servers such as llama.cpp report these with status 500, though the same request can never pass. */
 const UNFIT = /roles must alternate|unexpected role|image input is not supported|required for image input/i;
@@ -17,7 +20,7 @@ export class Fault extends Error {
   /** The gist of that, fit to be shown. */
   said = "";
   status?: number;
-  action: "retry" | "shorten" | "stop" = "stop";
+  action: "retry" | "shorten" | "dropReasoning" | "stop" = "stop";
   /** Seconds that the endpoint asked for. */
   wait?: number;
   /** The model's window in tokens, if the endpoint named it. */
@@ -111,8 +114,10 @@ export function toFault(thrown: unknown, { baseUrl, provider, model, key }: Endp
   ) {
     return fault(`${host} does not know the model ${model} (${said}): check --model and --base-url.`);
   }
-  if (UNFIT.test(detail) || (status && status < 500 && status !== 408 && status !== 409))
-    return fault(`${host} refused the request (${status} ${said}).`);
+  if (UNFIT.test(detail) || (status && status < 500 && status !== 408 && status !== 409)) {
+    const action = STALE_REASONING.test(detail) ? "dropReasoning" : "stop";
+    return fault(`${host} refused the request (${status} ${said}).`, { action });
+  }
   const code = String(failure.cause?.code ?? failure.code);
   if (!status && /CERT|TLS|SELF_SIGNED|UNABLE_TO_VERIFY/.test(code))
     return fault(`${host} has a certificate that cannot be trusted (${said}): check --base-url.`);

@@ -31,6 +31,11 @@ export class Watch {
     return new Response(response.body?.pipeThrough(watcher), response);
   };
 
+  /** Whether the stream ended with Chat Completions' closing line. The same word in the model's text does not count. */
+  get sawDone(): boolean {
+    return /^data: ?\[DONE\]/m.test(this.tail);
+  }
+
   [Symbol.dispose](): void {
     clearTimeout(this.#timer);
   }

@@ -216,6 +216,9 @@ describe("edit", () => {
     for (const text of ["max_retries = 1\n", "retries = 10\n"])
       expect(() => edit(text, block("retries = 1\n", "retries = 3\n"))).toThrow("matches nowhere");
   });
+  test("sees a second match, however many parts of words come before it", () => {
+    expect(() => edit(`(id)\n${"width\n".repeat(200)}[id]\n`, block("id\n", "key\n"))).toThrow("matches 2 places");
+  });
   test("writes no character whose bytes in the file's encoding are unknown, and splits none", () => {
     const shiftJis = "\x95\x5c = 1\nsize\n";
     expect(() => edit(shiftJis, block("size\n", "2×3°\n"), "latin1")).toThrow('the bytes for "×" are not known');

@@ -39,8 +39,7 @@ export function parseBlocks(input: string): Block[] {
 
 function positions(text: string, wanted: string): number[] {
   const found: number[] = [];
-  for (let at = wanted ? text.indexOf(wanted) : -1; at >= 0 && found.length < 100; at = text.indexOf(wanted, at + 1))
-    found.push(at);
+  for (let at = wanted ? text.indexOf(wanted) : -1; at >= 0; at = text.indexOf(wanted, at + 1)) found.push(at);
   return found;
 }
 

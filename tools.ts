@@ -45,7 +45,6 @@ export function parseCall(
 
 /** How glovebox's own words reach the model. */
 export const note = (text: string): string => `[glovebox: ${text}]`;
-export const NOT_RUN = note("Not run, as the task was stopped.");
 
 /** What clients say of a bare IP address, or of a port on which the guest was not listening for a name. */
 const NOT_ROUTED =

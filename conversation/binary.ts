@@ -1,6 +1,8 @@
 // Tells text from other bytes, which must never reach the model as text.
 import { decode } from "../common/text.ts";
 
+/** The largest file that is read for the model. */
+export const READ_LIMIT = 2 ** 26;
 const SAMPLE = 8000;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the characters to find
 const ODD = /[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]/g;

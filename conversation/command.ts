@@ -2,7 +2,7 @@
 
 import type { Answer, Frontend } from "../common/events.ts";
 import { type Outcome, unanswered } from "../sandbox/sandbox.ts";
-import { type Command, type CommandResult, NOT_RUN, resultText } from "../tools.ts";
+import { type Command, type CommandResult, note, resultText } from "../tools.ts";
 import type { Review } from "../workspace/review.ts";
 import { askToShare } from "../workspace/share-requests.ts";
 import type { View } from "../workspace/view.ts";
@@ -13,7 +13,7 @@ export interface ShellParts {
   view: View;
   review: Review;
   frontend: Frontend;
-  /** For the model. The result takes all that have gathered. */
+  /** What the model has yet to be told. These are taken out, and added to the result. */
   notes: string[];
   redact(text: string): string;
 }
@@ -25,7 +25,7 @@ export async function runCommand(
   signal: AbortSignal,
 ): Promise<CommandResult> {
   await view.idle(signal);
-  if (signal.aborted) return { content: NOT_RUN };
+  if (signal.aborted) return { content: note("Not run, as the task was stopped.") };
   const seconds = Math.min(timeout, Math.max(settings.timeout, LONGEST_TIMEOUT));
   emit({ type: "command", id, command });
   const answer: Answer | undefined = settings.confirm ? await ask({ kind: "run", command }, signal) : { choice: "yes" };

@@ -8,13 +8,13 @@ import { load, privateFolder, stateFolder } from "../common/state.ts";
 import { newId } from "../common/text.ts";
 import type { Change } from "./change.ts";
 import { moveFolder } from "./copy.ts";
-import { mayWrite, mountPoints } from "./disk.ts";
+import { entryAt, mayWrite, mountPoints } from "./disk.ts";
 import { holdsGitLocks, releaseGitLocks, takeGitLocks } from "./git-locks.ts";
 import { type GitStates, watchRepositories } from "./git-state.ts";
 import { Preparer } from "./prepare.ts";
 import type { Project } from "./project.ts";
 import { Stage } from "./stage.ts";
-import { type Step, slot } from "./step.ts";
+import { lockedFolders, type Step, slot } from "./step.ts";
 import { saveDurably, sync } from "./sync.ts";
 import { withLandingTimes } from "./times.ts";
 import { keepForUndo, keptStage, type Origin } from "./undo-log.ts";
@@ -100,6 +100,14 @@ function assignStages(project: Project, changes: Change[]): { stages: string[]; 
   return { stages, steps: changes.map((change) => ({ ...change, stage: stageFor(folderOf(change)) })) };
 }
 
+/** A set makes its own folders writable while it lands, and then gives them their modes. These get theirs back. */
+function unlockingFor(changes: Change[]): Change[] {
+  return [...lockedFolders(changes)].map((path) => {
+    const before = entryAt(path);
+    return { path, before, after: before && { ...before, mtime: Date.now() } };
+  });
+}
+
 /** What must be on disk before anything of the user's is touched. */
 function stagedPaths(stages: string[], steps: Step[]): string[] {
   const files = steps.flatMap((step, n) => [
@@ -121,7 +129,7 @@ function touchedPaths(stages: string[], steps: Step[]): string[] {
 
 /** Takes a plan's ready changes, and returns them with `after` as it now is on disk. */
 export function apply(project: Project, ready: Change[], tell: (text: string) => void, origin?: Origin): Change[] {
-  const { stages, steps } = assignStages(project, withLandingTimes(project, ready));
+  const { stages, steps } = assignStages(project, [...withLandingTimes(project, ready), ...unlockingFor(ready)]);
   let journal: Journal = { stages, origin };
   const advance = (progress: Partial<Journal>) => {
     saveDurably(journalFile(project), { ...journal, ...progress });
@@ -136,7 +144,7 @@ export function apply(project: Project, ready: Change[], tell: (text: string) =>
     advance({ steps: staged });
     stage = new Stage(stages, staged);
     const statesOfRepositories = watchRepositories(origin ? staged : []);
-    const landed = stage.commit((folder) => preparer.ownFolder(folder));
+    const landed = stage.commit((folder) => preparer.ownFolder(folder)).slice(0, ready.length);
     sync(touchedPaths(stages, staged), stages);
     advance({ steps: landed, committed: true, repositories: statesOfRepositories() });
   } catch (error) {

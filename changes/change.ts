@@ -58,6 +58,10 @@ export const makesFolder = ({ before, after }: Change): boolean => isFolder(afte
 export const removesFolder = ({ before, after }: Change): boolean => isFolder(before) && !isFolder(after);
 export const isMove = (change: Change): boolean => !!change.from && change.from.path !== change.path;
 
+/** The paths whose files these changes move elsewhere. */
+export const sourcesOf = (changes: Change[]): Set<string | undefined> =>
+  new Set(changes.filter(isMove).map(({ from }) => from?.path));
+
 /** Times are set to the microsecond. */
 export const sameTime = (a?: Entry, b?: Entry): boolean => !!a && !!b && Math.abs(a.mtime - b.mtime) < 0.002;
 

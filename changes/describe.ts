@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer";
 import type { FileChange } from "../common/events.ts";
 import { byPath, parentOf, raw } from "../common/paths.ts";
 import { count, size, some } from "../common/text.ts";
-import { type Change, isDependencies, isFolder, isLeaf, isMove } from "./change.ts";
+import { type Change, isDependencies, isFolder, isLeaf, isMove, sourcesOf } from "./change.ts";
 import { Disk, readAll, sourceAt, unlessDenied } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import { gitFacts } from "./git-facts.ts";
@@ -26,7 +26,7 @@ type Remarks = (change: Change) => Pick<FileChange, "flag" | "held">;
 
 /** The paths whose files have moved away. One that a command wrote anew counts as modified instead. */
 function vacated(changes: Change[]): Set<string | undefined> {
-  const sources = new Set(changes.filter(isMove).map(({ from }) => from?.path));
+  const sources = sourcesOf(changes);
   for (const change of changes) if (change.after?.kind === "file" && !isMove(change)) sources.delete(change.path);
   return sources;
 }

@@ -53,6 +53,9 @@ export function mayWrite(path: string): boolean {
   }
 }
 
+/** Only a file's owner can choose its mode and time. */
+export const isOwn = (path: string): boolean => USER === 0 || stat(path)?.uid === USER;
+
 /** The host as it is now, for one operation: each path is read once. What lies behind a link is absent. */
 export class Disk implements Tree {
   readonly #entries = new Map<string, Entry | undefined>();
@@ -142,12 +145,14 @@ export function sourceAt(path: string, entry: Entry): Source {
 
 export const readAll = (source: Source): Buffer => Buffer.concat([...contents([source])]);
 
-/** For the few small files that glovebox reads itself, such as git's settings. Anything else gives "". */
-export function readSmall(path: string): string {
-  const entry = new Disk().get(path);
-  const isSmall = entry?.kind === "file" && entry.size >= 0 && entry.size < 2 ** 20;
-  return isSmall ? readAll(sourceAt(path, entry)).toString() : "";
+/** For the few files that glovebox reads itself, such as git's. Anything else, or a file over `limit`, is empty. */
+export function readFile(path: string, limit = Infinity, disk = new Disk()): Buffer {
+  const entry = disk.get(path);
+  const isReadable = entry?.kind === "file" && entry.size > 0 && entry.size < limit;
+  return isReadable ? readAll(sourceAt(path, entry)) : Buffer.alloc(0);
 }
+
+export const readSmall = (path: string): string => readFile(path, 2 ** 20).toString();
 
 /** Hashes contents as they pass. Git's index is known by what it stages, so a refresh of its cached times is no change. */
 export function hasherFor(path: string, size: number): { update(bytes: Buffer): unknown; digest(): string } {

@@ -1,12 +1,12 @@
 // What a set of changes inside a git folder means: commits, branches that moved, objects that went.
-import { parentOf, within } from "../common/paths.ts";
+import { parentOf } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { type Change, isLeaf } from "./change.ts";
-import { Disk, readAll, sourceAt } from "./disk.ts";
+import { Disk, readFile } from "./disk.ts";
 import { isGitIndex } from "./git.ts";
 import type { Project } from "./project.ts";
 import { asApplied } from "./undo-log.ts";
-import { ownGitFolder, restaged, workTreeOf } from "./work-tree.ts";
+import { ownPrefix, restaged, workTreeOf } from "./work-tree.ts";
 
 const READ_LIMIT = 2 ** 24;
 
@@ -28,12 +28,9 @@ export function gitFacts(project: Project, git: string, changes: Change[], shown
   const changed = new Map(files.map((change) => [change.path.slice(git.length + 1), change]));
   const disk = new Disk();
   const linesOf = (name: string, side: "before" | "after"): string[] => {
-    const [path, change] = [`${git}/${name}`, side === "after" ? changed.get(name) : undefined];
-    const entry = change ? change.after : disk.get(path);
-    if (entry?.kind !== "file" || entry.size <= 0 || entry.size > READ_LIMIT) return [];
-    return readAll(change ? project.sourceOf(change) : sourceAt(path, entry))
-      .toString("latin1")
-      .split("\n");
+    const change = side === "after" ? changed.get(name) : undefined;
+    const bytes = change ? project.contentsOf(change, READ_LIMIT) : readFile(`${git}/${name}`, READ_LIMIT, disk);
+    return bytes.length ? bytes.toString("latin1").split("\n") : [];
   };
 
   // A ref is a file of its own or, failing that, a line of packed-refs.
@@ -50,8 +47,7 @@ export function gitFacts(project: Project, git: string, changes: Change[], shown
     return old === fresh ? [] : `${what}${rest} ${!fresh ? "deleted" : old ? "moved" : "created"}`;
   });
 
-  const own = ownGitFolder(project);
-  const prefix = within(own, `${git}/worktrees`) ? `${own.slice(git.length + 1)}/` : "";
+  const prefix = ownPrefix(project, git);
   const log = `${prefix}logs/HEAD`;
   const logged = changed.has(log) ? new Set(linesOf(log, "after")).difference(new Set(linesOf(log, "before"))) : [];
   const commits = [...logged].flatMap((line) => /\tcommit[^:]*: (.*)/.exec(line)?.[1] ?? []);

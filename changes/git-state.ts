@@ -1,7 +1,7 @@
 // What a repository means, whichever files git keeps that in: its refs, what is checked out and what is staged.
 import { ancestors, list, parentOf, stat } from "../common/paths.ts";
 import type { Change } from "./change.ts";
-import { Disk, hashAt, readAll, sourceAt } from "./disk.ts";
+import { Disk, hashAt, readFile } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 
 /**
@@ -24,16 +24,11 @@ export function repositoryFinder(): (path: string) => string | undefined {
   return (path) => (gitFolderOf(path) ? known.getOrInsertComputed(parentOf(path), () => find(path)) : undefined);
 }
 
-export function readGitFile(path: string, disk = new Disk()): Buffer {
-  const entry = disk.get(path);
-  return entry?.kind === "file" && entry.size > 0 ? readAll(sourceAt(path, entry)) : Buffer.alloc(0);
-}
-
 /** Follows gitrepository-layout(5). */
 export function readGitState(repository: string): GitState {
   const disk = new Disk();
   const state: GitState = {};
-  const text = (name: string) => readGitFile(`${repository}/${name}`, disk).toString("latin1");
+  const text = (name: string) => readFile(`${repository}/${name}`, Infinity, disk).toString("latin1");
   const hash = (name: string) => {
     const entry = disk.get(`${repository}/${name}`);
     if (entry) hashAt(`${repository}/${name}`, entry);

@@ -3,10 +3,10 @@ import { writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { ancestors, raw, toText, within } from "../common/paths.ts";
 import type { Change, Entry } from "./change.ts";
-import { Disk } from "./disk.ts";
-import { differences, type GitState, type GitStates, PACKED, readGitFile, readGitState } from "./git-state.ts";
+import { Disk, readFile } from "./disk.ts";
+import { differences, type GitState, type GitStates, PACKED, readGitState } from "./git-state.ts";
 import { type Project, readable } from "./project.ts";
-import { ownGitFolder } from "./work-tree.ts";
+import { ownPrefix } from "./work-tree.ts";
 
 type Transition = GitStates[string];
 
@@ -108,7 +108,7 @@ export class RepositoryUndo {
     for (const name of names) put(name, this.#state[name] && `${this.#state[name]}\n`);
 
     const removed = new Set(names.filter((name) => !this.#state[name]));
-    const packed = readGitFile(`${this.folder}/${PACKED}`).toString("latin1");
+    const packed = readFile(`${this.folder}/${PACKED}`).toString("latin1");
     // A tag's line is followed by one with the commit that it names.
     const rest = packed.replace(/^\w+ (refs\/.*)\n(\^.*\n)?/gm, (lines, name) => (removed.has(name) ? "" : lines));
     if (rest !== packed) put(PACKED, rest);
@@ -122,8 +122,7 @@ export class RepositoryUndo {
 
   /** What the set did not change, but must be as it left it for the work tree to make sense afterwards. */
   #reliedOn({ before, after }: Transition, changed: string[]): string[] {
-    const own = ownGitFolder(this.project);
-    const prefix = within(own, `${this.folder}/worktrees`) ? `${own.slice(this.folder.length + 1)}/` : "";
+    const prefix = ownPrefix(this.project, this.folder);
     const head = `${prefix}HEAD`;
     const checkout = [head, `${prefix}index`, branchOf(before[head]), branchOf(after[head])];
     const touchesCheckout = [...checkout, "refs/stash"].some((name) => changed.includes(name));

@@ -2,7 +2,7 @@
 // as it does with `cp -a a b` or `mv a b; sed -i … b`. Its original is found by its contents instead.
 
 import type { Source } from "../common/transfer.ts";
-import { type Change, type Entry, isMove, sameStamp, sameTime } from "./change.ts";
+import { type Change, type Entry, sameStamp, sameTime, sourcesOf } from "./change.ts";
 import { entryAt, hashAt, readAll, sourceAt, unlessDenied } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import { hasOwnMetadata } from "./metadata.ts";
@@ -15,6 +15,8 @@ const SAMPLE = 4096;
 const LIKENESS = 0.5;
 /** What more files than this have in common does not tell them apart. */
 const COMMON = 8;
+/** The samples of all removed files are in memory at once. */
+const MOST_COMPARED = 2000;
 
 type Arrival = Change & { after: Entry };
 
@@ -52,15 +54,16 @@ function findCopied({ host }: Trees, arrivals: Arrival[]): void {
 /** Pairs each new file with the removed one that it is most like. */
 function findEdited(project: Project, { waiting }: Trees, arrivals: Arrival[]): void {
   const all = arrivals.length ? waiting.all() : [];
-  const moved = new Set(all.filter(isMove).map(({ from }) => from?.path));
-  const removed = all.flatMap(({ path, before, after }) => {
-    const isCandidate = before?.kind === "file" && !after && !moved.has(path) && hasOwnMetadata(path);
-    return isCandidate ? { path, pairs: wordPairs(sourceAt(path, before)) } : [];
-  });
+  const moved = sourcesOf(all);
+  const candidates = all.flatMap(({ path, before, after }) =>
+    before?.kind === "file" && !after && !moved.has(path) && hasOwnMetadata(path) ? { path, before } : [],
+  );
+  if (!candidates.length || candidates.length > MOST_COMPARED) return;
+  const removed = candidates.map(({ path, before }) => ({ path, pairs: wordPairs(sourceAt(path, before)) }));
   const holders = new Map<string, typeof removed>();
   for (const file of removed) for (const pair of file.pairs) holders.getOrInsert(pair, []).push(file);
 
-  for (const change of removed.length ? arrivals : []) {
+  for (const change of arrivals) {
     const pairs = wordPairs(project.sourceOf(change));
     const telling = [...pairs].map((pair) => holders.get(pair) ?? []).filter(({ length }) => length <= COMMON);
     const votes = Map.groupBy(telling.flat(), (file) => file);

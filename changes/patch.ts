@@ -1,7 +1,7 @@
 // Changes as a patch that `git apply` takes.
 import { deflateSync } from "node:zlib";
 import { byPath, raw, within } from "../common/paths.ts";
-import { type Change, type Entry, isDependencies, isLeaf, isMove } from "./change.ts";
+import { type Change, type Entry, isDependencies, isLeaf, isMove, sourcesOf } from "./change.ts";
 import { sides } from "./describe.ts";
 import { gitFolderOf } from "./git.ts";
 import type { Project } from "./project.ts";
@@ -80,7 +80,7 @@ export function* patch(project: Project, changes: Change[], omit: (change: Chang
     !change.before &&
     at.has(change.from?.path ?? "") &&
     !at.get(change.from?.path ?? "")?.after;
-  const renamed = new Set(changes.filter(isRename).map(({ from }) => from?.path));
+  const renamed = sourcesOf(changes.filter(isRename));
   // With only its old end, the patch would delete the file.
   const movesOut = changes.filter((change) => isMove(change) && !within(change.path, project.path));
   const movedOut = new Set(movesOut.flatMap(({ path, from }) => [path, from?.path]));

@@ -1,12 +1,13 @@
 // Which changes can be applied together: those that `reconcile` offers, less any that need one which is held back.
 import { byPath, parentOf, within } from "../common/paths.ts";
-import { type Change, type Entry, isMove, makesFolder, removesFolder } from "./change.ts";
-import { Disk } from "./disk.ts";
+import { type Change, type Entry, isFolder, isMove, makesFolder, removesFolder } from "./change.ts";
+import { Disk, isOwn, mayWrite } from "./disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook, isGitIndex } from "./git.ts";
 import { PathMap } from "./path-map.ts";
 import type { Project } from "./project.ts";
 import { reconcile } from "./reconcile.ts";
-import { ownGitFolder, restaged, workTreeOf } from "./work-tree.ts";
+import { changesNames } from "./step.ts";
+import { checkoutIn, restaged, workTreeOf } from "./work-tree.ts";
 
 export const DECLINED = "it was not picked";
 
@@ -87,8 +88,7 @@ export function holdDependents(
   /** The files that would be at odds with a repository whose change stays behind. */
   const filesOf = ({ path }: Change, git: string, reason: string): Change[] => {
     if (MOVES_WORK.test(path)) {
-      const own = ownGitFolder(project);
-      const top = workTreeOf(path.endsWith("/stash") ? (gitFolderOf(own) === git ? own : git) : parentOf(path));
+      const top = workTreeOf(path.endsWith("/stash") ? checkoutIn(project, git) : parentOf(path));
       return isFirst(top) ? among.filter((other) => within(other.path, top)) : [];
     }
     // The user may pick files without their commit.
@@ -105,6 +105,10 @@ export function holdDependents(
     }
   }
 }
+
+/** A folder in which the user can neither change the names, nor give themselves the permission. */
+const isClosed = (host: Disk, folder: string): boolean =>
+  isFolder(host.get(folder)) && !isOwn(folder) && !mayWrite(folder);
 
 /** Takes the `chosen` changes and all that they need. `hold` may give a reason to keep one back. */
 export function plan(
@@ -124,8 +128,10 @@ export function plan(
   for (const change of changes) waiting.set(change.path, change);
   const host = new Disk().readFor(changes);
   const { offer, conflicts: held, done } = reconcile({ host, waiting });
+  const closed = new Set([...new Set(offer.map(({ path }) => parentOf(path)))].filter((path) => isClosed(host, path)));
   for (const change of offer) {
-    const reason = hold?.(change);
+    const isDenied = closed.has(parentOf(change.path)) && changesNames(change);
+    const reason = isDenied ? "its folder is another user's" : hold?.(change);
     if (reason) held.set(change, reason);
   }
 

@@ -6,11 +6,11 @@ import {
   type Entry,
   isDependencies,
   isFolder,
-  isMove,
   makesFolder,
   removesFolder,
   sameStamp,
   sameVersion,
+  sourcesOf,
 } from "./change.ts";
 import { copy, copyFolder, linkOrCopy, tryLink } from "./copy.ts";
 import { Disk, entryAt, hasherFor, hashOf, mayWrite, USER } from "./disk.ts";
@@ -61,7 +61,7 @@ export class Preparer {
   ) {
     this.#creator = USER === 0 ? fs.statSync(project.root) : SELF;
     this.#numbers = new Map(steps.map(({ path }, n) => [path, n]));
-    this.#sources = new Set(steps.filter(isMove).map(({ from }) => from?.path));
+    this.#sources = sourcesOf(steps);
     this.#leaving = new Set(steps.filter((step) => !onlyStamps(step)).map(({ path }) => path));
     for (const { path, from, metadataFrom } of steps) this.#pairFolders(path, from?.path ?? metadataFrom ?? "");
   }
@@ -74,7 +74,7 @@ export class Preparer {
       const { path, after } = step;
       this.current = path;
       if (removesFolder(step)) this.#copyFolderItself(path, this.#slot(path, "old"));
-      if (makesFolder(step)) this.#stageFolder(step, this.project.keptVersion(step) ?? this.#movedFolders.get(path));
+      if (makesFolder(step)) this.#stageFolder(step);
       return !after || isFolder(after) || onlyStamps(step) ? step : this.#stage(step, after);
     });
   }
@@ -121,8 +121,9 @@ export class Preparer {
   }
 
   /** A folder is made in its place. One that moves or comes back then takes its metadata from a staged one. */
-  #stageFolder({ path }: Step, model: string | undefined): void {
-    if (model && stat(model)?.isDirectory()) this.#copyFolderItself(model, this.#slot(path, "new"));
+  #stageFolder(step: Step): void {
+    const model = this.project.keptVersion(step) ?? this.#movedFolders.get(step.path);
+    if (model && stat(model)?.isDirectory()) this.#copyFolderItself(model, this.#slot(step.path, "new"));
   }
 
   /** Gives a folder that was just made its owner. The rest it has inherited. */

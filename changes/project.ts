@@ -8,7 +8,7 @@ import { fromText, parentOf, raw, toText, within } from "../common/paths.ts";
 import { stateFolder } from "../common/state.ts";
 import type { Source } from "../common/transfer.ts";
 import type { Change } from "./change.ts";
-import { Disk, realPath, sourceAt } from "./disk.ts";
+import { Disk, readAll, realPath, sourceAt } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import { followRename } from "./renamed.ts";
 
@@ -66,6 +66,12 @@ export class Project {
       return { size: after?.size ?? 0, offset: data.offset, open: () => openSync(join(this.state, data.file), "r") };
     if (!from) return { size: 0, open: () => undefined };
     return sourceAt(from.path, new Disk().get(from.path) ?? from.entry);
+  }
+
+  /** All of them. They are empty if the change leaves no file, or one over `limit`. */
+  contentsOf(change: Change, limit = Infinity): Buffer {
+    const isReadable = change.after?.kind === "file" && change.after.size < limit;
+    return isReadable ? readAll(this.sourceOf(change)) : Buffer.alloc(0);
   }
 
   /** Those of the paths that the project's repository ignores. A folder's path must end in a slash. */

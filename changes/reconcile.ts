@@ -5,7 +5,7 @@
 //   view   what the sandbox holds
 //   base   the host's version that each path of the view started from. It differs from the view only where a change
 //          waits, so it is kept as the `before` of those changes.
-import { byPath, nameOf, parentOf, toText } from "../common/paths.ts";
+import { byPath, foldCase, nameOf, parentOf, toText } from "../common/paths.ts";
 import {
   type Change,
   EDITED,
@@ -86,16 +86,15 @@ function conflictOf({ path, before, after, from, blocked }: Change, { host, wait
 
 /** Tells whether a new name would be another name of its folder too, on a disk that ignores case. */
 function collisionFinder({ host, waiting }: Sides): (change: Change) => boolean {
-  const fold = (path: string) => toText(path).normalize().toLowerCase();
   const folders = new Map<string, Map<string, string[]>>();
   const namesAfterwards = (folder: string) => {
     const paths = new Set([...host.children(folder), ...waiting.children(folder)]);
     const staying = [...paths].filter((path) => !waiting.get(path) || waiting.get(path)?.after);
-    return Map.groupBy(staying, fold);
+    return Map.groupBy(staying, foldCase);
   };
   return ({ path, before, after }) => {
     if (before || !after || !host.ignoresCase?.(parentOf(path))) return false;
-    const alike = folders.getOrInsertComputed(parentOf(path), namesAfterwards).get(fold(path));
+    const alike = folders.getOrInsertComputed(parentOf(path), namesAfterwards).get(foldCase(path));
     return alike?.length !== 1;
   };
 }

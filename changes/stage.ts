@@ -1,7 +1,7 @@
 // The only code that writes to the user's files. It lands what was staged, or takes it back. A file lands by one
 // rename, so it is always whole, unless it must keep its inode: then its old contents are on disk first.
 import * as fs from "node:fs";
-import { list, parentOf, raw, seconds, stat } from "../common/paths.ts";
+import { foldCase, list, nameOf, parentOf, raw, seconds, stat } from "../common/paths.ts";
 import {
   type Entry,
   isDependencies,
@@ -14,7 +14,7 @@ import {
   sameTime,
 } from "./change.ts";
 import { linkOrCopy } from "./copy.ts";
-import { Disk, entryAt, USER } from "./disk.ts";
+import { Disk, entryAt, isOwn, USER } from "./disk.ts";
 import { repositoryOfObject } from "./git.ts";
 import { touch } from "./libc.ts";
 import { copyMetadata, SETGID } from "./metadata.ts";
@@ -23,9 +23,6 @@ import { isBetween, overwrite } from "./write.ts";
 
 /** The journals of format 1 did not mark the move of a dependency folder. */
 const renames = (step: Step): boolean => !!step.renames || (isDependencies(step.after) && !!step.from);
-
-/** Only a file's owner can choose its mode and time. */
-const isOwn = (path: string): boolean => USER === 0 || stat(path)?.uid === USER;
 
 export class Stage {
   /** The path being worked on, for an error to name. */
@@ -68,14 +65,8 @@ export class Stage {
       if (isTouched && !isOwn(path) && !touch(path)) throw new Error("it is another user's, so its time cannot be set");
     }
     return steps.map(({ path, before, after, from, stage, metadataFrom }) => {
-      return {
-        path,
-        before,
-        from,
-        stage,
-        metadataFrom,
-        after: after && { ...after, ...entryAt(path), kind: after.kind },
-      };
+      const landed = after && { ...after, ...entryAt(path), kind: after.kind };
+      return { path, before, after: landed, from, stage, metadataFrom };
     });
   }
 
@@ -142,7 +133,9 @@ export class Stage {
     this.current = path;
     const now = entryAt(path);
     const same = expected && !isLeaf(expected) ? now?.ino === expected.ino : sameInode(expected, now);
-    if (!same) throw new Error("it changed on the host meanwhile");
+    // On a disk that ignores case, the kernel may remember a file that has just left under another spelling.
+    const isGone = () => !list(parentOf(path)).some((name) => foldCase(name) === foldCase(nameOf(path)));
+    if (!same && (expected || !isGone())) throw new Error("it changed on the host meanwhile");
   }
 
   /** With the metadata of `model`, if there is one. */

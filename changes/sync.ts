@@ -9,11 +9,8 @@ const FEW = 48;
 
 function withOpen(path: string, use: (fd: number) => void): void {
   const fd = openSync(raw(path || "/"), constants.O_NOFOLLOW | constants.O_NONBLOCK);
-  try {
-    use(fd);
-  } finally {
-    closeSync(fd);
-  }
+  using _closed = { [Symbol.dispose]: () => closeSync(fd) };
+  use(fd);
 }
 
 /** Returns false if the user may not open it. */

@@ -1,5 +1,5 @@
 // Works out what takes a task back. Each of its applied sets is reversed only where things are as it left them.
-import { type Change, EDITED, isBranch, removesFolder, sameContents, sameVersion } from "./change.ts";
+import { type Change, EDITED, isBranch, removesFolder, sameContents, sameVersion, sourcesOf } from "./change.ts";
 import { Disk } from "./disk.ts";
 import { gitFolderOf, repositoryOfObject } from "./git.ts";
 import { repositoryFinder } from "./git-state.ts";
@@ -110,7 +110,7 @@ function workTreeFinder(project: Project, sets: KeptSet[]): (change: Change) => 
 
 /** Joins an older set to the newer ones, so that each path goes straight to its earliest version. */
 function addOlder(changes: PathMap<Change>, set: Change[]): void {
-  const moved = new Set(set.map(({ from }) => from?.path));
+  const moved = sourcesOf(set);
   // The user may have built from what the set wrote. Files that it only moved about keep their times.
   const takesBackWrite = ({ path, before, after }: Change) =>
     before?.kind === "file" && !moved.has(path) && !sameContents(before, after);

@@ -49,9 +49,10 @@ export class Waiting extends PathMap<Change> {
   }
 
   save(): void {
-    if (this.size) markFolder(this.project);
-    if (this.size) save(this.#file, { changes: this.all() });
-    else rmSync(this.#file, { force: true });
+    if (this.size) {
+      markFolder(this.project);
+      save(this.#file, { changes: this.all() });
+    } else rmSync(this.#file, { force: true });
   }
 
   /** Stores the new contents of these changes, which `bytes` has back to back, in one pack. Fills in their hashes. */

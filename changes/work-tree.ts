@@ -1,17 +1,28 @@
 // Which of the user's files a repository's changes are about, as told by its index.
 import { posix } from "node:path";
-import { ancestors, fromText, parentOf } from "../common/paths.ts";
+import { ancestors, fromText, parentOf, within } from "../common/paths.ts";
 import type { Change } from "./change.ts";
-import { readAll, readSmall } from "./disk.ts";
+import { readFile, readSmall } from "./disk.ts";
 import { gitFolderOf, isGitIndex, readGitIndex } from "./git.ts";
-import { readGitFile } from "./git-state.ts";
 import type { Project } from "./project.ts";
 
 const setting = (file: string, pattern: RegExp): string | undefined => pattern.exec(fromText(readSmall(file)))?.[1];
 
 /** The folder with the project's own HEAD and index. That of a linked work tree or a submodule is elsewhere. */
-export const ownGitFolder = ({ path }: Project): string =>
+const ownGitFolder = ({ path }: Project): string =>
   posix.resolve(path || "/", setting(`${path}/.git`, /^gitdir: (.*)/) ?? ".git");
+
+/** Within a repository, the folder with the HEAD and the index that the project goes by. */
+export function checkoutIn(project: Project, git: string): string {
+  const own = ownGitFolder(project);
+  return gitFolderOf(own) === git ? own : git;
+}
+
+/** What the names of the project's HEAD and index begin with, within a repository. */
+export function ownPrefix(project: Project, repository: string): string {
+  const own = ownGitFolder(project);
+  return within(own, `${repository}/worktrees`) ? `${own.slice(repository.length + 1)}/` : "";
+}
 
 /** The work tree that belongs to the HEAD and the index in a folder. */
 export function workTreeOf(folder: string): string {
@@ -28,12 +39,10 @@ function entriesOf(index: string, bytes: Buffer): Map<string, string> {
   return new Map(names.map((name, n) => [`${top}/${name}`, entry(n)]));
 }
 
-const onHost = (index: string) => entriesOf(index, readGitFile(index));
+const onHost = (index: string) => entriesOf(index, readFile(index));
 
-function afterwards(project: Project, change: Change): Map<string, string> {
-  const isReadable = change.after?.kind === "file" && change.after.size < 2 ** 28 && !change.blocked;
-  return isReadable ? entriesOf(change.path, readAll(project.sourceOf(change))) : new Map();
-}
+const afterwards = (project: Project, change: Change): Map<string, string> =>
+  change.blocked ? new Map() : entriesOf(change.path, project.contentsOf(change, 2 ** 28));
 
 /** The paths that a change to an index stages, unstages or gives other contents. */
 export function restaged(project: Project, change: Change): string[] {
@@ -44,9 +53,8 @@ export function restaged(project: Project, change: Change): string[] {
 
 /** The indexes that say which files these changes to a ".git" folder may be about. */
 export function indexesOf(project: Project, git: string, changes: Change[]): string[] {
-  const own = ownGitFolder(project);
   const changed = changes.map(({ path }) => path).filter((path) => isGitIndex(path) && gitFolderOf(path) === git);
-  return [...new Set([`${gitFolderOf(own) === git ? own : git}/index`, ...changed])];
+  return [...new Set([`${checkoutIn(project, git)}/index`, ...changed])];
 }
 
 /** Tells whether a ".git" folder tracks a path, now or after any of these changes. A submodule counts whole. */

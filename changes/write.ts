@@ -36,31 +36,29 @@ function writeDifferences(fd: number, position: number, bytes: Buffer): void {
   }
 }
 
-/** `each` sees the contents as they pass. */
-export function writeNew(path: string, source: Source, how: { sparse?: boolean; each?(bytes: Buffer): unknown }): void {
-  const fd = fs.openSync(raw(path), "wx+", 0o600);
+interface Writing {
+  sparse?: boolean;
+  /** Sees the contents as they pass. */
+  each?(bytes: Buffer): unknown;
+}
+
+function write(path: string, flags: string | number, source: Source, { sparse, each }: Writing): void {
+  const fd = fs.openSync(raw(path), flags, 0o600);
   using _closed = { [Symbol.dispose]: () => fs.closeSync(fd) };
-  if (how.sparse) fs.ftruncateSync(fd, source.size);
+  if (sparse) fs.ftruncateSync(fd, source.size);
   let position = 0;
   for (const bytes of contents([source])) {
-    how.each?.(bytes);
-    (how.sparse ? writeDifferences : writeAt)(fd, position, bytes);
+    each?.(bytes);
+    (sparse ? writeDifferences : writeAt)(fd, position, bytes);
     position += bytes.length;
   }
 }
 
-/** Gives a file the contents of another, and keeps its inode. */
-export function overwrite(path: string, from: string): void {
-  const source = wholeFile(from);
-  const fd = fs.openSync(raw(path), fs.constants.O_RDWR | fs.constants.O_NOFOLLOW);
-  using _closed = { [Symbol.dispose]: () => fs.closeSync(fd) };
-  fs.ftruncateSync(fd, source.size);
-  let position = 0;
-  for (const bytes of contents([source])) {
-    writeDifferences(fd, position, bytes);
-    position += bytes.length;
-  }
-}
+export const writeNew = (path: string, source: Source, how: Writing): void => write(path, "wx+", source, how);
+
+/** Gives a file the contents of another, and keeps its inode and its holes. */
+export const overwrite = (path: string, from: string): void =>
+  write(path, fs.constants.O_RDWR | fs.constants.O_NOFOLLOW, wholeFile(from), { sparse: true });
 
 /** Whether a file holds nothing but what an `overwrite` of one version by the other, stopped anywhere, would leave. */
 export function isBetween(path: string, versions: string[]): boolean {

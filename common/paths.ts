@@ -12,13 +12,17 @@ export const nameOf = (path: string): string => path.slice(path.lastIndexOf("/")
 export const within = (path: string, folder: string): boolean =>
   path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/");
 
+/** Names that a disk which ignores case takes for one are the same after this. */
+export const foldCase = (path: string): string => toText(path).normalize().toLowerCase();
+
 /** Puts each folder before what it holds. */
 export const byPath = (a: { path: string }, b: { path: string }): number => (a.path < b.path ? -1 : 1);
 
 /** The folders above a path, outermost first. */
 export function ancestors(path: string): string[] {
-  const parent = parentOf(path);
-  return parent ? [...ancestors(parent), parent] : [];
+  const folders: string[] = [];
+  for (let end = path.indexOf("/", 1); end > 0; end = path.indexOf("/", end + 1)) folders.push(path.slice(0, end));
+  return folders;
 }
 
 export const errorCode = (error: unknown): string | undefined => (error as NodeJS.ErrnoException | undefined)?.code;

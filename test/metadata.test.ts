@@ -241,3 +241,25 @@ test.skipIf(!isRoot).each([
   const undone = await w.start(undefined, ["undo", "--yes"], options).done;
   expect([undone.code, w.tree()], undone.stderr).toEqual([0, before]);
 });
+
+test.skipIf(!isRoot)("names change in a read-only folder of the user's, on an explicit yes", async () => {
+  const w = world({ "d/old": "old" });
+  const options = asUser(w);
+  w.sh("chmod 555 d");
+  const before = w.tree();
+  const { code, stderr } = await w.run(["$ chmod u+w d; mv d/old d/new; chmod u-w d"], ["--yes"], options);
+  expect([code, stderr]).toEqual([4, expect.stringContaining("its folder is read-only")]);
+  const screen = w.tty(undefined, ["apply"], options);
+  await screen.see("Apply?", "y");
+  expect([await screen.exit(), w.tree()]).toEqual([0, { d: "folder 555", "d/new": "644 old" }]);
+  await w.start(undefined, ["undo", "--yes"], options).done;
+  expect(w.tree()).toEqual(before);
+});
+
+test.skipIf(!isRoot)("a new name in another user's folder waits, and holds up no other change", async () => {
+  const w = world({ "theirs/a": "" });
+  const options = asUser(w);
+  w.sh("chown 0 theirs");
+  const { code, stderr } = await w.run(["$ touch theirs/new mine"], ["--yes"], options);
+  expect([code, w.has("mine"), stderr]).toEqual([4, true, expect.stringContaining("its folder is another user's")]);
+});

@@ -149,3 +149,13 @@ test("files that traded places have their own times again after undo", async () 
   await w.cli("undo", "--yes");
   expect(w.sh("date -r src +%Y; date -r other +%Y")).toBe("2015\n2016\n");
 });
+
+test("a new mode does not take an applied file back to the time at which it was written", async () => {
+  const w = project();
+  const screen = w.tty(["$ echo new >src", "$ sleep 2; chmod +x src"], ["go"]);
+  await screen.see("Apply?");
+  expect(w.sh(build())).toBe("old\n");
+  screen.type("a");
+  await screen.exit();
+  expect([fs.statSync(w.at("src")).mode & 0o100, w.sh(build())]).toEqual([0o100, "new\n"]);
+});

@@ -1,5 +1,5 @@
 // Brings what commands and jobs have changed out of the sandbox, and records it as waiting changes.
-import { type Change, EDITED, type Entry, isDependencies, isMove, sameStamp } from "../changes/change.ts";
+import { type Change, EDITED, type Entry, isDependencies, sameStamp, sourcesOf } from "../changes/change.ts";
 import { hasDependencyName, isCache } from "../changes/dependencies.ts";
 import { Disk, entryAt, hashAt } from "../changes/disk.ts";
 import { findMoves, moveDependencyFolders } from "../changes/moves.ts";
@@ -91,8 +91,7 @@ const isUnseen = ({ survey, trees }: Workspace, path: string): boolean =>
 /** A command that removes empty folders takes these too. */
 function flagUnseenRemovals(workspace: Workspace, changes: Change[]): void {
   const removals = changes.filter(({ path, after }) => !after && !isCache(path) && isUnseen(workspace, path));
-  const moves = removals.length ? workspace.waiting.all().filter(isMove) : [];
-  const moved = new Set(moves.map(({ from }) => from?.path));
+  const moved = sourcesOf(removals.length ? workspace.waiting.all() : []);
   for (const change of removals)
     if (!moved.has(change.path) && list(change.path).length)
       change.flag ??= "it looks empty in the sandbox, but is not";

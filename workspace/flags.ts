@@ -6,7 +6,7 @@ import { type Change, isBranch, isDependencies } from "../changes/change.ts";
 import { Disk, mayWrite, readAll, readSmall, USER } from "../changes/disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, readGitIndex } from "../changes/git.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
-import { onlyStamps } from "../changes/step.ts";
+import { changesNames, lockedFolders, onlyStamps } from "../changes/step.ts";
 import { inodeOf, keptLinks } from "../changes/undo-log.ts";
 import { fromText, join, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
@@ -80,9 +80,11 @@ function overwriteFlagger(project: Project, changes: Change[]): Flagger {
     ({ before }) => before?.ino,
   );
   const moved = new Set(changes.map(({ from }) => from?.path));
+  const locked = lockedFolders(changes);
   let kept: Map<string, number> | undefined;
   return (change) => {
     const { path, before, after } = change;
+    if (locked.has(parentOf(path)) && changesNames(change)) return "its folder is read-only";
     const isOverwritten = before?.kind === "file" && after && !moved.has(path) && !gitFolderOf(path);
     const stats = isOverwritten && stat(path);
     if (!stats) return;

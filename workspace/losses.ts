@@ -1,7 +1,7 @@
 // Work that commands did and that glovebox could not keep. A task with any of it has failed.
 import type { Project } from "../changes/project.ts";
 import { ENGINE_FULL } from "../common/errors.ts";
-import { some } from "../common/text.ts";
+import { brief, some } from "../common/text.ts";
 
 export class Losses {
   /** Files that exist only in the sandbox, each with the reason. A command may yet remove or shrink them. */
@@ -14,7 +14,7 @@ export class Losses {
   constructor(private readonly project: Project) {}
 
   describeFiles(paths: string[] = [...this.files.keys()]): string | undefined {
-    const named = paths.map((path) => `${this.project.name(path)} (${this.files.get(path)})`);
+    const named = paths.map((path) => `${brief(this.project.name(path), 200)} (${this.files.get(path)})`);
     return named.length ? `These could not be kept, and will go with the sandbox: ${some(named)}.` : undefined;
   }
 

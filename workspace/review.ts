@@ -1,5 +1,5 @@
 // When changes are offered, and what the model is told of their fate.
-import { type Change, isDependencies, isFolder, isMove, makesFolder, removesFolder } from "../changes/change.ts";
+import { type Change, isDependencies, isFolder, makesFolder, removesFolder, sourcesOf } from "../changes/change.ts";
 import { isCache } from "../changes/dependencies.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
 import { GitIsBusy } from "../changes/git-locks.ts";
@@ -167,12 +167,7 @@ export class Review {
     const ignored = project.ignored(
       changes.map(({ path, before, after }) => path + (isFolder(after ?? before) ? "/" : "")),
     );
-    const moved = new Set(
-      waiting
-        .all()
-        .filter(isMove)
-        .map(({ from }) => from?.path),
-    );
+    const moved = sourcesOf(waiting.all());
     const removesDependencies = ({ path, before, after }: Change) =>
       isDependencies(before) && !after && !moved.has(path);
     return this.#withTheirFolders(

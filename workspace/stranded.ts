@@ -1,5 +1,5 @@
 // A file that was moved to where glovebox does not look would be lost with the sandbox, if its removal were applied.
-import { type Change, type Entry, isDependencies, isMove, removesFolder } from "../changes/change.ts";
+import { type Change, type Entry, isDependencies, removesFolder, sourcesOf } from "../changes/change.ts";
 import { hashAt } from "../changes/disk.ts";
 import { gitFolderOf } from "../changes/git.ts";
 import { readable } from "../changes/project.ts";
@@ -15,12 +15,7 @@ export async function holdStrandedFiles(workspace: Workspace, guest: Guest, fres
   const { trees, waiting, project, unshared } = workspace;
   const removals = fresh.filter(({ path, before, after }) => before && !after && !gitFolderOf(path));
   if (!removals.length) return;
-  const moved = new Set(
-    waiting
-      .all()
-      .filter(isMove)
-      .map(({ from }) => from?.path),
-  );
+  const moved = sourcesOf(waiting.all());
   const gone = removals.filter(({ path }) => !moved.has(path));
   const files = gone.flatMap(({ path, before }) => witnessesOf(trees, path, before).map((entry) => ({ path, entry })));
   if (!files.length) return;

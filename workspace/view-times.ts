@@ -1,6 +1,6 @@
 // What the sandbox built from a file may outlast a no. So a version that takes the place of another in the view gets
 // the present time there. The trees, and the host, go on with its own time.
-import { type Entry, sameContents, sameTime } from "../changes/change.ts";
+import { type Change, type Entry, sameContents, sameTime } from "../changes/change.ts";
 import type { Project } from "../changes/project.ts";
 import type { Push } from "../changes/reconcile.ts";
 import type { Draft } from "../changes/record.ts";
@@ -15,7 +15,7 @@ const keyOf = (time: number, size: number): string => `${Math.round(time / STEP_
 export class ViewTimes {
   /** By path, the version that got a new time there. It never gets its old one back. */
   readonly #given = new Map<string, { entry: Entry; mtime: number }>();
-  /** By a file's given time and its size, the time that it has on the host. */
+  /** By a file's time in the view and its size, the time that it has on the host. */
   readonly #own = new Map<string, number>();
   /** Versions that a command wrote over, if only to write the same again. */
   readonly #overwritten = new WeakSet<Entry>();
@@ -65,6 +65,15 @@ export class ViewTimes {
       if (!entry) continue;
       this.#overwritten.delete(entry);
       this.#removed.delete(entry);
+    }
+  }
+
+  /** Call it before the trees hear of them. The view keeps the time of writing, and the host has that of landing. */
+  noteApplied(changes: Change[]): void {
+    for (const { path, after } of changes) {
+      const written = this.trees.waiting.get(path)?.after;
+      if (written?.kind === "file" && after && !sameTime(written, after))
+        this.#own.set(keyOf(written.mtime, written.size), after.mtime);
     }
   }
 

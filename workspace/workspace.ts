@@ -72,6 +72,7 @@ export class Workspace {
 
   /** These have reached the host, where they now are as `after` says. */
   applied(changes: Change[]): void {
+    this.times.noteApplied(changes);
     this.#adoptOtherNames(changes);
     this.survey.adopt(changes);
     this.trees.applied(changes);

@@ -21,7 +21,7 @@ export interface Parts {
 
 export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending> {
   const { conversation, bash, steering, check, ask, budget, loops } = parts;
-  /** For the last message of a step. A warning in a message of its own would end the model's turn of reasoning. */
+  /** Adds any warning of a limit to a step's last message. A message of its own would end the model's reasoning. */
   const warned = (content: string) => [content, budget.warning()].filter((part) => part).join("\n");
   let answer = "";
   /** The last step's answer, if it did not end the task. */
@@ -49,8 +49,10 @@ export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending
     if (!commands.length && !unfinished) {
       const judged = budget.judge(answer);
       const failure = await check();
-      if (failure) conversation.add({ role: "user", content: warned(failure) });
-      if (failure) loops.failedCheck();
+      if (failure) {
+        conversation.add({ role: "user", content: warned(failure) });
+        loops.failedCheck();
+      }
       // The user may have spoken while the answer was being written.
       const late = await steering();
       if (judged.finished && !failure && !late) return { status: "done", answer: judged.answer };
@@ -58,7 +60,7 @@ export async function runTask(parts: Parts, signal: AbortSignal): Promise<Ending
       answer = "";
       continue;
     }
-    // Only a reply that was cut off is the start of the answer.
+    // The text so far is part of the answer only if it was cut off. An empty reply leaves it as it is.
     if (unfinished !== "cutOff" && unfinished !== "empty") answer = "";
     if (unfinished) conversation.add({ role: "user", content: warned(loops.unfinished(unfinished)) });
     else if (commands.every((command) => "error" in command)) loops.badCalls();

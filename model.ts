@@ -25,7 +25,7 @@ export interface Request {
 }
 
 export class Model {
-  /** Who serves it, as the settings have it. Signed reasoning is of no use to anyone else. */
+  /** The provider and host. When this changes, earlier reasoning is dropped, as only its signer accepts it. */
   readonly servedBy: string;
   readonly #client: OpenAI;
   /** The same client, with its replies passing through the watch of the request under way. */
@@ -65,11 +65,10 @@ export class Model {
 
   /** In tokens, where the endpoint will say. */
   async window(): Promise<number | undefined> {
-    const { provider } = this.endpoint;
-    // Ollama knows only once the model is loaded.
     if (!this.#askedWindow)
       this.#window = await lookUpWindow((url) => this.#client.get(url, { timeout: 5000 }), this.endpoint);
-    this.#askedWindow = provider !== "ollama" || this.#answered;
+    // Ollama knows only once the model is loaded, so it is asked again until the model has answered.
+    this.#askedWindow = this.endpoint.provider !== "ollama" || this.#answered;
     return this.#window;
   }
 
@@ -114,7 +113,7 @@ export class Model {
     using watch = new Watch(idleTimeout);
     this.#watch = watch;
     const reader = wire.reader(emit);
-    // The first call loads dockerode, which would hold up a request that is still connecting.
+    // The first `onSent` loads dockerode, so it waits a moment, or it would hold up a request that is still connecting.
     const sent = request.onSent && setTimeout(request.onSent, this.#answered ? 0 : 5);
     try {
       const stop = AbortSignal.any([signal, watch.stalled]);
@@ -137,8 +136,10 @@ export class Model {
     this.#answered = true;
     const used = request.messages.flatMap((message) => (message.role === "tool" ? message.tool_call_id : []));
     const reply = reader.build(new Set(used));
-    if (reply.fingerprint === "fp_ollama" && provider === "other")
-      [this.endpoint.provider, this.#askedWindow] = ["ollama", false];
+    if (reply.fingerprint === "fp_ollama" && provider === "other") {
+      this.endpoint.provider = "ollama";
+      this.#askedWindow = false;
+    }
     return reply;
   }
 }

@@ -43,7 +43,7 @@ export function checked(key: string): string {
 export const issuerOf = (key: string): ProviderName | undefined =>
   PROVIDER_NAMES.find((name) => PROVIDERS[name].key?.shape.test(key));
 
-/** People point one provider's variable at another's key, for tools that know only that variable. */
+/** Refuses another provider's key. People set one there for tools that read only that variable. */
 function keyFrom(variable: string, baseUrl: string): string {
   const key = checked(process.env[variable] ?? "");
   const [issuer, receiver] = [issuerOf(key), providerAt(baseUrl)];
@@ -63,7 +63,7 @@ async function findKey(baseUrl: string): Promise<string | undefined> {
   return (await Bun.secrets.get({ service: "glovebox", name: baseUrl }).catch(() => null)) ?? undefined;
 }
 
-/** Returns where it went. */
+/** Returns where the key was stored, in words for the user. */
 export async function storeKey(baseUrl: string, key: string): Promise<string> {
   const inKeychain = await Bun.secrets.set({ service: "glovebox", name: baseUrl, value: key }).then(
     () => true,
@@ -86,7 +86,7 @@ export function foundKeys(): { provider: ProviderName; source: string }[] {
 
 export const rememberProvider = (provider: ProviderName): void => store({ provider });
 
-/** For runs that name neither a provider nor an address. A key that is merely there is never spent unasked. */
+/** For runs that name neither a provider nor an address. Any other than OpenRouter is used only once the user has picked it. */
 export function usualProvider(): ProviderName {
   const found = foundKeys().map(({ provider }) => provider);
   if (process.env.GLOVEBOX_API_KEY || found.includes("openrouter")) return "openrouter";

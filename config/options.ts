@@ -41,7 +41,7 @@ const bytes = kind("a size of 64m or more, such as 512m or 4g", (text) => {
 });
 const host = kind("HOST or HOST:PORT, where HOST may start with *.", (text) => parseGrant(text) && text);
 
-/** A relative path would start from the project, whose links may lead anywhere. A flag's is resolved before it gets here. */
+/** Never relative, or a project's links could redirect it. A path in a flag is made absolute before it is checked. */
 const path = { ...matching("a path that starts with / or ~/", /^(\/|~\/|~$)/), path: true };
 
 export interface Option<T> {

@@ -26,7 +26,7 @@ export interface Provider {
   headers?(key?: string): Record<string, string | undefined>;
   /** Request fields beyond the common ones. */
   fields(request: { effort?: string; showReasoning?: boolean; conversation: string }): Record<string, unknown>;
-  /** Makes up for reasoning that an earlier reply lacks. */
+  /** Fills in the reasoning fields that it requires, in a reply that was stored without them. */
   mend?(message: AssistantMessage): AssistantMessage;
   /** Seconds of silence that count as a stall, for one that sends nothing while it works. */
   idleTimeout?: number;
@@ -137,6 +137,6 @@ export const isLoopback = (baseUrl: string): boolean =>
 export const idleTimeoutOf = ({ idleTimeout, provider, baseUrl }: Endpoint): number =>
   idleTimeout ?? PROVIDERS[provider].idleTimeout ?? (isLoopback(baseUrl) ? IDLE.long : IDLE.usual);
 
-/** Claude caches only when asked. The name is OpenRouter's, so this also holds behind a proxy for it. */
+/** Claude caches only when asked. This goes by OpenRouter's name for the model, so it also works through a proxy. */
 export const cacheFields = (model: string): Record<string, unknown> =>
   /^~?anthropic\//.test(model) ? { cache_control: { type: "ephemeral" } } : {};

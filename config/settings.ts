@@ -44,7 +44,7 @@ export function suggestion(unknown: string): string | undefined {
   return [...NAMES.keys()].filter((name) => distance(name) <= 2).sort((a, b) => distance(a) - distance(b))[0];
 }
 
-/** Bun's error names no line, so this is the one after the longest start that can be read. */
+/** Bun's error names no line. The faulty one is the first after the longest beginning of the file that parses. */
 function faultyLine(toml: string): number {
   const lines = toml.split("\n", 1000);
   const isReadable = (count: number) => {

@@ -1,5 +1,5 @@
 // Shortens a conversation: old images go first, then old output, and then the middle is summarised.
-// A call never parts from its result.
+// A call and its result always stay together.
 
 import { bytesOf, imagesOf, type Message, withoutImages, withoutReasoning } from "../common/message.ts";
 import { clip } from "../common/text.ts";
@@ -63,30 +63,43 @@ function withoutOldImages(messages: Message[], task?: Message): Message[] {
   return messages.map((message, n) => (n > lastReply || message === task ? message : dropImages(message)));
 }
 
+/** The task is never shortened, so it does not count. */
+const bytesBesides = (task: Message | undefined, messages: Message[]): number =>
+  bytesOf(messages.filter((message) => message !== task));
+
+/** The recent steps are those that fit in half of `free` bytes. The last is always one, cut to fit if need be. */
+function oldAndRecent(all: Message[][], free: number, task?: Message): { old: Message[]; recent: Message[] } {
+  let total = 0;
+  const lastOld = all.findLastIndex((step) => {
+    total += bytesBesides(task, step);
+    return total > free / 2;
+  });
+  const split = Math.min(lastOld + 1, all.length - 1);
+  const whole = all.slice(split).flat();
+  let recent = whole;
+  for (let cap = free / 2; bytesBesides(task, recent) > free * 0.7 && cap > 100; cap *= 0.7)
+    recent = shrink(whole, Math.floor(cap));
+  // However short their text, the last images may be too many.
+  if (bytesBesides(task, recent) > free)
+    recent = recent.map((message) => (message === task ? message : dropImages(message)));
+  return { old: all.slice(0, split).flat(), recent };
+}
+
 export async function compact(messages: Message[], { target, room, task, summarise }: Plan): Promise<Message[]> {
   const lighter = withoutOldImages(messages, task).map(withoutReasoning);
   const hadOldImages = lighter.flatMap(imagesOf).length < messages.flatMap(imagesOf).length;
   if (hadOldImages && bytesOf(lighter) <= target) return lighter;
   const [system = [], ...all] = steps(lighter);
+  /** The bytes that are left for all but the system prompt and the task. */
   const free = Math.max(target - bytesOf([...system, ...(task ? [task] : [])]), 1500);
-  const sizeOf = (some: Message[]) => bytesOf(some.filter((message) => message !== task));
-
-  let split = all.length - 1;
-  let recentSize = sizeOf(all[split] ?? []);
-  while (split > 0 && recentSize + sizeOf(all[split - 1] ?? []) <= free / 2) recentSize += sizeOf(all[--split] ?? []);
-  const old = all.slice(0, split).flat();
-  let recent = all.slice(split).flat();
-  for (let cap = free / 2; sizeOf(recent) > free * 0.7 && cap > 100; cap *= 0.7)
-    recent = shrink(all.slice(split).flat(), Math.floor(cap));
-  // However short their text, the last images may be too many.
-  if (sizeOf(recent) > free) recent = recent.map((message) => (message === task ? message : dropImages(message)));
+  const { old, recent } = oldAndRecent(all, free, task);
 
   const bare = old.map((message) =>
     message.role === "tool" && message.content.length > 200 ? { ...message, content: DROPPED } : message,
   );
   const trimmed = [...system, ...bare, ...recent];
   // Where the prompt and the task alone fill the window, a summary would be paid for and gain nothing.
-  const gain = sizeOf(old) - free / 4;
+  const gain = bytesBesides(task, old) - free / 4;
   if (bytesOf(trimmed) <= target || gain < bytesOf(messages) * WORTHWHILE) return trimmed;
 
   const middle = transcript(old.filter((message) => message !== task));

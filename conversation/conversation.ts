@@ -14,9 +14,11 @@ import { compact, WORTHWHILE } from "./compact.ts";
 import { addUsage, type History, noUsage } from "./history.ts";
 import { withoutSecrets } from "./marks.ts";
 
-/** No model in use has less, so a shorter conversation need not ask. */
+/** In tokens. The endpoint is not asked for its window until a conversation comes near this. */
 const SMALLEST_WINDOW = 4096;
 const FULL = 0.8;
+/** How often the messages may be changed for one request that the endpoint refuses. */
+const REPAIRS = 3;
 
 export interface Options {
   contextWindow?: number;
@@ -31,8 +33,7 @@ export class Conversation {
   #bytesPerToken = 3.5;
   #window?: number;
   #measured = { messages: [] as Message[], count: 0, bytes: 0 };
-  #warned = false;
-  #saidUnpriced = false;
+  #hasCheckedOllama = false;
   /** How many secrets were known when the messages were last searched. Unset for those of an earlier run. */
   #searchedFor?: number;
 
@@ -50,7 +51,8 @@ export class Conversation {
   }
 
   useModel(model: Model): void {
-    [this.model, this.#window] = [model, undefined];
+    this.model = model;
+    this.#window = undefined;
   }
 
   /** The model's next reply, not yet added. */
@@ -58,29 +60,13 @@ export class Conversation {
     const { history } = this;
     history.useModel(this.model);
     this.#removeNewSecrets();
-    if (this.#tokens() > SMALLEST_WINDOW * 0.6 && this.#tokens() > (await this.#knownWindow()) * FULL)
-      await this.compact(signal);
+    const tokens = this.#tokens();
+    if (tokens > SMALLEST_WINDOW * 0.6 && tokens > (await this.#knownWindow()) * FULL) await this.compact(signal);
     for (let tries = 0; ; tries++) {
       try {
-        const reply = await this.#ask(
-          this.model,
-          { messages: history.messages, tools: [BASH], onSent: this.options.onSent },
-          signal,
-        );
-        // A count that is far too low comes from an endpoint that has dropped messages, or does not count.
-        if (reply.usage?.input) this.#bytesPerToken = Math.min(Math.max(this.#bytes() / reply.usage.input, 1), 5);
-        await this.#warnOfSilentCuts();
-        this.#warnOfNoPrice(reply);
-        return reply;
+        return await this.#step(signal);
       } catch (error) {
-        if (!(error instanceof Fault) || tries === 3) throw error;
-        if (error.action === "dropReasoning" && !tries)
-          history.add({ messages: history.messages.map(withoutReasoning) });
-        else if (error.action !== "shorten") throw error;
-        else {
-          this.#window = Math.min(error.window ?? Number.POSITIVE_INFINITY, Math.max(this.#tokens(), SMALLEST_WINDOW));
-          if (!(await this.compact(signal))) throw error;
-        }
+        if (tries === REPAIRS || !(error instanceof Fault) || !(await this.#repair(error, signal))) throw error;
       }
     }
   }
@@ -95,10 +81,7 @@ export class Conversation {
       this.emit({ type: "progress", text: "Summarising the conversation" });
       const reply = await this.#ask(options.summariser ?? this.model, { messages }, signal, () => {}).catch((error) => {
         signal.throwIfAborted();
-        this.emit({
-          type: "notice",
-          text: `No summary could be had, so older steps are cut instead. ${messageOf(error)}`,
-        });
+        this.#notice(`No summary could be had, so older steps are cut instead. ${messageOf(error)}`);
       });
       return reply?.message.content ?? undefined;
     };
@@ -112,10 +95,32 @@ export class Conversation {
     });
     if (bytesOf(messages) > bytes * (1 - WORTHWHILE)) return false;
     history.add({ messages });
-    this.emit({
-      type: "notice",
-      text: `Shortened the conversation from about ${count(tokens, "token")} to ${this.#tokens().toLocaleString("en")}.`,
-    });
+    this.#notice(
+      `Shortened the conversation from about ${count(tokens, "token")} to ${this.#tokens().toLocaleString("en")}.`,
+    );
+    return true;
+  }
+
+  async #step(signal: AbortSignal): Promise<Reply> {
+    const request = { messages: this.history.messages, tools: [BASH], onSent: this.options.onSent };
+    const reply = await this.#ask(this.model, request, signal);
+    // A count that is far too low comes from an endpoint that has dropped messages, or does not count.
+    if (reply.usage?.input) this.#bytesPerToken = Math.min(Math.max(this.#bytes() / reply.usage.input, 1), 5);
+    await this.#warnOfSilentCuts();
+    if (!reply.refusal && this.usage.cost === null && isFirstTime(`no price at ${this.model.endpoint.baseUrl}`))
+      this.#notice("This endpoint reports no price, so only the step limit applies.");
+    return reply;
+  }
+
+  /** Changes the messages to suit an endpoint that has refused them. Returns whether they changed. */
+  async #repair({ action, window }: Fault, signal: AbortSignal): Promise<boolean> {
+    if (action === "shorten") {
+      this.#window = Math.min(window ?? Number.POSITIVE_INFINITY, Math.max(this.#tokens(), SMALLEST_WINDOW));
+      return this.compact(signal);
+    }
+    const messages = this.history.messages.map(withoutReasoning);
+    if (action !== "dropReasoning" || Bun.deepEquals(messages, this.history.messages)) return false;
+    this.history.add({ messages });
     return true;
   }
 
@@ -132,10 +137,7 @@ export class Conversation {
     if (!messages) return;
     history.add({ messages });
     for (const task of [...history.tasks]) history.tasks.add(redact(task));
-    this.emit({
-      type: "notice",
-      text: "Earlier messages hold a secret. From now on the model sees a mark in its place.",
-    });
+    this.#notice("Earlier messages hold a secret. From now on the model sees a mark in its place.");
   }
 
   async #ask(model: Model, request: Omit<Request, "conversation">, signal: AbortSignal, emit?: Emit): Promise<Reply> {
@@ -151,20 +153,17 @@ export class Conversation {
     return this.#window ?? this.options.contextWindow ?? (await this.model.window()) ?? USUAL_WINDOW;
   }
 
-  #warnOfNoPrice({ usage, refusal }: Reply): void {
-    if (this.#saidUnpriced || refusal || typeof usage?.cost === "number" || this.usage.cost !== null) return;
-    this.#saidUnpriced = true;
-    if (!isFirstTime(`no price at ${this.model.endpoint.baseUrl}`)) return;
-    this.emit({ type: "notice", text: "This endpoint reports no price, so only the step limit applies." });
-  }
-
   async #warnOfSilentCuts(): Promise<void> {
-    if (this.#warned || this.model.endpoint.provider !== "ollama") return;
-    this.#warned = true;
+    if (this.#hasCheckedOllama || this.model.endpoint.provider !== "ollama") return;
+    this.#hasCheckedOllama = true;
     const window = await this.model.window();
     if (window && window >= 32_000) return;
     const text = `Ollama silently drops what does not fit its window (${window ? count(window, "token") : "size unknown"}), so the conversation is kept short. Start Ollama with OLLAMA_CONTEXT_LENGTH=64000.`;
     this.#window = window ?? this.options.contextWindow ?? SMALLEST_WINDOW;
+    this.#notice(text);
+  }
+
+  #notice(text: string): void {
     this.emit({ type: "notice", text });
   }
 

@@ -1,7 +1,7 @@
 // Redaction marks in a conversation: puts them in earlier messages, and explains the first one to model and user.
 import { type Message, withoutReasoning } from "../common/message.ts";
 import { MARK } from "../common/redactor.ts";
-import { isJsonObject } from "../providers/reply.ts";
+import { isJsonObject } from "../providers/json.ts";
 import { note } from "../tools.ts";
 
 const FOR_MODEL = note(

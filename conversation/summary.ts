@@ -9,7 +9,7 @@ import { type Entry, historySize, readEntries } from "./history.ts";
 
 const TASK_LENGTH = 10_000;
 
-/** The task is the first, the ending is the last task's, and the steps and cost are those of all. */
+/** For a run of several tasks: the first task, the last ending, and the steps and cost of them all. */
 export interface Summary {
   task: string;
   /** "unfinished" is all that a history alone can tell of a task without an answer. */
@@ -56,7 +56,7 @@ export function summaryOf(folder: string): Summary {
   if (summary.status !== "running") return summary;
   // The kernel frees a run's lock however it dies.
   using unowned = tryLock(folder, "shared");
-  // It may also have just ended.
+  // A free lock may also mean that the run ended well since its summary was read.
   const hasEnded = unowned && load<Stored>(fileIn(folder))?.status !== "running";
   return hasEnded ? readSummary(folder) : { ...summary, status: unowned ? "killed" : "running" };
 }

@@ -1,4 +1,4 @@
-// What one endpoint takes: the table's fields and the messages as they are at first, then corrected by its complaints.
+// The fields and messages that one endpoint accepts. They start from the table of providers, and change to fit its errors.
 import { type Image, imagesOf, type Message, withoutImages } from "../common/message.ts";
 import { cacheFields, type Endpoint, PROVIDERS } from "../config/providers.ts";
 import { CHAT, withImagesAfterResults } from "./chat.ts";
@@ -6,8 +6,8 @@ import type { Fault } from "./faults.ts";
 import { RESPONSES } from "./responses.ts";
 import type { Wire } from "./wire.ts";
 
-/** A provider behind a proxy gives itself away by what it misses. */
-const TELLTALES = [
+/** Errors that only one provider gives. They show which provider is behind a proxy. */
+const OWN_ERRORS = [
   ["gemini", /thought_signature/],
   ["deepseek", /reasoning_content.*(passed back|missing)|missing.*reasoning_content/i],
 ] as const;
@@ -25,7 +25,7 @@ const takingTurns = (messages: Message[]): Message[] =>
 export class Dialect {
   /** Fields that the endpoint turned out to need or, without a value, to reject. */
   readonly #learned: Record<string, unknown> = {};
-  /** It may have minded only these, so a later image is still tried. */
+  /** The endpoint may have refused only these particular images, so a later one is still sent. */
   readonly #refusedImages = new WeakSet<Image>();
   #needsTurns = false;
 
@@ -90,11 +90,12 @@ export class Dialect {
       this.notice(`${endpoint.model} does not show its reasoning to this account.`);
       return true;
     }
-    const [revealed] = TELLTALES.find(([name, telltale]) => name !== endpoint.provider && telltale.test(detail)) ?? [];
+    const [revealed] = OWN_ERRORS.find(([name, error]) => name !== endpoint.provider && error.test(detail)) ?? [];
     if (revealed && this.wire === CHAT) {
       endpoint.provider = revealed;
       return true;
     }
+    // A field that the error names is left out from now on.
     const isNamed = (field: string) => new RegExp(`\\b${field.replace("_", ".")}\\b`).test(detail);
     const [rejected] =
       Object.entries(this.fields(conversation)).find(([field, value]) => value && isNamed(field)) ?? [];
@@ -104,6 +105,7 @@ export class Dialect {
     return !!rejected && this.#learn(rejected, undefined, dropsEffort);
   }
 
+  /** Returns false if that had been learned already. */
   #learn(field: string, value: unknown, text: string): boolean {
     if (field in this.#learned && this.#learned[field] === value) return false;
     this.#learned[field] = value;

@@ -17,8 +17,9 @@ const SECONDS: Record<string, number> = { h: 3600, m: 60, s: 1, ms: 0.001 };
 export class Fault extends Error {
   /** Everything that the endpoint said. */
   detail = "";
-  /** The gist of that, fit to be shown. */
+  /** Its message alone, shortened and without the key. */
   said = "";
+  /** The HTTP status, or 0 if nothing answered. */
   status?: number;
   action: "retry" | "shorten" | "dropReasoning" | "stop" = "stop";
   /** Seconds that the endpoint asked for. */

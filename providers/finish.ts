@@ -1,4 +1,4 @@
-// How a reply ended. One without a call is the task's answer only when nothing suggests otherwise.
+// How a reply ended, and whether one without a call is the task's answer.
 import type { Reply } from "./reply.ts";
 
 /** Providers have many names for the few ways to end. */
@@ -21,7 +21,7 @@ const CALL_MARKS = [
 ];
 const JSON_CALL = /\{\s*"(name|tool)"\s*:\s*"bash"\s*,\s*"(arguments|parameters|input)"\s*:/;
 
-/** An answer may well quote such marks as code. A reply that is nothing but that code is a call. */
+/** Marks inside code spans or blocks do not count, as an answer may quote them, unless the reply holds nothing else. */
 function isCallAsText(content: string): boolean {
   const prose = content.replace(/```.*?```|`[^`\n]+`/gs, "").trim() || content;
   const endsWithJsonCall = JSON_CALL.test(content) && /[}\]]\s*(<\/\w+>\s*)?(```)?$/.test(content.trimEnd());

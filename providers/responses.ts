@@ -1,9 +1,10 @@
 // OpenAI's Responses wire format. Nothing is stored there, so each request carries the whole conversation.
 import type OpenAI from "openai";
-import type { Emit } from "../common/events.ts";
+import type { Emit, Usage } from "../common/events.ts";
 import { type AssistantMessage, imagesOf, type Message, type OutputItem } from "../common/message.ts";
+import { CallBuilder } from "./calls.ts";
 import { type Json, object, objects, text } from "./json.ts";
-import { type Reply, ReplyBuilder } from "./reply.ts";
+import { type Reply, usageOf } from "./reply.ts";
 import type { Reader, Wire } from "./wire.ts";
 
 type InputItem = OpenAI.Responses.ResponseInputItem;
@@ -52,8 +53,7 @@ const INCOMPLETE = new Map([
 export class ResponsesReader implements Reader {
   finish?: string;
   #items: Json[] = [];
-  #usage: unknown;
-
+  #usage?: Usage;
   #hasShownText = false;
 
   constructor(private readonly emit: Emit) {}
@@ -96,19 +96,16 @@ export class ResponsesReader implements Reader {
     // A proxy may send no deltas.
     if (!this.#hasShownText) this.#show(content);
 
-    const calls = items.filter(({ type }) => type === "function_call");
-    const delta = {
-      refusal: items.map((item) => joined(item.content, "refusal")).join(""),
-      tool_calls: calls.map((call, index) => ({ index, id: call.call_id, function: call })),
-    };
-    const builder = new ReplyBuilder(() => {});
-    builder.add({ choices: [{ delta }], usage: this.#usage });
-    const reply = builder.build(used);
+    const builder = new CallBuilder();
+    for (const [index, item] of items.entries())
+      if (item.type === "function_call") builder.add({ index, id: item.call_id, function: item });
+    const calls = builder.build(used);
     const onlyComments = this.finish === "stop" && messages.length > 0 && !answers.length;
     return {
-      ...reply,
-      message: { ...reply.message, content: content || null, output },
+      message: { role: "assistant", content: content || null, ...(calls.length > 0 && { tool_calls: calls }), output },
       finish: onlyComments ? "commentary" : this.finish,
+      refusal: items.map((item) => joined(item.content, "refusal")).join(""),
+      usage: this.#usage,
     };
   }
 
@@ -124,7 +121,7 @@ export class ResponsesReader implements Reader {
     if (!usage) return;
     const { input_tokens, input_tokens_details, output_tokens, ...rest } = object(usage);
     const counts = { prompt_tokens: input_tokens, completion_tokens: output_tokens };
-    this.#usage = { ...rest, ...counts, prompt_tokens_details: input_tokens_details };
+    this.#usage = usageOf({ ...rest, ...counts, prompt_tokens_details: input_tokens_details });
   }
 }
 

@@ -7,16 +7,16 @@ export const USUAL_WINDOW = 128_000;
 
 type Get = (path: string) => Promise<unknown>;
 
-/** Ollama's window is not the model's but the one that it was loaded with. Nothing, if it does not say. */
+/** Ollama loads a model with a window of its own choosing, which is often far smaller than the model allows. */
 async function ollamaWindow(get: Get, { baseUrl, model }: Endpoint): Promise<number | undefined> {
   const url = new URL(baseUrl);
-  // What runs in its cloud has its full window.
+  // A model in Ollama's cloud is not cut down.
   if (/[:-]cloud$/.test(model) || url.host === "ollama.com") return USUAL_WINDOW;
   url.pathname = url.pathname.replace(/(\/v1)?\/?$/, "/api/ps");
   const { models } = object(await get(url.href));
   const names = [model, `${model}:latest`].map((name) => name.toLowerCase());
   const loaded = objects(models).find(({ name }) => names.includes(String(name).toLowerCase()));
-  // A model that answers and is not loaded runs elsewhere too.
+  // A model that answers without being loaded must run on another machine.
   if (Array.isArray(models) && !loaded) return USUAL_WINDOW;
   return number(loaded?.context_length) || undefined;
 }

@@ -6,7 +6,7 @@ import type { Reply } from "./reply.ts";
 
 interface WireRequest {
   model: string;
-  /** Those of the provider. */
+  /** The provider's own request fields. */
   fields: Record<string, unknown>;
   tools?: OpenAI.ChatCompletionFunctionTool[];
   messages: Message[];

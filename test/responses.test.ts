@@ -1,7 +1,7 @@
 // OpenAI's Responses API, over real HTTP.
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { isJsonObject } from "../providers/reply.ts";
+import { isJsonObject } from "../providers/json.ts";
 import { ResponsesReader } from "../providers/responses.ts";
 import { delta, events, frame, items, sse, stream } from "../scripts/endpoint.ts";
 import { world } from "./world.ts";

@@ -39,10 +39,13 @@ const lines = (command: string[], input?: string): string[] =>
 const rg = (...args: string[]): string[] =>
   lines(["rg", "--max-filesize=1M", `--glob=!*.{${SKIPPED}}`, "--glob=!node_modules", ...args, "."]);
 
+/** How many of the words a text holds. */
 const hits = (text: string): number => words.filter((word) => text.toLowerCase().includes(word)).length;
+/** Deep files rank lower, and so do tests and vendored code. */
 const standing = (path: string): number =>
   -path.split("/").length / 10 - (/(^|[/._-])(tests?|spec|vendor|examples?|fixtures?)[/._-]/.test(path) ? 1 : 0);
 
+/** The score of each file that may be worth reading. */
 const files = new Map<string, number>();
 if (!words.length) for (const path of rg("--files")) files.set(path, standing(path));
 // One search finds every word, with the keyword before it where it is being defined.
@@ -70,6 +73,7 @@ const tags: Tag[] = chosen.length
     ).map((line) => JSON.parse(line))
   : [];
 
+/** Zero for a definition that is not shown. */
 function score({ name, path, kind, scope, pattern = "", language }: Tag): number {
   // To ctags, Python's methods are members, and an exported arrow function is a constant.
   const minor = MINOR.test(kind) && !(language === "Python" && kind === "member") && !/^\/\^export /.test(pattern);

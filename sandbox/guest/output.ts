@@ -26,22 +26,19 @@ export class Output {
   }
 
   add(chunk: Buffer): void {
+    // The host spells out each control character in four, so output of a quarter of the cap may already be cut.
     if (this.#total + chunk.length > this.cap / 4) this.#startLog();
     this.#write(chunk);
     if (this.#background) return;
-    const first = this.#total < this.#keep;
+    if (this.#total < this.#keep) this.#head.push(chunk);
+    else this.#addToTail(chunk);
     this.#total += chunk.length;
-    (first ? this.#head : this.#tail).push(chunk);
-    if (!first) this.#tailSize += chunk.length;
-    if (this.#tailSize < this.#keep * 4) return;
-    this.#tail = [Buffer.concat(this.#tail.slice(this.#firstNeeded()))];
-    this.#tailSize = this.#tail[0]?.length ?? 0;
   }
 
-  /** Ends the command's share. What its jobs write from now on goes to the log alone. */
+  /** For when the command has ended. What its jobs write from now on goes to the log alone. */
   take(jobs: boolean): Pick<Ran, "head" | "tail" | "skipped" | "log"> {
     if (jobs) this.#startLog();
-    const [head, tail] = [Buffer.concat(this.#head), Buffer.concat(this.#tail.slice(this.#firstNeeded()))];
+    const [head, tail] = [Buffer.concat(this.#head), Buffer.concat(this.#tail)];
     [this.#head, this.#tail, this.#background] = [[], [], true];
     const skipped = this.#total - head.length - tail.length;
     if (!skipped) return { head: Buffer.concat([head, tail]).toString(), tail: "", skipped, log: this.log };
@@ -55,15 +52,11 @@ export class Output {
     for (const old of finishedLogs.splice(0, finishedLogs.length - KEPT_LOGS)) rmSync(old, { force: true });
   }
 
-  #firstNeeded(): number {
-    let size = 0;
-    return Math.max(
-      0,
-      this.#tail.findLastIndex((chunk) => {
-        size += chunk.length;
-        return size >= this.#keep;
-      }),
-    );
+  #addToTail(chunk: Buffer): void {
+    this.#tail.push(chunk);
+    this.#tailSize += chunk.length;
+    while (this.#tailSize - (this.#tail[0]?.length ?? 0) >= this.#keep)
+      this.#tailSize -= this.#tail.shift()?.length ?? 0;
   }
 
   #startLog(): void {

@@ -70,6 +70,19 @@ const IN_WORD = /^\w\w$/;
 /** In Shift-JIS, GBK and Big5, the second byte of a character may be one that ASCII has too. */
 const IN_WORD_OR_CHARACTER = /^(\w\w|[\x81-\xfe][@-~])$/;
 
+/** `found` are the offsets of the matches, of which there are none or several. */
+function describeMismatch(text: string, search: string, found: number[]): string {
+  const [lines, wanted] = [text.split("\n"), search.slice(0, -1).split("\n")];
+  if (found.length) {
+    const starts = found.slice(0, 5).map((at) => text.slice(0, at).split("\n").length - 1);
+    return `matches ${found.length} places: add lines that tell them apart\n${excerpts(lines, starts, wanted.length)}`;
+  }
+  const starts = nearest(lines, wanted);
+  return starts.length
+    ? `matches nowhere. The nearest text\n${excerpts(lines, starts, wanted.length)}`
+    : "matches nowhere";
+}
+
 function replaceOne(text: string, { search, replace }: Block, name: string, inWord: RegExp): string {
   if (!search) {
     if (text) throw new EditError(`${name} has an empty SEARCH, which is only for a new or empty file`);
@@ -82,18 +95,11 @@ function replaceOne(text: string, { search, replace }: Block, name: string, inWo
   const found = whole.length
     ? whole
     : positions(flat, search.slice(0, -1)).filter((at) => !splitsWord(at) && !splitsWord(at + search.length - 1));
-  const [start, ...others] = found;
-  if (start === undefined || others.length) {
-    const [lines, wanted] = [flat.split("\n"), search.slice(0, -1).split("\n")];
-    const starts = found.length
-      ? found.slice(0, 5).map((at) => flat.slice(0, at).split("\n").length - 1)
-      : nearest(lines, wanted);
-    const problem = found.length
-      ? `matches ${found.length} places: add lines that tell them apart`
-      : `matches nowhere${starts.length ? ". The nearest text" : ""}`;
-    throw new EditError(`${name} ${problem}\n${excerpts(lines, starts, wanted.length)}`.trim());
-  }
+  const [start] = found;
+  if (start === undefined || found.length > 1)
+    throw new EditError(`${name} ${describeMismatch(flat, search, found)}`.trim());
   const removesLines = whole.length > 0 && !replace;
+  /** Turns an offset in `flat` into one in `text`. */
   const original = (offset: number) => {
     let at = offset;
     for (let crlf = text.indexOf("\r\n"); crlf >= 0 && crlf < at; crlf = text.indexOf("\r\n", crlf + 2)) at++;
@@ -105,8 +111,8 @@ function replaceOne(text: string, { search, replace }: Block, name: string, inWo
 }
 
 /**
- * The bytes of a file that is not Unicode do not say which encoding it has. Only ASCII is the same in all of them,
- * and a character that SEARCH has matched, whose byte is then known.
+ * The encoding of a file that is not Unicode cannot be known. So a block may write only ASCII, which is the same in all
+ * encodings, and characters that its SEARCH has matched in the file.
  */
 function checkEncodable({ search, replace }: Block): void {
   const known = new Set(search);

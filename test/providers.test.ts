@@ -185,9 +185,12 @@ test("a reset connection is retried", async () => {
   expect([ran.code, ran.stdout, ran.stderr.includes("Retrying")]).toEqual([0, "done\n", true]);
 });
 
-test("retries are bounded, and keep-alives are not a stall", async () => {
+test("retries are bounded", async () => {
   const down = await world().run(() => failure(500, "down", {}, NOW));
   expect([down.code, down.requests.length]).toEqual([1, 6]);
+});
+
+test("keep-alives are not a stall", async () => {
   async function* think() {
     for (let n = 0; n < 15; n++) yield await Bun.sleep(100).then(() => ": OPENROUTER PROCESSING\n\n");
     yield frame(delta({ content: "Thought." }, "stop"));
@@ -238,28 +241,35 @@ test("a reply that is cut off goes on, and an empty one is asked for again", asy
   expect([ran.code, ran.stdout]).toEqual([0, "First half, second half.\n"]);
 });
 
-test("the same command with the same result gets a nudge and then a stop; polling that changes goes on", async () => {
+test("the same command with the same result gets a nudge and then a stop", async () => {
   const stuck = await world().run(() => ({ run: "echo same" }));
   expect([stuck.code, stuck.requests.length, stuck.results.findIndex((result) => result.includes("repeated"))]).toEqual(
     [1, 6, 2],
   );
+});
+
+test("a repeated command whose result changes goes on", async () => {
   expect((await world().run(Array(9).fill("$ date +%N"))).code).toBe(0);
 });
 
-test("keys go only where they belong", async () => {
-  const env = {
-    OPENROUTER_API_KEY: "sk-router",
-    OPENAI_API_KEY: "sk-openai",
-    OPENAI_ORG_ID: "org",
-    OPENAI_CUSTOM_HEADERS: "x-mine: 1",
-  };
-  const { seen } = await world().run([], ["--provider", "openrouter"], { env });
+const OTHERS_VARIABLES = {
+  OPENROUTER_API_KEY: "sk-router",
+  OPENAI_API_KEY: "sk-openai",
+  OPENAI_ORG_ID: "org",
+  OPENAI_CUSTOM_HEADERS: "x-mine: 1",
+};
+
+test("a provider's variables reach no other address", async () => {
+  const { seen } = await world().run([], ["--provider", "openrouter"], { env: OTHERS_VARIABLES });
   expect(["authorization", "openai-organization", "x-mine"].map((name) => seen[0].headers.get(name))).toEqual([
     null,
     null,
     null,
   ]);
-  const own = await world().run([], [], { env: { ...env, GLOVEBOX_API_KEY: " sk-own\n" } });
+});
+
+test("GLOVEBOX_API_KEY goes to any endpoint, without the space around it", async () => {
+  const own = await world().run([], [], { env: { ...OTHERS_VARIABLES, GLOVEBOX_API_KEY: " sk-own\n" } });
   expect(own.seen[0].headers.get("authorization")).toBe("Bearer sk-own");
 });
 

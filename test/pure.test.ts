@@ -4,27 +4,11 @@ import * as fc from "fast-check";
 import { readGitIndex } from "../changes/git.ts";
 import { isGranted, parseRequest } from "../common/hosts.ts";
 import { clip, plain } from "../common/text.ts";
-import { isJsonObject } from "../providers/json.ts";
-import { ReplyBuilder } from "../providers/reply.ts";
 import { findEngine } from "../sandbox/engine.ts";
 import { Channel } from "../sandbox/guest/channel.ts";
-import { applyBlocks, EditError, parseBlocks } from "../sandbox/guest/replace.ts";
 import { isPrivate } from "../sandbox/network/addresses.ts";
+import { fuzz, runs, soup } from "./fuzz.ts";
 import { world } from "./world.ts";
-
-const runs = { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.FUZZ ?? 1000) };
-const fuzz = (arbitrary, check) =>
-  fc.assert(
-    fc.property(arbitrary, (value) => void check(value)),
-    runs,
-  );
-const soup = (...pieces) =>
-  fc
-    .array(
-      fc.oneof(fc.constantFrom(...pieces), fc.constantFrom(...pieces), fc.string({ unit: "binary", maxLength: 2 })),
-      { maxLength: 25 },
-    )
-    .map((parts) => parts.join(""));
 
 describe("addresses", () => {
   const spelled = (host) => parseRequest(`CONNECT ${host}:80 HTTP/1.1`).host.replace(/[[\]]/g, "");
@@ -129,135 +113,6 @@ describe("the channel", () => {
     for (let n = 0; n < 40; n++)
       channel.feed(Buffer.concat([Buffer.from([1, 0, 0, 0, 1, 0, 1, 0, 0]), Buffer.alloc(65_536)]));
     expect(channel.closed.message).toContain("beyond its credit");
-  });
-});
-
-describe("reply deltas", () => {
-  const build = (chunks) => {
-    const builder = new ReplyBuilder(() => {});
-    for (const chunk of chunks) builder.add(chunk);
-    return builder.build(new Set());
-  };
-  test("calls come out as they went in, however they are split, numbered and named", () => {
-    const style = fc.record({
-      index: fc.constantFrom("own", "same", "none"),
-      id: fc.constantFrom("own", "shared", "none"),
-      later: fc.constantFrom(undefined, "", "repeat"),
-      size: fc.integer({ min: 1, max: 30 }),
-    });
-    fuzz(
-      fc.tuple(fc.array(soup("}", "{", '"', "ls"), { minLength: 1, maxLength: 4 }), style),
-      ([commands, { index, id, later, size }]) => {
-        const deltas = commands.flatMap((command, n) => {
-          const call = { index: { own: n, same: 0 }[index], id: { own: `id${n}`, shared: "id" }[id] };
-          const pieces = JSON.stringify({ command }).match(new RegExp(`.{1,${size}}`, "gs"));
-          return [
-            { ...call, function: { name: "bash", arguments: "" } },
-            ...pieces.map((piece) => ({
-              ...call,
-              id: later === "repeat" ? call.id : later,
-              function: { arguments: piece },
-            })),
-          ];
-        });
-        const calls = build(deltas.map((call) => ({ choices: [{ delta: { tool_calls: [call] } }] }))).message
-          .tool_calls;
-        expect(
-          calls.map((call) => isJsonObject(call.function.arguments) && JSON.parse(call.function.arguments).command),
-        ).toEqual(commands);
-        expect(new Set(calls.map(({ id }) => id)).size).toBe(commands.length);
-      },
-    );
-  });
-  test("any JSON gives a well-formed message", () => {
-    const any = fc.jsonValue({ maxDepth: 1 });
-    const call = fc.record({ id: any, index: any, function: fc.oneof(any, fc.record({ name: any, arguments: any })) });
-    const delta = fc.record({
-      content: any,
-      reasoning: any,
-      reasoning_details: fc.oneof(any, fc.array(any)),
-      tool_calls: fc.oneof(any, fc.array(call)),
-    });
-    fuzz(
-      fc.array(fc.oneof(any, fc.record({ usage: any, choices: fc.tuple(fc.record({ delta })) })), { maxLength: 4 }),
-      (chunks) => {
-        for (const { id, function: f } of build(chunks).message.tool_calls ?? [])
-          expect([id.length > 0, /^[\w-]+$/.test(f.name), typeof f.arguments]).toEqual([true, true, "string"]);
-      },
-    );
-  });
-});
-
-describe("edit", () => {
-  const block = (search, replace) => `<<<<<<< SEARCH\n${search}=======\n${replace}>>>>>>> REPLACE\n`;
-  const edit = (text, blocks, encoding = "utf8") =>
-    applyBlocks(Buffer.from(text, encoding), parseBlocks(blocks)).toString(encoding);
-  test.each([
-    ["CRLF", "a\r\nb\r\nc\n", block("a\nb\n", "x\ny\nz\n"), "utf8", "x\r\ny\r\nz\r\nc\n"],
-    ["a BOM and no final newline", "\ufeffa\nb", block("a\nb\n", "$&\n"), "utf8", "\ufeff$&"],
-    ["Latin-1", "caf\xe9\n\xff\n", block("café\n", "thé\n"), "latin1", "th\xe9\n\xff\n"],
-    ["UTF-16", "\ufeffa\r\n", block("a\n", "é\nb\n"), "utf16le", "\ufeffé\r\nb\r\n"],
-    ["the rest of a line", "let a = 1;\n", block("a = 1\n", "b = 2\n"), "utf8", "let b = 2;\n"],
-    [
-      "other lines when removing one",
-      "a\r\nab\r\nc\r\n",
-      block("a\n", "") + block("c\n", "d\n"),
-      "utf8",
-      "ab\r\nd\r\n",
-    ],
-    [
-      "markers, given longer ones",
-      "T\n=======\n",
-      "<<<<<<<< SEARCH\n=======\n========\n---\n>>>>>>>> REPLACE",
-      "utf8",
-      "T\n---\n",
-    ],
-  ])("keeps %s", (_, text, blocks, encoding, expected) => expect(edit(text, blocks, encoding)).toBe(expected));
-  test("does not match part of a word or number", () => {
-    for (const text of ["max_retries = 1\n", "retries = 10\n"])
-      expect(() => edit(text, block("retries = 1\n", "retries = 3\n"))).toThrow("matches nowhere");
-  });
-  test("sees a second match, however many parts of words come before it", () => {
-    expect(() => edit(`(id)\n${"width\n".repeat(200)}[id]\n`, block("id\n", "key\n"))).toThrow("matches 2 places");
-  });
-  test("writes no character whose bytes in the file's encoding are unknown, and splits none", () => {
-    const shiftJis = "\x95\x5c = 1\nsize\n";
-    expect(() => edit(shiftJis, block("size\n", "2×3°\n"), "latin1")).toThrow('the bytes for "×" are not known');
-    expect(() => edit(shiftJis, block("\\ = 1\n", "/ = 1\n"), "latin1")).toThrow("matches nowhere");
-    expect(edit(shiftJis, block("size\n", "2x3\n"), "latin1")).toBe("\x95\x5c = 1\n2x3\n");
-  });
-  test("shows the candidates", () => {
-    expect(() => edit("a\nx\nb\nx\n", block("x\n", "y\n"))).toThrow(/matches 2 places.*at line 2\na\nx.*at line 4/s);
-    expect(() => edit("one\n\n\ncall(a, b)\n", block("call(a,c)\n", ""))).toThrow(
-      /matches nowhere.*at line 4\n\ncall\(a, b\)/s,
-    );
-  });
-  test("a unique run of lines is replaced and nothing else is", () => {
-    fuzz(
-      fc.tuple(fc.array(fc.string(), { minLength: 1 }), fc.nat(), fc.nat(2), fc.constantFrom("\n", "\r\n")),
-      ([texts, start, more, ending]) => {
-        const lines = texts.map((text, n) => `${n}:${text}\n`);
-        const [from, file] = [start % lines.length, (lines) => lines.join("").replaceAll("\n", ending)];
-        expect(edit(file(lines), block(lines.slice(from, from + 1 + more).join(""), "new\nlines\n"))).toBe(
-          file(lines.toSpliced(from, 1 + more, "new\nlines\n")),
-        );
-      },
-    );
-  });
-  test("any input edits or gives an edit error", () => {
-    fuzz(
-      fc.tuple(
-        soup("a", "\n", "\r\n"),
-        soup("<<<<<<< SEARCH\n", "=======\n", ">>>>>>> REPLACE\n", "a\n", block("a\n", "")),
-      ),
-      ([text, blocks]) => {
-        try {
-          expect(edit(text, blocks)).toBeString();
-        } catch (error) {
-          expect(error).toBeInstanceOf(EditError);
-        }
-      },
-    );
   });
 });
 

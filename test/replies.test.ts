@@ -111,9 +111,12 @@ test("Ollama's silence is no stall, unless the user sets a limit", () => {
   expect([idleTimeoutOf(ollama), idleTimeoutOf({ ...ollama, idleTimeout: 5 })]).toEqual([Infinity, 5]);
 });
 
-test("a model that Ollama does not list is not held to a small window", async () => {
+test("a model that Ollama does not list has the usual window", async () => {
   const endpoint = { provider: "ollama", baseUrl: "http://x/v1", model: "big" };
   expect(await lookUpWindow(async () => ({ models: [] }), endpoint)).toBe(128_000);
+});
+
+test("a model that Ollama does not list is not shortened or warned of", async () => {
   const listing = model(["$ seq 3000", "$ seq 3001"], () => Response.json({ models: [] }));
   const ran = await world().run(listing, ["--provider", "ollama", "--model", "big"]);
   expect([ran.code, /Shortened|OLLAMA_CONTEXT/.test(ran.stderr)]).toEqual([0, false]);
@@ -126,6 +129,9 @@ test("a query in the base URL goes after the path of every request", async () =>
   expect([ran.seen[0].url, ...asked]).toEqual(
     ["chat/completions", "models"].map((path) => `${endpoint.url}/${path}?api-version=1`),
   );
+});
+
+test("a slash is taken from the end of a base URL's path, and not from its query", () => {
   expect(OPTIONS.baseUrl.kind.parse("http://x/v1/?a=b/")).toBe("http://x/v1?a=b/");
 });
 

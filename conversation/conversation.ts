@@ -5,7 +5,7 @@ import { bytesOf, type Message, withoutReasoning } from "../common/message.ts";
 import { isFirstTime } from "../common/once.ts";
 import { count } from "../common/text.ts";
 import type { Model, Request } from "../model.ts";
-import { Fault } from "../providers/faults.ts";
+import { Fault, isAboutContents } from "../providers/faults.ts";
 import type { Reply } from "../providers/reply.ts";
 import { USUAL_WINDOW } from "../providers/window.ts";
 import { BASH } from "../tools.ts";
@@ -80,7 +80,8 @@ export class Conversation {
     const summarise = async (messages: Message[]) => {
       this.emit({ type: "progress", text: "Summarising the conversation" });
       const reply = await this.#ask(options.summariser ?? this.model, { messages }, signal, () => {}).catch((error) => {
-        signal.throwIfAborted();
+        // Any other fault would fail the next request too, and the steps would have been cut for nothing.
+        if (!isAboutContents(error)) throw error;
         this.#notice(`No summary could be had, so older steps are cut instead. ${messageOf(error)}`);
       });
       return reply?.message.content ?? undefined;

@@ -28,6 +28,10 @@ export class Fault extends Error {
   window?: number;
 }
 
+/** Whether the endpoint objects to what this request holds, and so may well take another. */
+export const isAboutContents = (error: unknown): boolean =>
+  error instanceof Fault && (error.action === "shorten" || [400, 403, 422].includes(error.status ?? 0));
+
 export const transient = (reason: string): Fault => Object.assign(new Fault(reason), { action: "retry" });
 
 interface Failure {
@@ -86,7 +90,9 @@ export function toFault(thrown: unknown, { baseUrl, provider, model, key }: Endp
 
   if (detail.includes("openrouter_in_flight_budget")) return retry();
   if (status === 402 || /insufficient_quota|credit balance is too low/.test(detail))
-    return fault(`${host} says that the credit is spent (${said}): add credit, then go on with --continue.`);
+    return fault(`${host} says that the credit is spent (${said}): add credit, then go on with --continue.`, {
+      status: 402,
+    });
   // A request that is larger than a minute's allowance is marked as a rate limit, but no wait would let it pass.
   const tooLarge = status === 413 || /request too large/i.test(detail);
   if (!tooLarge && (status === 429 || /rate.?limit/i.test(detail))) return retry();

@@ -31,3 +31,13 @@ test("a resumed model is told that its commands start in the user's folder again
   expect(results.at(-1)).toStartWith(`${w.at("b")}\n`);
   expect(requests[0].messages.at(-1).content).toContain(`You start in ${w.at("b")}.`);
 });
+
+test("nothing is cut from a long conversation while its endpoint takes no request", async () => {
+  const w = world();
+  const steps = Array.from({ length: 8 }, (_, n) => ({ run: `echo ${n}`, say: `Fact ${n}. ${"More. ".repeat(500)}` }));
+  await w.run(steps);
+  const spent = () => Response.json({ error: { message: "Your credit balance is too low" } }, { status: 400 });
+  const refused = await w.run(spent, ["--continue", "--context-window", "4096"]);
+  expect([refused.code, refused.requests[0].tools]).toEqual([1, undefined]);
+  expect((await w.run([], ["--continue"])).seen[0].text.match(/Fact \d/g)).toHaveLength(8);
+});

@@ -3,6 +3,7 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { applyBlocks, EditError, parseBlocks } from "../sandbox/guest/replace.ts";
 import { fuzz, soup } from "./fuzz.ts";
+import { ROOT, world } from "./world.ts";
 
 const block = (search, replace) => `<<<<<<< SEARCH\n${search}=======\n${replace}>>>>>>> REPLACE\n`;
 const edit = (text, blocks, encoding = "utf8") =>
@@ -74,4 +75,12 @@ test("any input edits or gives an edit error", () => {
       }
     },
   );
+});
+
+test("a write that the disk cuts short leaves the file as it was", async () => {
+  const w = world({ a: "one\ntwo\n" });
+  w.write("../blocks", `<<<<<<< SEARCH\none\n=======\n${"long ".repeat(1000)}\n>>>>>>> REPLACE\n`);
+  const edit = `${process.execPath} ${ROOT}/sandbox/guest/edit.ts a <../blocks 2>&1`;
+  expect(w.sh(`trap '' XFSZ; ulimit -f 1; ! ${edit}`)).toContain("a is unchanged: EFBIG");
+  expect(w.read("a")).toBe("one\ntwo\n");
 });

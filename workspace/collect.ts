@@ -9,7 +9,7 @@ import { OWN_PACK } from "../changes/waiting.ts";
 import { messageOf } from "../common/errors.ts";
 import { list, within } from "../common/paths.ts";
 import { size } from "../common/text.ts";
-import { SCRATCH } from "../sandbox/guest/protocol.ts";
+import { type Calls, SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
 import { recogniseLargeMoves } from "./large-moves.ts";
 import { holdStrandedFiles } from "./stranded.ts";
@@ -22,6 +22,8 @@ const WORTH_HASHING = { moved: 2 ** 18, removed: 2 ** 23, original: 2 ** 28 };
 const LONGEST_PATH = process.platform === "darwin" ? 1022 : Infinity;
 const TOO_LONG = "it holds a path that is too long";
 
+type Scan = Parameters<Calls["scan"]>[0];
+
 /** Tells the guest which folders not to scan. Returns whether that is news to it. */
 export async function exclude({ trees, unshared }: Workspace, guest: Guest): Promise<boolean> {
   const paths = [SCRATCH, ...trees.dependencyFolders().sort(), ...unshared.inViews];
@@ -31,9 +33,9 @@ export async function exclude({ trees, unshared }: Workspace, guest: Guest): Pro
   return true;
 }
 
-export async function collect(workspace: Workspace, guest: Guest, openFiles: "small" | "all", limit: number) {
+export async function collect(workspace: Workspace, guest: Guest, scan: Scan, limit: number) {
   const { trees, waiting, survey, folders, losses } = workspace;
-  const { reports, writing, wasFull } = await guest.call("scan", { openFiles });
+  const { reports, writing, wasFull } = await guest.call("scan", scan);
   workspace.openFiles.clear();
   for (const path of writing) workspace.openFiles.add(path);
 
@@ -81,7 +83,7 @@ export async function collect(workspace: Workspace, guest: Guest, openFiles: "sm
   if (drafts.size) trees.save();
   // A dependency folder that has become an ordinary one has yet to be scanned.
   if (drafts.values().some(({ path, after }) => after?.kind === "folder" && wasExcluded.has(path)))
-    await collect(workspace, guest, openFiles, limit);
+    await collect(workspace, guest, scan, limit);
 }
 
 /** A dependency folder of the user's that the sandbox was given empty, so without the marker that it is known by. */

@@ -56,6 +56,11 @@ export class LiveBase extends Base {
     return this.workspace.survey.versionOf(this.folder) !== this.#version;
   }
 
+  /** Applying a move takes away the files that the view reads at their new paths. */
+  get wasAppliedTo(): boolean {
+    return (this.workspace.appliedAt.get(this.folder) ?? -1) > this.#version;
+  }
+
   get needsMask(): boolean {
     return this.masked().length > 0;
   }

@@ -305,8 +305,9 @@ export class View {
     const { workspace, sandbox } = this;
     const { losses } = workspace;
     if (!sandbox.guest || sandbox.guest.closed) return;
+    const changedBases = this.mounts.live.filter((base) => base.wasAppliedTo).map(({ folder }) => folder.path);
     const [known, knewOfDisk] = [new Set(losses.files.keys()), losses.wasDiskFull];
-    await collect(workspace, sandbox.guest, openFiles, limit).catch((error) => {
+    await collect(workspace, sandbox.guest, { openFiles, changedBases }, limit).catch((error) => {
       losses.command = messageOf(error);
       sandbox.lose(`the last command's changes could not be kept, and were dropped: ${messageOf(error)}`);
     });

@@ -34,6 +34,8 @@ export class Workspace {
   readonly openFiles = new Set<string>();
   /** The dependency folders that commands wrote in. */
   readonly installed = new Set<string>();
+  /** The survey's version of each folder when changes were last applied in it. */
+  readonly appliedAt = new Map<SharedFolder, number>();
   /** Known once there is a sandbox. */
   toolchains?: Toolchains;
 
@@ -76,6 +78,8 @@ export class Workspace {
     this.#adoptOtherNames(changes);
     this.survey.adopt(changes);
     this.trees.applied(changes);
+    for (const folder of new Set(changes.flatMap(({ path }) => this.folderOf(path) ?? [])))
+      this.appliedAt.set(folder, this.survey.versionOf(folder));
   }
 
   /** Adding or removing one name of a file moves the ctime of its others, which is no edit of the user's. */

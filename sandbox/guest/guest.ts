@@ -54,7 +54,10 @@ const handlers: Handlers = {
   pack: (_, line) => pack(line),
   log: ({ path }, line) => pipeline(createReadStream(path), line).then(() => null),
   exclude: ({ paths }) => views.exclude(paths),
-  scan: async ({ openFiles }) => ({ ...(await views.scan(openFiles)), wasFull: takeWasFull() }),
+  scan: async ({ openFiles, changedBases }) => ({
+    ...(await views.scan(openFiles, changedBases)),
+    wasFull: takeWasFull(),
+  }),
   read: ({ paths }, stream) => views.read(paths, stream),
   put: ({ items }, stream) => views.write(items, stream),
   hashOriginals: ({ files }) => views.hashOriginals(files),

@@ -124,8 +124,15 @@ export interface Calls {
   pack(args: null): null;
   /** Names the folders that scans do not enter. */
   exclude(args: { paths: string[] }): null;
-  /** `openFiles`: which to report of the files that jobs are `writing`. `wasFull` is about the engine's disk. */
-  scan(args: { openFiles: "small" | "all" }): { reports: Report[]; writing: string[]; wasFull: boolean };
+  /**
+   * `openFiles`: which to report of the files that jobs are `writing`. `wasFull` is about the engine's disk.
+   * `changedBases`: the live folders in which changes were applied since they were mounted.
+   */
+  scan(args: { openFiles: "small" | "all"; changedBases: string[] }): {
+    reports: Report[];
+    writing: string[];
+    wasFull: boolean;
+  };
   /** Sends exactly the sizes reported. Returns the files that have changed since. */
   read(args: { paths: string[] }): string[];
   /** Sends a command's log down the line. */

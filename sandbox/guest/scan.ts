@@ -13,6 +13,8 @@ const SMALL = 2 ** 20;
 /** Where the view may differ from the base. `null` where it lacks a path that the base has. */
 type Differences = Map<string, Stats | null>;
 
+type Upper = Map<string, { ino: number; ctime: number }>;
+
 const stampOf = (stats: Stats | null | undefined): string =>
   stats
     ? `${stats.ctimeMs} ${stats.mtimeMs} ${stats.size} ${stats.mode} ${stats.isDirectory() || stats.ino}`
@@ -26,6 +28,8 @@ export class Scanner {
   readonly #unsettled = new Set<string>();
   /** Of the upper layer, when all in it had been reported. */
   #fingerprint?: string;
+  /** The upper layer at the last scan. */
+  #upper: Upper = new Map();
   #newest = 0;
   readonly #device?: number;
 
@@ -36,7 +40,7 @@ export class Scanner {
   ) {
     this.excluded = new Set(excluded);
     this.#device = stat(root)?.dev;
-    this.#fingerprint = this.#fingerprintOf(root);
+    this.#fingerprint = this.#fingerprintOf(root, this.#upper);
     this.#reported = this.differences();
   }
 
@@ -60,19 +64,22 @@ export class Scanner {
   }
 
   /** `writing`: files that jobs have open. The large ones among them are left for a later scan. */
-  async report(writing: Set<string>): Promise<Report[]> {
-    const fingerprint = this.#fingerprintOf(this.root);
+  async report(writing: Set<string>, base: "intact" | "changed"): Promise<Report[]> {
+    const upper: Upper = new Map();
+    const fingerprint = this.#fingerprintOf(this.root, upper);
     // This also keeps the user's own edits to a live base from being taken for a job's.
     if (fingerprint === this.#fingerprint) return [];
     this.#fingerprint = fingerprint;
     await this.#passTick();
-    const [last, now] = [this.#reported, this.differences()];
+    const [last, now] = [this.#reported, base === "intact" ? this.differences() : this.#differencesBy(upper)];
+    this.#upper = upper;
     const changed = new Map<string, { was?: Stats; is?: Stats }>();
     for (const path of new Set([...last.keys(), ...now.keys()])) {
       if (stampOf(last.get(path)) === stampOf(now.get(path)) && !this.#unsettled.has(path)) continue;
       if (this.#isExcluded(path)) continue;
       if (writing.has(path) && (now.get(path)?.size ?? 0) > SMALL) {
         copyEntry(last, now, path);
+        this.#unsettled.add(path);
         this.#fingerprint = undefined;
       } else changed.set(path, { was: this.#lookUp(last, path), is: this.#lookUp(now, path) });
     }
@@ -154,6 +161,21 @@ export class Scanner {
     return found;
   }
 
+  /**
+   * Once changes were applied to a live base, the view may lack files or show old ones, until it is mounted afresh.
+   * Only what has left a trace in the upper layer is then a job's doing.
+   */
+  #differencesBy(upper: Upper): Differences {
+    const found = new Map(this.#reported);
+    const isNew = (path: string) => upper.get(path)?.ino !== this.#upper.get(path)?.ino;
+    const isWritten = (path: string) => isNew(path) || upper.get(path)?.ctime !== this.#upper.get(path)?.ctime;
+    const written = [...new Set([...this.#upper.keys(), ...upper.keys()])].filter(isWritten);
+    for (const path of [...written, ...this.#unsettled]) found.set(path, stat(path) ?? null);
+    // A folder that a job has moved brings along files of the base.
+    for (const [path, stats] of this.differences()) if (stats && ancestors(path).some(isNew)) found.set(path, stats);
+    return found;
+  }
+
   /** The overlay moves a file, or changes its mode, without copying its data. Such a file has no blocks, or one. */
   hasNoDataOfItsOwn(path: string): boolean {
     const upper = stat(this.#inUpper(path));
@@ -203,11 +225,13 @@ export class Scanner {
     return isParentThere ? this.statInBase(path) : undefined;
   }
 
-  #fingerprintOf(path: string): string {
+  /** Fills `upper` on the way. */
+  #fingerprintOf(path: string, upper?: Upper): string {
     const stats = stat(this.#inUpper(path));
+    if (stats) upper?.set(path, { ino: stats.ino, ctime: stats.ctimeMs });
     this.#newest = Math.max(this.#newest, stats?.ctimeMs ?? 0);
     const names = stats?.isDirectory() && !this.excluded.has(path) ? namesIn(path, this.#inUpper(path)) : [];
-    return `${stats?.ino} ${stats?.ctimeMs}/${names.map((name) => this.#fingerprintOf(join(path, name))).join()}`;
+    return `${stats?.ino} ${stats?.ctimeMs}/${names.map((name) => this.#fingerprintOf(join(path, name), upper)).join()}`;
   }
 
   /** File times tick coarsely. Until the clock has passed the newest, a second write could leave the same stamp. */

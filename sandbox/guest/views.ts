@@ -50,11 +50,15 @@ export function exclude(paths: string[]): null {
 
 export const mayHaveChanged = (): boolean => scanners.some((scanner) => scanner.mayHaveChanged());
 
-export async function scan(openFiles: "small" | "all"): Promise<Omit<Answer<"scan">, "wasFull">> {
+export async function scan(
+  openFiles: "small" | "all",
+  changedBases: string[],
+): Promise<Omit<Answer<"scan">, "wasFull">> {
   const writing = [...openForWriting()].filter(scannerOf);
   const reports = [];
   for (const scanner of scanners) {
-    const found = await scanner.report(new Set(openFiles === "all" ? [] : writing));
+    const base = changedBases.includes(scanner.root) ? "changed" : "intact";
+    const found = await scanner.report(new Set(openFiles === "all" ? [] : writing), base);
     reports.push(found.filter(({ path }) => scannerOf(path) === scanner));
   }
   return { reports: reports.flat(), writing };

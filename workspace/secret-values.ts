@@ -11,6 +11,11 @@ import {
 
 const KEY = /(?<![\w.-])([\w.-]{1,100})["']?[ \t]*(?:=>|:=|[=:>])[ \t]*/g;
 const VALUE = /"((?:[^"\\\n]|\\.){0,4096})"|'((?:[^'\n]|''){0,4096})'|([^\s]{1,4096})/y;
+/** A space or a separator must follow the closing quote. Any other quote opens a later value. */
+const QUOTED_LINES = /("""|'''|["'`])((?:(?!\1)[^\\]|\\.){0,65536})\1(?![^\s,;)\]}])/sy;
+const YAML_BLOCK = /[|>][+-]?[ \t]*\r?\n( +)(.*(?:[\r\n]+\1.*){0,1000})/y;
+/** Within a value, a setting is judged by its own key, and a PEM marker is in any code that reads keys. */
+const SETTING_OR_MARKER = /^["']?[\w.-]{1,100}["']?(?::\s|[ \t]*=[ \t]*[^=\s])|^-----/;
 /** All up to the next key, with the indented lines that follow: a list, a block of text, a part of a longer setting. */
 const UP_TO_NEXT_KEY =
   /(?:(?!(?<![\w.-])[\w.-]{1,100}["']?[ \t]*(?::[\s"{[/]|=[ \t]*[^=\s,]|>)|(?<=\s)#)(?:.|\r?\n(?=[ \t-]))){0,4096}/y;
@@ -67,7 +72,14 @@ function isDistinctive(value: string): boolean {
   return value.length >= (isWordOrNumber ? 8 : 6) && value.length <= 4096 && !isPlaceholder(value) && !PATH.test(value);
 }
 
-/** The ways to read the value that starts at a place. The first is what it takes up in the text. */
+/** For a value over several lines: the whole of it, and each line, since a command may show one alone. */
+function readLines(text: string, start: number): string[] {
+  const whole = (matchAt(QUOTED_LINES, text, start) ?? matchAt(YAML_BLOCK, text, start))?.[2] ?? "";
+  const lines = whole.split("\n").map((line) => line.replace(/\\\r?$/, "").trim());
+  return [whole.trim(), ...lines.filter((line) => !SETTING_OR_MARKER.test(line))];
+}
+
+/** The ways to read the value that starts at a place, within its line. The first is what it takes up in the text. */
 function readValue(text: string, start: number, { toLineEnd }: { toLineEnd: boolean }): string[] {
   const [written = "", double, single] = matchAt(VALUE, text, start) ?? [];
   if (single !== undefined) return [single, single.replaceAll("''", "'")];
@@ -101,7 +113,8 @@ function secretSettings(text: string): Map<string, string> {
       // Only a setting that has a line to itself can have spaces in a value without quotes.
       const toLineEnd = /(^|\n)[ \t]*$/.test(text.slice(Math.max(index - 32, 0), index));
       const values = matchAt(TABLE, text, start) ? [] : readValue(text, start, { toLineEnd });
-      for (const value of [...values, ...tokensAt(text, start)]) secrets.set(value, labelFor(key));
+      for (const value of [...values, ...readLines(text, start), ...tokensAt(text, start)])
+        secrets.set(value, labelFor(key));
       length = values[0]?.length ?? 0;
     }
     if (NAMING_KEY.test(key)) words.add(matchAt(WORD, text, start)?.[1] ?? "");
@@ -116,9 +129,11 @@ function secretSettings(text: string): Map<string, string> {
 export function secretsIn(text: string): Map<string, string> {
   const secrets = secretSettings(text);
   for (const pattern of BEFORE_SECRET)
-    for (const { 0: before, index, groups } of text.matchAll(pattern))
-      for (const value of readValue(text, index + before.length, { toLineEnd: false }))
+    for (const { 0: before, index, groups } of text.matchAll(pattern)) {
+      const start = index + before.length;
+      for (const value of [...readValue(text, start, { toLineEnd: false }), ...readLines(text, start)])
         if (!NO_ARGUMENT.test(value)) secrets.getOrInsert(value, groups?.key ?? "password");
+    }
   for (const [, value = ""] of CREDENTIALS.flatMap((pattern) => [...text.matchAll(pattern)]))
     if (hasLettersAndDigits(value)) secrets.getOrInsert(value, "credential");
   for (const [, value = ""] of text.matchAll(PGPASS_LINE)) secrets.getOrInsert(value, "password");

@@ -9,13 +9,13 @@ import type { Ending, Event, Frontend } from "../common/events.ts";
 import { fromText } from "../common/paths.ts";
 import { newId, realKeys, size, some } from "../common/text.ts";
 import { knownKeys } from "../config/keys.ts";
-import { alwaysAllow, type Settings } from "../config/settings.ts";
+import type { Settings } from "../config/settings.ts";
 import { folderOf, noUsage, own } from "../conversation/history.ts";
 import { Recorder } from "../conversation/recorder.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
 import type { Terminal } from "../ui/terminal.ts";
-import { openView } from "../workspace/open.ts";
+import { grantsFor, openView } from "../workspace/open.ts";
 import { offerToKeep, reportOf, stopAndInspect } from "../workspace/report.ts";
 import { Review } from "../workspace/review.ts";
 import { quoted } from "../workspace/tool-setup.ts";
@@ -89,17 +89,7 @@ class Exec implements AsyncDisposable {
     for (const key of realKeys(knownKeys())) redactor.add(key, "API key");
     this.#recorder = new Recorder(project, id, this.#sharingTerminal(frontend), (text) => redactor.redact(text));
     this.#review = new Review(this.#workspace, id, settings, this.#recorder, () => {});
-    const hosts = [...settings.allowHost];
-    const remember = (host: string, always: boolean) => {
-      hosts.push(host);
-      if (always) alwaysAllow(host);
-    };
-    this.#view = openView(
-      this.#workspace,
-      settings,
-      { network: settings.allowNetwork, hosts, remember },
-      this.#recorder,
-    );
+    this.#view = openView(this.#workspace, settings, grantsFor(settings), this.#recorder);
     this.#lock = own({ id, folder });
     for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(name, () => this.#onSignal(name));
     terminal.onEscape = () => this.#streams || this.#onSignal("SIGINT");

@@ -7,10 +7,10 @@ import type { Ending, Frontend, Result } from "../common/events.ts";
 import { newId, realKeys } from "../common/text.ts";
 import { knownKeys } from "../config/keys.ts";
 import type { Endpoint } from "../config/providers.ts";
-import { alwaysAllow, type Settings } from "../config/settings.ts";
+import type { Settings } from "../config/settings.ts";
 import { Model } from "../model.ts";
 import { type Command, type CommandResult, note } from "../tools.ts";
-import { openView } from "../workspace/open.ts";
+import { grantsFor, openView } from "../workspace/open.ts";
 import { Review } from "../workspace/review.ts";
 import type { View } from "../workspace/view.ts";
 import { Workspace } from "../workspace/workspace.ts";
@@ -66,13 +66,7 @@ export class Session {
     if (settings.check) this.#check = new Check(settings.check, startFolder(workspace), settings.timeout);
     this.review = new Review(workspace, history.id, this.#check?.holding(settings) ?? settings, reviewer, tellModel);
 
-    const hosts = [...settings.allowHost, ...history.hosts];
-    const remember = (host: string, always: boolean) => {
-      hosts.push(host);
-      if (always) alwaysAllow(host);
-      else history.add({ host });
-    };
-    this.view = openView(workspace, settings, { network: settings.allowNetwork, hosts, remember }, frontend, tellModel);
+    this.view = openView(workspace, settings, grantsFor(settings, history), frontend, tellModel);
     this.#lock = own(history);
     this.#turns = new Turns(history.id, this.view, this.review, settings, frontend);
     this.#composer = new Composer({ history, view: this.view, settings, pending, keys, notice: this.#notice });

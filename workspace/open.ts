@@ -1,7 +1,7 @@
 // Gives a workspace a sandbox. Nothing here needs a model or a conversation.
 import type { Frontend } from "../common/events.ts";
 import { some } from "../common/text.ts";
-import type { Settings } from "../config/settings.ts";
+import { alwaysAllow, type Settings } from "../config/settings.ts";
 import { checkSocket, findEngine } from "../sandbox/engine.ts";
 import { Environment } from "../sandbox/environments.ts";
 import type { Grants } from "../sandbox/network/gate.ts";
@@ -11,6 +11,20 @@ import { checkShowable } from "./shared-folders.ts";
 import { toolchainsFor } from "./tool-setup.ts";
 import { View } from "./view.ts";
 import type { Workspace } from "./workspace.ts";
+
+/** The hosts that the settings and the user's answers allow. `saved` has those of a conversation, and takes new ones. */
+export function grantsFor(
+  settings: Settings,
+  saved?: { hosts: Iterable<string>; add(entry: { host: string }): void },
+): Grants {
+  const hosts = [...settings.allowHost, ...(saved?.hosts ?? [])];
+  const remember = (host: string, always: boolean) => {
+    hosts.push(host);
+    if (always) alwaysAllow(host);
+    else saved?.add({ host });
+  };
+  return { network: settings.allowNetwork, hosts, remember };
+}
 
 /** The container starts when the view is first prepared. */
 export function openView(

@@ -95,14 +95,15 @@ export class Mounts {
   async detach(): Promise<void> {
     if (!this.live.length) return;
     const folders = this.#keepable().filter((path) => this.live.some((base) => base.holds(path)));
-    if (folders.length) await this.sandbox.guest?.call("detach", { folders }).catch(() => {});
+    const { guest, busy } = this.sandbox;
+    if (folders.length) await guest?.call("detach", { folders, hasJobs: busy }).catch(() => {});
   }
 
   /** Stops the container so that the next can have its packages. Returns what the next views can keep. */
   async leave(): Promise<string[]> {
     const { sandbox } = this;
     const keep = this.#keepable();
-    await sandbox.guest?.call("detach", { folders: keep });
+    await sandbox.guest?.call("detach", { folders: keep, hasJobs: false });
     await sandbox.stop();
     await sandbox.carryInstalls();
     return keep;

@@ -8,6 +8,8 @@ import { mayHoldOutOfReach } from "./reach.ts";
 
 const { O_WRONLY, O_CREAT, O_TRUNC, O_NOFOLLOW, O_NONBLOCK, O_DIRECTORY } = fs.constants;
 
+export const sparePathIn = (folder: string): string => `${folder}/.glovebox-${crypto.randomUUID()}`;
+
 /** A job may make or remove a path just as it is written. Then the job wins, and the next scan reports what it did. */
 function unlessRaced<T>(write: () => T): T | undefined {
   try {
@@ -37,7 +39,7 @@ function empty(folder: string): void {
 
 /** Where the link cannot be made, the file stays a copy. */
 function link(path: string, twin: string): void {
-  const spare = `${parentOf(path)}/.glovebox-${crypto.randomUUID()}`;
+  const spare = sparePathIn(parentOf(path));
   attempt(() => {
     fs.linkSync(raw(twin), raw(spare));
     fs.renameSync(raw(spare), raw(path));
@@ -57,7 +59,7 @@ function moveAside(items: Item[]): Map<string, string> {
   const aside = new Map<string, string>();
   for (const { renameFrom } of items) {
     if (!renameFrom || !stat(renameFrom)) continue;
-    const place = `${mountOf(renameFrom)}/.glovebox-${crypto.randomUUID()}`;
+    const place = sparePathIn(mountOf(renameFrom));
     move(renameFrom, place);
     aside.set(renameFrom, place);
   }

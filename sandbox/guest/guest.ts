@@ -67,7 +67,7 @@ const handlers: Handlers = {
   strays: ({ places }) => unshared.strays(places),
   setAside: ({ folder }) => unshared.setAside(folder),
   bringBack: ({ paths }) => unshared.bringBack(paths),
-  detach: ({ folders }) => views.detach(folders),
+  detach: ({ folders, hasJobs }) => views.detach(folders, hasJobs),
   async jobs({ stop }) {
     if (stop) await kill();
     return { jobs: jobs(), ports: listeningPorts() };

@@ -158,7 +158,7 @@ export interface Calls {
   /** Copies some of that into the view, and drops the rest. */
   bringBack(args: { paths: { path: string; to: string }[] }): null;
   /** Makes these folders independent of the base, before it is mounted afresh. */
-  detach(args: { folders: string[] }): null;
+  detach(args: { folders: string[]; hasJobs: boolean }): null;
   jobs(args: { stop: boolean }): { jobs: Job[]; ports: number[] };
   connect(args: { port: number }): null;
   /** Starts the name server, and has the user's `loopback` ports answer on localhost. */

@@ -1,10 +1,10 @@
 // The shared folders as the guest serves them: each a view, with its base and its upper layer mounted beside it.
-import { accessSync, constants, mkdtempSync, openSync, renameSync, rmdirSync, type Stats } from "node:fs";
+import { accessSync, closeSync, constants, mkdtempSync, openSync, renameSync, rmdirSync, type Stats } from "node:fs";
 import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { list, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
+import { attempt, list, parentOf, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
 import { contents, type Shape } from "../../common/transfer.ts";
-import { put } from "./files.ts";
+import { put, sparePathIn } from "./files.ts";
 import { sealOf } from "./layers.ts";
 import { openForWriting } from "./processes.ts";
 import { type Calls, type FileId, type Item, layerPath, SCRATCH, type View } from "./protocol.ts";
@@ -13,6 +13,8 @@ import { noteOwn } from "./system.ts";
 import { walk } from "./unshared.ts";
 
 type Answer<Name extends keyof Calls> = ReturnType<Calls[Name]>;
+
+const TO_WRITE = constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 /** The innermost folder comes first. */
 let scanners: Scanner[] = [];
@@ -145,12 +147,19 @@ export function findCopies(
 }
 
 /** Gives folders data of their own where they still read the base's, so that they can be kept over another base. */
-export function detach(folders: string[]): null {
+export function detach(folders: string[], hasJobs: boolean): null {
   for (const folder of folders) {
     const scanner = scannerOf(folder);
     const found = scanner?.isWritten(folder) ? [...scanner.differences(folder)] : [];
-    if (!found.some(([path, stats]) => stats?.isFile() && scanner?.mayReadFromBase(path, stats))) continue;
-    Bun.spawnSync(["sh", "-c", 'cp -a "$0" "$0.copy" && rm -rf "$0" && mv "$0.copy" "$0"', toText(folder)]);
+    const files = found.filter(([path, stats]) => stats?.isFile() && scanner?.mayReadFromBase(path, stats));
+    // A job may be at work in the folder, which must then stay in place. The overlay copies a file that is opened to write.
+    if (hasJobs) for (const [path] of files) attempt(() => closeSync(openSync(raw(path), TO_WRITE)));
+    else if (files.length) replaceByCopy(folder);
   }
   return null;
+}
+
+function replaceByCopy(folder: string): void {
+  const script = 'if cp -a "$0" "$1"; then rm -rf "$0" && mv -T "$1" "$0"; else rm -rf "$1"; fi';
+  Bun.spawnSync(["sh", "-c", script, toText(folder), toText(sparePathIn(parentOf(folder)))]);
 }

@@ -7,7 +7,7 @@ import { findOriginals } from "../changes/originals.ts";
 import { type Draft, draft, record } from "../changes/record.ts";
 import { OWN_PACK } from "../changes/waiting.ts";
 import { messageOf } from "../common/errors.ts";
-import { list, within } from "../common/paths.ts";
+import { ancestors, list, within } from "../common/paths.ts";
 import { size } from "../common/text.ts";
 import { type Calls, SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
@@ -58,6 +58,7 @@ export async function collect(workspace: Workspace, guest: Guest, scan: Scan, li
     whyHidden: (path) =>
       survey.whyHidden(path) ?? (workspace.shares.of(path)?.readOnly ? "shared read-only" : undefined),
   });
+  blockStaleRemovals(workspace, drafts.values());
   await hashBases(
     guest,
     [...drafts.values()].filter(({ path }) => !waiting.get(path)),
@@ -86,7 +87,22 @@ export async function collect(workspace: Workspace, guest: Guest, scan: Scan, li
     await collect(workspace, guest, scan, limit);
 }
 
-/** A dependency folder of the user's that the sandbox was given empty, so without the marker that it is known by. */
+/** A live view goes on showing a folder that the user has replaced, and so lacks files that no command has removed. */
+function blockStaleRemovals(workspace: Workspace, drafts: Iterable<Draft>): void {
+  const { trees, survey } = workspace;
+  const disk = new Disk();
+  const wasReplaced = (folder: string) => {
+    const shown = trees.base(folder)?.ino;
+    return !!shown && shown !== (disk.get(folder)?.ino ?? shown);
+  };
+  for (const change of drafts) {
+    const folder = change.after ? undefined : workspace.folderOf(change.path);
+    const isLive = folder && !folder.empty && !survey.mirrored.has(folder);
+    if (isLive && ancestors(change.path).some(wasReplaced)) change.blocked ??= EDITED;
+  }
+}
+
+/** A dependency folder of the user's that is empty in the sandbox, where it lacks even the file that marks it as one. */
 const isUnseen = ({ survey, trees }: Workspace, path: string): boolean =>
   !survey.withDependencies && isDependencies(trees.host.get(path));
 

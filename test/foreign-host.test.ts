@@ -1,5 +1,6 @@
 // On a host such as macOS, the user's dependency folders are empty in the sandbox.
 import { expect, test } from "bun:test";
+import { MARK } from "../common/redactor.ts";
 import { ROOT, world } from "./world.ts";
 
 const FOREIGN = { bin: [process.execPath, "--preload", `${ROOT}/test/foreign-host.ts`, `${ROOT}/index.ts`] };
@@ -18,4 +19,15 @@ test("a folder that is empty only in the sandbox is not removed without an expli
   const { code, stderr } = await w.run(["$ mv app lib", "$ find old -type d -empty -delete"], FLAGS, FOREIGN);
   expect([code, w.read("lib/node_modules/m"), w.has("old/.venv/bin/python")]).toEqual([4, "m", true]);
   expect(stderr).toContain("it looks empty in the sandbox, but is not");
+});
+
+test("a secret that comes in a dependency folder during a task is learned", async () => {
+  const w = world({ "node_modules/a/index.js": "", log: "mountainhorse" });
+  const late = async () => {
+    w.write("node_modules/a/.env", "PASSWORD=mountainhorse\n");
+    // The searches take a small share of the time, so one that was slowed by load delays the next.
+    await Bun.sleep(1000);
+    return "$ cat log";
+  };
+  expect((await w.run(["$ true", late], FLAGS, FOREIGN)).results[1]).toStartWith(`${MARK} PASSWORD]`);
 });

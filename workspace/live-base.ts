@@ -18,8 +18,9 @@ const LARGE = { bytes: 2 ** 29, paths: 200_000 };
 const ORDINARY_DISKS = [0xef53, 0x58465342, 0x9123683e, 0x01021994, 0x2fc12fc1, 0xf2f52010, 0xca451a4e];
 
 /**
- * The files that score highest show whether the engine has the user's folder. The first, which only its owner may
- * write, is tried for that. The newest says most, but may be a temporary file, so the oldest is asked too.
+ * Witnesses are files by which the guest checks a live view, one for the highest of each score. A file that only its
+ * owner may write shows whether the guest can write the user's files. The ctimes of the oldest and the newest file show
+ * whether the engine has the user's own folder. There are two, since the user may remove one at any moment.
  */
 const WITNESS_SCORES = [
   ({ mode }: Entry) => -(mode & 0o022),

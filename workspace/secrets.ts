@@ -15,7 +15,7 @@ import type { SharedFolder } from "./shared-folders.ts";
 const LIMITS = { bytes: 2 ** 28, files: 100_000 };
 /** How zip, gzip, xz, zstd and bzip2 files begin. They hold no text, and may be large: a Keynote file ends in .key. */
 const PACKED = /^(504b0304|1f8b|fd377a58|28b52ffd|425a683)/;
-/** The parts of one message share a look. */
+/** One search serves for this long, so that the parts of one message need only one. */
 const LOOK_LASTS_MS = 500;
 /** Git's settings are hidden for what they hold, and not for their name. */
 const GIT_SETTINGS = /^config(\.worktree)?$/;
@@ -28,7 +28,7 @@ export class Secrets {
   #judged = new Set<number>();
   /** The hidden paths that are past a limit, and by which. */
   readonly #unread = new Map<string, string>();
-  #nextLook = 0;
+  #lastLook = { end: -Infinity, ms: 0 };
 
   constructor(
     private readonly shares: SharedFolder[],
@@ -45,7 +45,17 @@ export class Secrets {
 
   /** Learns the secrets of every shared folder, without waiting for a survey. */
   lookAhead(): void {
-    if (performance.now() < this.#nextLook) return;
+    if (performance.now() - this.#lastLook.end > LOOK_LASTS_MS) this.look();
+  }
+
+  /** However often it is called, its searches take at most this share of the time. */
+  lookWithin(share: number): void {
+    const { end, ms } = this.#lastLook;
+    if (performance.now() - end > ms / share) this.look();
+  }
+
+  look(): void {
+    const start = performance.now();
     this.#unread.clear();
     const rules = {
       isShared: this.isShared,
@@ -55,7 +65,7 @@ export class Secrets {
     for (const share of this.shares.filter(({ empty }) => !empty))
       for (const { path, dependencies } of secretsUnder({ path: share.path }, rules))
         unlessUnreadable(() => this.#learnIfHidden(path, dependencies));
-    this.#nextLook = performance.now() + LOOK_LASTS_MS;
+    this.#lastLook = { end: performance.now(), ms: performance.now() - start };
   }
 
   /** Throws if any text could hold a secret that is not known. */
@@ -66,7 +76,7 @@ export class Secrets {
       );
   }
 
-  /** Returns the paths that must be judged again, since a secret's name has come or ceased to lead to them. */
+  /** Learns the hidden files. Returns the paths to judge again: those that are newly linked to a secret, or no longer. */
   afterSurvey(hidden: Map<string, Hidden>): string[] {
     const { trees, hiding } = this;
     const { linked } = hiding;

@@ -1,5 +1,5 @@
-// What the sandbox built from a file may outlast a no. So a version that takes the place of another in the view gets
-// the present time there. The trees, and the host, go on with its own time.
+// Build tools compare times, and what they built from a declined change may stay in the sandbox. So a version that
+// replaces another in the view gets the present time there. The trees and the host keep the version's own time.
 import { type Change, type Entry, sameContents, sameTime } from "../changes/change.ts";
 import type { Project } from "../changes/project.ts";
 import type { Push } from "../changes/reconcile.ts";

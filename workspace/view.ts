@@ -19,7 +19,7 @@ import type { Workspace } from "./workspace.ts";
 
 /** During a task, at most this share of the time goes to looking for the user's edits. */
 const SURVEY_SHARE = 1 / 50;
-/** So few paths are looked at before every command. A busy machine can make even that seem slow. */
+/** Up to this many paths are surveyed before every command, even if a busy machine makes that slow. */
 const ALWAYS_SURVEYED = 300;
 /** While a background job runs, such as a dev server, the host is surveyed with pauses of at least this long. */
 const WATCH_MS = 200;
@@ -27,7 +27,7 @@ const WATCH_MS = 200;
 const SAVE_MS = 5000;
 /** A pushed file up to this size is hashed, so that saving it unchanged later is no edit. */
 const WORTH_HASHING = 2 ** 23;
-
+/** How much is kept of what a command wrote, if it was stopped for filling the disk. */
 const SALVAGED_BYTES = 2 ** 24;
 
 export class View {
@@ -84,7 +84,7 @@ export class View {
     return hasStarted ? outcome : unanswered("interrupted");
   }
 
-  /** For a command that may run for hours. It counts as a job, so the user's edits reach it as they are made. */
+  /** For a command that may run for hours. It counts as a job, so the user's edits reach a mirror's view at once. */
   async attach(...command: Parameters<Sandbox["attach"]>): ReturnType<Sandbox["attach"]> {
     this.sandbox.busy = true;
     this.#isAttached = true;
@@ -100,6 +100,8 @@ export class View {
     const ending = await this.sandbox.attach(...command);
     clearTimeout(timer);
     timer = undefined;
+    // A live base shows a secret that was made meanwhile, and the command's output is about to be saved.
+    if (this.mounts.live.length) this.workspace.secrets.look();
     if (ending.stopped === "disk") await this.workspace.queue.run(() => this.#salvage());
     else if (!this.sandbox.busy) await this.workspace.queue.run(() => this.#collect("all"));
     return ending;
@@ -229,7 +231,7 @@ export class View {
     if (sandbox.guest?.closed) return;
     await times.notePushes(trees.decide().push, sandbox.guest as Guest).catch(() => {});
     await this.mounts.remount().catch(() => Object.assign(sandbox, { ruined: true }));
-    // The live folder has the files that were taken back with their old times, and builds from the others are kept.
+    // The new mount shows restored files with their old times, so a build that was kept would seem up to date.
     const retimed = times.retimed().map(([path, entry]) => this.#uploadOf({ path, entry, renameFrom: path }));
     if (retimed.length) await sandbox.guest?.put(retimed).catch((error) => sandbox.lose(messageOf(error)));
   }
@@ -285,6 +287,8 @@ export class View {
     const start = performance.now();
     const edits = await this.workspace.survey.update(depth);
     if (depth !== "names") this.#lastSurvey = { end: performance.now(), ms: performance.now() - start };
+    // The survey does not enter dependency folders that the sandbox is not given, but a log may quote their secrets.
+    if (depth === "sources" && !this.workspace.survey.withDependencies) this.workspace.secrets.lookWithin(SURVEY_SHARE);
     await this.#noteEdits(edits);
   }
 

@@ -24,13 +24,12 @@ const TOO_LONG = "it holds a path that is too long";
 
 type Scan = Parameters<Calls["scan"]>[0];
 
-/** Tells the guest which folders not to scan. Returns whether that is news to it. */
-export async function exclude({ trees, unshared }: Workspace, guest: Guest): Promise<boolean> {
+/** Tells the guest which folders not to scan. */
+export async function exclude({ trees, unshared }: Workspace, guest: Guest): Promise<void> {
   const paths = [SCRATCH, ...trees.dependencyFolders().sort(), ...unshared.inViews];
-  if (Bun.deepEquals(paths, guest.excluded)) return false;
+  if (Bun.deepEquals(paths, guest.excluded)) return;
   guest.excluded = paths;
   await guest.call("exclude", { paths });
-  return true;
 }
 
 export async function collect(workspace: Workspace, guest: Guest, scan: Scan, limit: number) {

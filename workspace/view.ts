@@ -230,7 +230,10 @@ export class View {
     await this.#survey("names");
     if (sandbox.guest?.closed) return;
     await times.notePushes(trees.decide().push, sandbox.guest as Guest).catch(() => {});
-    await this.mounts.remount().catch(() => Object.assign(sandbox, { ruined: true }));
+    await this.mounts.remount().catch((error) => {
+      sandbox.lose(messageOf(error));
+      sandbox.ruined = true;
+    });
     // The new mount shows restored files with their old times, so a build that was kept would seem up to date.
     const retimed = times.retimed().map(([path, entry]) => this.#uploadOf({ path, entry, renameFrom: path }));
     if (retimed.length) await sandbox.guest?.put(retimed).catch((error) => sandbox.lose(messageOf(error)));

@@ -122,13 +122,14 @@ test("after a no, a file that was only removed has its old time, and so has an o
   expect(screen.endpoint.results[1]).toStartWith("2015\nold\n");
 });
 
-test("the new time that a no gives in the sandbox does not reach the host with a move", async () => {
+test.each(["mirror", "live"])("the new time that a no gives follows a move, in a %s view only", async (mount) => {
   const w = project();
-  const screen = w.tty(["$ echo new >src", "$ mv src moved"], ["go"]);
+  const screen = w.tty(["$ echo new >src", "$ mv src moved", "$ date -r moved +%Y"], ["--mount", mount, "go"]);
   await screen.see("Apply?", "n");
   await screen.see("Apply?", "y");
   await screen.exit();
   expect(w.sh("date -r moved +%Y")).toBe("2015\n");
+  expect(screen.endpoint.results[2]).toStartWith(w.sh("date +%Y"));
 });
 
 test.each(["sed -i.bak s/old/new/ src", "echo new >src|rm src", "echo new >src|echo old >src"])(

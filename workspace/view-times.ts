@@ -11,12 +11,13 @@ import type { Report } from "../common/transfer.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
 
 const keyOf = (time: number, size: number): string => `${Math.round(time / STEP_MS)} ${size}`;
+const isSame = (a: Entry, b: Entry): boolean => sameContents(a, b) && sameTime(a, b);
 
 export class ViewTimes {
-  /** By path, the version that got a new time there. It never gets its old one back. */
-  readonly #given = new Map<string, { entry: Entry; mtime: number }>();
-  /** By a file's time in the view and its size, the time that it has on the host. */
-  readonly #own = new Map<string, number>();
+  /** By path, the versions that have had a new time there. They never get their old ones back. */
+  readonly #given = new Map<string, { entry: Entry; mtime: number }[]>();
+  /** By a file's time in the view and its size, the version as the host has it. */
+  readonly #own = new Map<string, Entry>();
   /** Versions that a command wrote over, if only to write the same again. */
   readonly #overwritten = new WeakSet<Entry>();
   /** Versions that a command removed, with when it began. It may have edited them first, which leaves no trace. */
@@ -58,8 +59,8 @@ export class ViewTimes {
     for (const [path, entry] of outdone) {
       const mtime = times.get(path);
       if (!mtime) continue;
-      this.#given.set(path, { entry, mtime });
-      this.#own.set(keyOf(mtime, entry.size), entry.mtime);
+      this.#give(path, entry, mtime);
+      this.#own.set(keyOf(mtime, entry.size), entry);
     }
     for (const { entry } of pushes) {
       if (!entry) continue;
@@ -73,7 +74,7 @@ export class ViewTimes {
     for (const { path, after } of changes) {
       const written = this.trees.waiting.get(path)?.after;
       if (written?.kind === "file" && after && !sameTime(written, after))
-        this.#own.set(keyOf(written.mtime, written.size), after.mtime);
+        this.#own.set(keyOf(written.mtime, written.size), after);
     }
   }
 
@@ -88,8 +89,12 @@ export class ViewTimes {
 
   /** The time that a version has in the view. */
   of(path: string, entry: Entry): number {
-    const given = this.#given.get(path);
-    return given && sameContents(given.entry, entry) && sameTime(given.entry, entry) ? given.mtime : entry.mtime;
+    return this.#given.get(path)?.find((given) => isSame(given.entry, entry))?.mtime ?? entry.mtime;
+  }
+
+  #give(path: string, entry: Entry, mtime: number): void {
+    const others = this.#given.get(path)?.filter((given) => !isSame(given.entry, entry)) ?? [];
+    this.#given.set(path, [...others, { entry, mtime }]);
   }
 
   /** The host's files that the view shows with another time. */
@@ -100,12 +105,14 @@ export class ViewTimes {
     });
   }
 
-  /** A file that is moved, or given another mode, has its own time in the change. */
+  /** A file that is moved, or given another mode, has its own time in the change. In the view, its new time goes along. */
   restoreIn(reports: Report[]): void {
     for (const report of this.#own.size ? reports : []) {
       const { shape } = report;
-      const mtime = shape?.kind === "file" ? this.#own.get(keyOf(shape.mtime, shape.size)) : undefined;
-      if (mtime !== undefined) Object.assign(report, { shape: { ...shape, mtime }, recent: false });
+      const own = shape?.kind === "file" ? this.#own.get(keyOf(shape.mtime, shape.size)) : undefined;
+      if (!shape || !own) continue;
+      if (shape.mtime > own.mtime) this.#give(report.path, own, shape.mtime);
+      Object.assign(report, { shape: { ...shape, mtime: own.mtime }, recent: false });
     }
   }
 }

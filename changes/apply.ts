@@ -11,10 +11,11 @@ import { moveFolder } from "./copy.ts";
 import { entryAt, mayWrite, mountPoints } from "./disk.ts";
 import { holdsGitLocks, releaseGitLocks, takeGitLocks } from "./git-locks.ts";
 import { type GitStates, watchRepositories } from "./git-state.ts";
+import { isClosed, lockedFolders } from "./permissions.ts";
 import { Preparer } from "./prepare.ts";
 import type { Project } from "./project.ts";
 import { Stage } from "./stage.ts";
-import { lockedFolders, type Step, slot } from "./step.ts";
+import { type Step, slot } from "./step.ts";
 import { saveDurably, sync } from "./sync.ts";
 import { withLandingTimes } from "./times.ts";
 import { keepForUndo, keptStage, type Origin } from "./undo-log.ts";
@@ -81,7 +82,9 @@ function assignStages(project: Project, changes: Change[]): { stages: string[]; 
   const fileSystemOf = (folder: string) =>
     `${[...ancestors(folder), folder].findLast((above) => mounts.has(above))} ${stat(`${folder}/`)?.dev}`;
   const staysWritable = (folder: string) =>
-    mayWrite(folder) && changes.every(({ path, after }) => path !== folder || (after?.mode ?? 0) & 0o200);
+    mayWrite(folder) &&
+    changes.every(({ path, after }) => path !== folder || (after?.mode ?? 0) & 0o200) &&
+    !changes.some(({ path, after }) => isClosed(after) && within(folder, path));
   const stages: string[] = [];
   const byFileSystem = new Map<string, number>();
   const byFolder = new Map<string, number>();
@@ -113,6 +116,7 @@ function stagedPaths(stages: string[], steps: Step[]): string[] {
   const files = steps.flatMap((step, n) => [
     ...(step.staged ? [slot(stages, step, n, "new")] : []),
     ...(step.overwrites ? [slot(stages, step, n, "old")] : []),
+    ...(step.carries ? [slot(stages, step, n, "next"), slot(stages, step, n, "last")] : []),
   ]);
   return [...files, ...stages, ...stages.map(parentOf)];
 }
@@ -121,7 +125,7 @@ function stagedPaths(stages: string[], steps: Step[]): string[] {
 function touchedPaths(stages: string[], steps: Step[]): string[] {
   const touched = steps.flatMap((step, n) => [
     parentOf(step.path),
-    ...(step.staged && !step.overwrites ? [] : [step.path]),
+    ...(step.staged && !step.overwrites && !step.carries ? [] : [step.path]),
     ...(step.before ? [slot(stages, step, n, "old")] : []),
   ]);
   return [...touched, ...stages];

@@ -7,6 +7,7 @@ import { entryAt, hashAt, readAll, sourceAt, unlessDenied } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import { hasOwnMetadata } from "./metadata.ts";
 import type { Project } from "./project.ts";
+import type { Draft } from "./record.ts";
 import type { Trees } from "./trees.ts";
 
 /** Files are compared by this much of their beginnings. */
@@ -15,25 +16,23 @@ const SAMPLE = 4096;
 const LIKENESS = 0.5;
 /** What more files than this have in common does not tell them apart. */
 const COMMON = 8;
-/** The samples of all removed files are in memory at once. */
-const MOST_COMPARED = 2000;
+/** A removed file is looked up by this many of its word pairs, so that any number of files fit in memory. */
+const INDEXED = 64;
 
 type Arrival = Change & { after: Entry };
 
-export function findOriginals(project: Project, trees: Trees, fresh: Change[]): void {
+export function findOriginals(project: Project, trees: Trees, fresh: Change[], drafts: Map<string, Draft>): void {
   const arrivals = fresh.filter(
-    (change): change is Arrival =>
-      change.after?.kind === "file" && !change.from && !change.metadataFrom && !gitFolderOf(change.path),
+    (change): change is Arrival => change.after?.kind === "file" && !change.from && !gitFolderOf(change.path),
   );
   findCopied(
     trees,
-    arrivals.filter(({ justWritten }) => !justWritten),
+    arrivals.filter(({ justWritten, metadataFrom }) => !justWritten && !metadataFrom),
   );
-  findEdited(
-    project,
-    trees,
-    arrivals.filter(({ metadataFrom }) => !metadataFrom),
-  );
+  // A file that took the place of another may be its next version, or may have come from elsewhere.
+  const isUnknown = ({ path, metadataFrom }: Change) =>
+    !metadataFrom || (metadataFrom === path && !drafts.get(path)?.report?.formerly);
+  findEdited(project, trees, fresh, arrivals.filter(isUnknown));
 }
 
 /** A copy that kept the time of a file was meant to keep the rest too. */
@@ -51,32 +50,40 @@ function findCopied({ host }: Trees, arrivals: Arrival[]): void {
   }
 }
 
-/** Pairs each new file with the removed one that it is most like. */
-function findEdited(project: Project, { waiting }: Trees, arrivals: Arrival[]): void {
-  const all = arrivals.length ? waiting.all() : [];
-  const moved = sourcesOf(all);
-  const candidates = all.flatMap(({ path, before, after }) =>
-    before?.kind === "file" && !after && !moved.has(path) && hasOwnMetadata(path) ? { path, before } : [],
-  );
-  if (!candidates.length || candidates.length > MOST_COMPARED) return;
-  const removed = candidates.map(({ path, before }) => ({ path, pairs: wordPairs(sourceAt(path, before)) }));
-  const holders = new Map<string, typeof removed>();
-  for (const file of removed) for (const pair of file.pairs) holders.getOrInsert(pair, []).push(file);
+/** Pairs each new file with the one that it is most like, of those that the same command removed. */
+function findEdited(project: Project, { waiting }: Trees, fresh: Change[], arrivals: Arrival[]): void {
+  const removals = arrivals.length ? fresh.filter(({ before, after }) => before?.kind === "file" && !after) : [];
+  if (!removals.length) return;
+  const moved = sourcesOf(waiting.all());
+  const mayLoseMetadata = arrivals.some(({ metadataFrom }) => metadataFrom && hasOwnMetadata(metadataFrom));
+  const holders = new Map<number, Change[]>();
+  for (const removal of removals) {
+    if (moved.has(removal.path) || !(mayLoseMetadata || hasOwnMetadata(removal.path))) continue;
+    const lowest = Uint32Array.from(oldPairs(removal)).sort().subarray(0, INDEXED);
+    for (const pair of lowest) holders.getOrInsert(pair, []).push(removal);
+  }
 
-  for (const change of arrivals) {
+  for (const change of holders.size ? arrivals : []) {
     const pairs = wordPairs(project.sourceOf(change));
     const telling = [...pairs].map((pair) => holders.get(pair) ?? []).filter(({ length }) => length <= COMMON);
-    const votes = Map.groupBy(telling.flat(), (file) => file);
+    const votes = Map.groupBy(telling.flat(), (removal) => removal);
     const [likeliest] = [...votes].sort(([, a], [, b]) => b.length - a.length)[0] ?? [];
-    if (likeliest && likeness(pairs, likeliest.pairs) >= LIKENESS) change.metadataFrom = likeliest.path;
+    if (!likeliest) continue;
+    const score = likeness(pairs, oldPairs(likeliest));
+    // What is still half the same as the file at its own path is an edit of that one.
+    if (score >= LIKENESS && likeness(pairs, oldPairs(change)) < LIKENESS) change.metadataFrom = likeliest.path;
   }
 }
 
-const likeness = (a: Set<string>, b: Set<string>): number => a.intersection(b).size / Math.max(a.size, b.size);
+const likeness = (a: Set<number>, b: Set<number>): number => a.intersection(b).size / Math.max(a.size, b.size);
 
-/** Unlike lines, most of these outlast an edit that touches every line. */
-function wordPairs(source: Source): Set<string> {
+const oldPairs = ({ path, before }: Change): Set<number> =>
+  before?.kind === "file" ? wordPairs(sourceAt(path, before)) : new Set();
+
+/** Unlike lines, most of these outlast an edit that touches every line. Each is given as a hash. */
+function wordPairs(source: Source): Set<number> {
   const sample = unlessDenied(() => readAll({ ...source, size: Math.min(source.size, SAMPLE) }));
   const words: string[] = sample?.toString("latin1").match(/\w+|\S/g) ?? [];
-  return new Set([...words, ""].map((word, n) => `${words[n - 1] ?? ""} ${word}`));
+  const pairs = words.length ? [...words, ""].map((word, n) => `${words[n - 1] ?? ""} ${word}`) : [];
+  return new Set(pairs.map((pair) => Bun.hash.xxHash32(pair)));
 }

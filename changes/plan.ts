@@ -1,12 +1,12 @@
 // Which changes can be applied together: those that `reconcile` offers, less any that need one which is held back.
-import { byPath, parentOf, within } from "../common/paths.ts";
-import { type Change, type Entry, isFolder, isMove, makesFolder, removesFolder } from "./change.ts";
-import { Disk, isOwn, mayWrite } from "./disk.ts";
+import { ancestors, byPath, parentOf, within } from "../common/paths.ts";
+import { type Change, type Entry, isMove, makesFolder, removesFolder } from "./change.ts";
+import { Disk } from "./disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook, isGitIndex } from "./git.ts";
 import { PathMap } from "./path-map.ts";
+import { denialFinder, isClosed } from "./permissions.ts";
 import type { Project } from "./project.ts";
 import { reconcile } from "./reconcile.ts";
-import { changesNames } from "./step.ts";
 import { checkoutIn, restaged, workTreeOf } from "./work-tree.ts";
 
 export const DECLINED = "it was not picked";
@@ -55,6 +55,11 @@ export function withNeeds(all: PathMap<Change>, chosen: Change[], workFiles?: Wo
   const moves = Map.groupBy(all.all().filter(isMove), ({ from }) => from?.path);
   const repositories = Map.groupBy(all.all(), ({ path }) => repositoryOf(all, path));
   repositories.delete(undefined);
+  // Once a folder is closed, nothing more can land in it.
+  const closing = new Set(all.all().flatMap(({ path, after }) => (isClosed(after) ? path : [])));
+  const closedIn = Map.groupBy(closing.size ? all.all() : [], ({ path }) =>
+    ancestors(path).findLast((folder) => closing.has(folder)),
+  );
   const neededBy = new Map<Change, Change[]>(chosen.map((change) => [change, []]));
   for (const change of neededBy.keys()) {
     const parent = all.get(parentOf(change.path));
@@ -64,6 +69,7 @@ export function withNeeds(all: PathMap<Change>, chosen: Change[], workFiles?: Wo
       change.from && all.get(change.from.path),
       ...(removesFolder(change) ? all.children(change.path).map((path) => all.get(path)) : []),
       ...(moves.get(change.path) ?? []),
+      ...(closedIn.get(change.path) ?? []),
       // A repository's changes are tied together through its first, which takes fewer links than each to each.
       ...(repository[0] === change ? repository : [repository[0]]),
       ...((repository[0] === change && workFiles?.get(gitFolderOf(change.path))) || []),
@@ -106,10 +112,6 @@ export function holdDependents(
   }
 }
 
-/** A folder in which the user can neither change the names, nor give themselves the permission. */
-const isClosed = (host: Disk, folder: string): boolean =>
-  isFolder(host.get(folder)) && !isOwn(folder) && !mayWrite(folder);
-
 /** Takes the `chosen` changes and all that they need. `hold` may give a reason to keep one back. */
 export function plan(
   project: Project,
@@ -128,10 +130,9 @@ export function plan(
   for (const change of changes) waiting.set(change.path, change);
   const host = new Disk().readFor(changes);
   const { offer, conflicts: held, done } = reconcile({ host, waiting });
-  const closed = new Set([...new Set(offer.map(({ path }) => parentOf(path)))].filter((path) => isClosed(host, path)));
+  const whyDenied = denialFinder(host);
   for (const change of offer) {
-    const isDenied = closed.has(parentOf(change.path)) && changesNames(change);
-    const reason = isDenied ? "its folder is another user's" : hold?.(change);
+    const reason = whyDenied(change) ?? hold?.(change);
     if (reason) held.set(change, reason);
   }
 

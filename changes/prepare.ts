@@ -13,7 +13,7 @@ import {
   sourcesOf,
 } from "./change.ts";
 import { copy, copyFolder, linkOrCopy, tryLink } from "./copy.ts";
-import { Disk, entryAt, hasherFor, hashOf, mayWrite, USER } from "./disk.ts";
+import { Disk, entryAt, hasherFor, hashOf, isOwn, mayWrite, USER, unlessDenied } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import {
   copyMetadata,
@@ -25,8 +25,9 @@ import {
   SETGID,
   setOwner,
 } from "./metadata.ts";
+import { mayOverwrite } from "./permissions.ts";
 import type { Project } from "./project.ts";
-import { displaces, onlyStamps, type Step, slot } from "./step.ts";
+import { displaces, onlyStamps, type Step, type Suffix, slot } from "./step.ts";
 import { justStored } from "./waiting.ts";
 import { hasHoles, isHeldOpen, openFiles, writeNew } from "./write.ts";
 
@@ -48,6 +49,8 @@ export class Preparer {
   readonly #leaving: Set<string>;
   /** For each new folder that files move into, the removed folder that they come from. */
   readonly #movedFolders = new Map<string, string>();
+  /** For each written file that continues an open one from another path, that path. */
+  readonly #carried = new Map<string, string>();
   /** By path, the packs that land as they are. */
   readonly #packs = new Map<string, string>();
   readonly #disk = new Disk();
@@ -69,6 +72,7 @@ export class Preparer {
   /** Returns the steps with what was staged for each. */
   prepare(): Step[] {
     for (const folder of this.stages) fs.mkdirSync(raw(folder), 0o700);
+    this.#findCarried();
     return this.steps.map((planned) => {
       const step = this.#movedFolders.has(planned.path) ? planned : this.#underDefaultAcl(planned);
       const { path, after } = step;
@@ -77,6 +81,28 @@ export class Preparer {
       if (makesFolder(step)) this.#stageFolder(step);
       return !after || isFolder(after) || onlyStamps(step) ? step : this.#stage(step, after);
     });
+  }
+
+  /** A program goes on with a file that is both moved and edited only if the file itself makes the move. */
+  #findCarried(): void {
+    const replaced = this.steps.filter((step) => step.before?.kind === "file" && !onlyStamps(step));
+    const byInode = new Map(replaced.map((step) => [step.before?.ino, step]));
+    for (const step of replaced.length ? this.steps : []) {
+      const { path, after, from, twin } = step;
+      if (after?.kind !== "file" || from || twin || gitFolderOf(path)) continue;
+      const isKept = this.project.keptVersion(step);
+      const source = isKept ? byInode.get(after.ino) : this.#stepAt(this.#modelFor(step));
+      if (!source?.before || source === step || (source.after && !isKept) || this.#sources.has(source.path)) continue;
+      const mayGetMode = after.mode === source.before.mode || isOwn(source.path);
+      if (!this.#isHeldOpen(source.path, source.before) || !mayOverwrite(source.path) || !mayGetMode) continue;
+      this.#carried.set(path, source.path);
+      this.#sources.add(source.path);
+    }
+  }
+
+  #isHeldOpen(path: string, entry: Entry): boolean {
+    this.#open ??= openFiles();
+    return isHeldOpen(path, entry, this.#open);
   }
 
   /** The sandbox sees no default ACL, so what it made with the usual mode gets the one that the ACL gives. */
@@ -92,7 +118,7 @@ export class Preparer {
     return this.steps[this.#numbers.get(path) ?? -1];
   }
 
-  #slot(path: string, suffix: "new" | "old"): string {
+  #slot(path: string, suffix: Suffix): string {
     return slot(this.stages, this.#stepAt(path), this.#numbers.get(path) ?? -1, suffix);
   }
 
@@ -144,6 +170,13 @@ export class Preparer {
 
     const model = kept || original ? undefined : this.#modelFor(step);
     const isDressed = kept ? this.#redress(step, staged) : !!original || this.#dress(path, after, staged, model);
+    const carries = this.#carried.get(path);
+    if (carries && tryLink(carries, `${staged}.link`)) {
+      copy(carries, this.#slot(path, "last"));
+      fs.renameSync(raw(staged), raw(this.#slot(path, "next")));
+      fs.renameSync(raw(`${staged}.link`), raw(staged));
+      return { ...step, staged: entryAt(staged), carries, metadataFrom: undefined };
+    }
     // A kept version that was overwritten goes back the same way.
     const isIdentical = isDressed && !(kept && step.before?.ino === after.ino);
     const overwrites = (!twin && this.#mustKeepInode(step, { isIdentical })) || undefined;
@@ -213,7 +246,10 @@ export class Preparer {
     for (const { path, after } of landed) {
       const pack = this.#packs.get(path);
       if (!pack || !after) continue;
-      const isUntouched = sameStamp(after, entryAt(path));
+      const isUntouched = sameStamp(
+        after,
+        unlessDenied(() => entryAt(path)),
+      );
       fs.rmSync(raw(pack));
       if (isUntouched) after.ctime = entryAt(path)?.ctime;
     }
@@ -247,9 +283,8 @@ export class Preparer {
   /** A rename is atomic, so it is used wherever nobody could tell the new file from the old one written anew. */
   #mustKeepInode({ path, before, after }: Step, { isIdentical }: { isIdentical: boolean }): boolean {
     if (before?.kind !== "file" || after?.kind !== "file" || gitFolderOf(path)) return false;
-    this.#open ??= openFiles();
-    if (isIdentical && mayWrite(parentOf(path)) && !isHeldOpen(path, before, this.#open)) return false;
-    // Writing to a file that has another name, or is about to get one, would change a path that was not shown.
-    return !this.#sources.has(path) && stat(path)?.nlink === 1 && mayWrite(path);
+    if (isIdentical && mayWrite(parentOf(path)) && !this.#isHeldOpen(path, before)) return false;
+    // A file that is moving away must arrive as it is.
+    return !this.#sources.has(path) && mayOverwrite(path);
   }
 }

@@ -18,7 +18,7 @@ import { Disk, entryAt, isOwn, USER } from "./disk.ts";
 import { repositoryOfObject } from "./git.ts";
 import { touch } from "./libc.ts";
 import { copyMetadata, SETGID } from "./metadata.ts";
-import { displaces, type Step, slot } from "./step.ts";
+import { displaces, type Step, type Suffix, slot } from "./step.ts";
 import { isBetween, overwrite } from "./write.ts";
 
 /** The journals of format 1 did not mark the move of a dependency folder. */
@@ -57,17 +57,25 @@ export class Stage {
         this.#rename(staged ? this.#slot(n, "new") : this.#sourceSlot(step), path);
       }
     }
+    for (const [n, { path, after, staged, carries }] of steps.entries()) {
+      if (!carries || !after) continue;
+      this.#expect(path, staged);
+      this.#overwrite(path, this.#slot(n, "next"), after);
+    }
     // A file that was just written has its mode and time. One that was moved or kept for undo may have others.
     for (const { path, after, from, data, overwrites } of steps.toReversed()) {
       const written = overwrites || (!from && data?.offset !== undefined);
-      if (after && (isFolder(after) || (after.kind === "file" && !written))) this.#stamp(path, after);
+      if (after?.kind === "file" && !written) this.#stamp(path, after);
       const isTouched = from?.path === path && !sameTime(from.entry, after);
       if (isTouched && !isOwn(path) && !touch(path)) throw new Error("it is another user's, so its time cannot be set");
     }
-    return steps.map(({ path, before, after, from, stage, metadataFrom }) => {
+    // Innermost first, since a folder's new mode may put what it holds out of reach.
+    const applied = steps.toReversed().map(({ path, before, after, from, stage, metadataFrom, carries }) => {
+      if (after && isFolder(after)) this.#stamp(path, after);
       const landed = after && { ...after, ...entryAt(path), kind: after.kind };
-      return { path, before, after: landed, from, stage, metadataFrom };
+      return { path, before, after: landed, from, stage, metadataFrom, carries };
     });
+    return applied.reverse();
   }
 
   /** Works on a set stopped anywhere, and can be run again. Returns false if a later edit stood in the way. */
@@ -81,10 +89,13 @@ export class Stage {
       const now = look(path);
       if (!now || this.#addsObject(step)) continue;
       const old = this.#slot(n, "old");
-      if (makesFolder(step) && isFolder(now) && !list(path).length) fs.rmdirSync(raw(path));
+      const isCarried = step.carries && now.ino === staged?.ino;
+      if (isCarried && !this.#writeBack(path, staged, [this.#slot(n, "last"), this.#slot(n, "next")])) whole = false;
+      else if (makesFolder(step) && isFolder(now) && !list(path).length) fs.rmdirSync(raw(path));
       else if (renames(step) && now.ino === from?.entry.ino) this.#rename(path, this.#sourceSlot(step));
-      else if (step.overwrites) whole = this.#writeBack(step, n, now) && whole;
-      else if (!staged || !(sameInode(staged, now) || (now.ino === staged.ino && sameTime(now, after)))) continue;
+      else if (step.overwrites) whole = this.#writeBack(path, step.before, [old, this.#slot(n, "new")]) && whole;
+      else if (!staged || !(isCarried || sameInode(staged, now) || (now.ino === staged.ino && sameTime(now, after))))
+        continue;
       else if (!displaces(step) && look(old)) this.#rename(old, path);
       else this.#rename(path, this.#slot(n, "new"));
     }
@@ -116,7 +127,7 @@ export class Stage {
     return !!repository && !this.#numbers.has(`${repository}/objects`);
   }
 
-  #slot(n: number, suffix: "new" | "old"): string {
+  #slot(n: number, suffix: Suffix): string {
     return slot(this.folders, this.steps[n], n, suffix);
   }
 
@@ -156,10 +167,9 @@ export class Stage {
   }
 
   /** Returns false if the file holds something that is of neither version. */
-  #writeBack({ path, before }: Step, n: number, now: Entry): boolean {
-    if (!before || sameStamp(before, now)) return true;
-    const [old, fresh] = [this.#slot(n, "old"), this.#slot(n, "new")];
-    if (!stat(old)) return true;
+  #writeBack(path: string, before: Entry | undefined, [old, fresh]: [string, string]): boolean {
+    const now = entryAt(path);
+    if (!before || !now || sameStamp(before, now) || !stat(old)) return true;
     if (now.ino !== before.ino || now.kind !== "file" || !isBetween(path, [old, fresh])) return false;
     this.#stamp(path, { ...now, mode: before.mode });
     this.#overwrite(path, old, before);

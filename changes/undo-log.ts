@@ -1,5 +1,5 @@
 // What undo needs: for each applied set, its inverse and the files that it displaced.
-import { existsSync, readdirSync, rmSync, type Stats } from "node:fs";
+import { existsSync, readdirSync, renameSync, rmSync, type Stats } from "node:fs";
 import { dirname, join } from "node:path";
 import { errorCode, fromText, list, stat, toText, unlessAbsent } from "../common/paths.ts";
 import { load, privateFolder } from "../common/state.ts";
@@ -8,7 +8,7 @@ import { moveFolder } from "./copy.ts";
 import { Disk, entryAt, hashOf, unlessDenied } from "./disk.ts";
 import type { GitStates } from "./git-state.ts";
 import type { Project } from "./project.ts";
-import type { Step } from "./step.ts";
+import { type Step, slot } from "./step.ts";
 import { saveDurably, sync } from "./sync.ts";
 import { migrated } from "./waiting.ts";
 import { wholeFile } from "./write.ts";
@@ -108,6 +108,14 @@ export function keepForUndo(
   // The other end of a move needs no kept version, and must not be left with a second name.
   for (const [n, { path, stage = 0 }] of applied.entries())
     if (movedTo.has(path)) rmSync(toText(`${stages[stage]}/${n}.old`), { force: true });
+  // A file that was carried off has new contents by now, so its copy is the version to keep.
+  const numbers = new Map(applied.map(({ path }, n) => [path, n]));
+  for (const [n, step] of applied.entries()) {
+    const source = numbers.get(step.carries ?? "");
+    if (source === undefined) continue;
+    const [copy, kept] = [slot(stages, step, n, "last"), slot(stages, applied[source], source, "old")];
+    unlessAbsent(() => renameSync(toText(copy), toText(kept)));
+  }
   for (const [n, stage] of stages.entries()) moveFolder(toText(stage), keptStage(folder, n));
   const changes = applied.map(({ path, before, after, stage = 0, metadataFrom }, n): Change => {
     const from = movedTo.get(path);

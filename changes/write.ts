@@ -74,25 +74,33 @@ export function isBetween(path: string, versions: string[]): boolean {
   });
 }
 
+/** By path or, where the name that it was opened by has gone, as after a move that was applied, by inode. */
+type OpenFiles = Map<string | number | undefined, string[]>;
+
 /** For each open file that the user may know of, its entries in /proc, if there is one. See proc_pid_fd(5). */
-export function openFiles(): Map<string | undefined, string[]> {
+export function openFiles(): OpenFiles {
   const namesIn = (folder: string) => attempt(() => fs.readdirSync(folder)) ?? [];
   const processes = namesIn("/proc").filter((name) => /^\d+$/.test(name));
   const descriptors = processes.flatMap((pid) => namesIn(`/proc/${pid}/fd`).map((fd) => `/proc/${pid}/fd/${fd}`));
-  return Map.groupBy(descriptors, (link) => attempt(() => fs.readlinkSync(link, "latin1")));
+  return Map.groupBy(descriptors, (link) => {
+    const path = attempt(() => fs.readlinkSync(link, "latin1"));
+    return path?.endsWith(" (deleted)") ? attempt(() => fs.statSync(link).ino) : path;
+  });
 }
 
 /** Whether a program would go on with the old file, if a new one took its name. */
-export function isHeldOpen(path: string, entry: Entry, open: Map<string | undefined, string[]>): boolean {
+export function isHeldOpen(path: string, entry: Entry, open: OpenFiles): boolean {
   // Not every program can be seen, and SQLite refuses to write to a database that was replaced.
   const header = entry.size % 512 === 0 && attempt(() => readAll({ ...sourceAt(path, entry), size: 16 }).toString());
   if (header === "SQLite format 3\0") return true;
-  return (open.get(path) ?? []).some((link) => {
-    // The sandbox has files of its own at the same paths.
-    const held = attempt(() => fs.statSync(toText(link)));
-    if (held?.ino !== entry.ino || held?.dev !== stat(path)?.dev) return false;
-    // A shell reads a script as it runs it, and is better off with the old one.
-    const isScript = entry.mode & 0o111 || path.endsWith(".sh");
-    return !isScript || !!((attempt(() => fs.lstatSync(link).mode) ?? 0) & 0o200);
-  });
+  return [path, entry.ino ?? -1]
+    .flatMap((key) => open.get(key) ?? [])
+    .some((link) => {
+      // The sandbox has files of its own at the same paths.
+      const held = attempt(() => fs.statSync(toText(link)));
+      if (held?.ino !== entry.ino || held?.dev !== stat(path)?.dev) return false;
+      // A shell reads a script as it runs it, and is better off with the old one.
+      const isScript = entry.mode & 0o111 || path.endsWith(".sh");
+      return !isScript || !!((attempt(() => fs.lstatSync(link).mode) ?? 0) & 0o200);
+    });
 }

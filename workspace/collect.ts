@@ -68,7 +68,7 @@ export async function collect(workspace: Workspace, guest: Guest, scan: Scan, li
   workspace.times.noteChanges(drafts.values());
   const fresh = record(trees, drafts.values());
   findMoves(trees, fresh);
-  findOriginals(workspace.project, trees, fresh);
+  findOriginals(workspace.project, trees, fresh, drafts);
   moveDependencyFolders(trees, fresh, drafts);
   for (const { path, after } of drafts.values()) {
     if (isDependencies(after) && !waiting.get(path)) workspace.installed.add(path);

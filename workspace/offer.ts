@@ -4,6 +4,7 @@ import { apply, exclusively } from "../changes/apply.ts";
 import { type Change, removesFolder } from "../changes/change.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
 import type { PathMap } from "../changes/path-map.ts";
+import { withFoldersOpen } from "../changes/permissions.ts";
 import { DECLINED, type Plan, plan, withNeeds } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
 import { displacedBytes, keptBytes, nextTime, type Origin, UNDO_LIMIT } from "../changes/undo-log.ts";
@@ -61,8 +62,11 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
   };
   const locked = (work: () => Verdict) =>
     exclusively(project, [...withNeeds(all, chosen).keys()], tell, () => {
-      wanted.recheck?.();
-      return work();
+      const checkedWork = () => {
+        wanted.recheck?.();
+        return work();
+      };
+      return withFoldersOpen(chosen, checkedWork, ({ applied }) => applied);
     });
   if (yes) {
     return locked(() => {
@@ -71,7 +75,7 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
     });
   }
 
-  const { shown, keep, files, flagged } = show(project, frontend, wanted);
+  const { shown, keep, files, flagged } = withFoldersOpen(chosen, () => show(project, frontend, wanted));
   if (!shown.ready.length) return carryOut(shown, keep);
   const answer: Answer | undefined =
     trusted && !flagged

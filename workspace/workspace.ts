@@ -1,7 +1,7 @@
 // The shared folders and what waits to be applied to them. It needs no model, and no sandbox until a View gives it one.
 
 import { type Change, sameInode } from "../changes/change.ts";
-import { entryAt } from "../changes/disk.ts";
+import { entryAt, unlessDenied } from "../changes/disk.ts";
 import type { Project } from "../changes/project.ts";
 import { Trees } from "../changes/trees.ts";
 import { Waiting } from "../changes/waiting.ts";
@@ -88,7 +88,7 @@ export class Workspace {
     const inodes = new Set(versions.filter((entry) => entry?.linked).map((entry) => entry?.ino));
     for (const path of inodes.size ? this.trees.host.paths() : []) {
       const known = this.trees.host.get(path);
-      const now = inodes.has(known?.ino) ? entryAt(path) : undefined;
+      const now = inodes.has(known?.ino) ? unlessDenied(() => entryAt(path)) : undefined;
       if (known && now && sameInode(known, now)) known.ctime = now.ctime;
     }
   }

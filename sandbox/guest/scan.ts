@@ -96,7 +96,7 @@ export class Scanner {
       // The upper layer may give a new file the inode number of one that was removed from it.
       const isSameFile =
         original && (original.birthtimeMs === is?.birthtimeMs || stat(this.#inUpper(path))?.ino !== is?.ino);
-      if (isSameFile && origin !== path) report.formerly = origin;
+      if (isSameFile) report.formerly = origin;
       return report;
     });
     this.#findTwins(reports);

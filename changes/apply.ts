@@ -148,9 +148,13 @@ export function apply(project: Project, ready: Change[], tell: (text: string) =>
     advance({ steps: staged });
     stage = new Stage(stages, staged);
     const statesOfRepositories = watchRepositories(origin ? staged : []);
-    const landed = stage.commit((folder) => preparer.ownFolder(folder)).slice(0, ready.length);
+    stage.commit((folder) => preparer.ownFolder(folder));
+    const repositories = statesOfRepositories();
+    // They may be about to go out of reach.
+    if (ready.some(({ after }) => isClosed(after))) releaseGitLocks(project);
+    const landed = stage.finish().slice(0, ready.length);
     sync(touchedPaths(stages, staged), stages);
-    advance({ steps: landed, committed: true, repositories: statesOfRepositories() });
+    advance({ steps: landed, committed: true, repositories });
   } catch (error) {
     const { current } = stage ?? preparer;
     const path = current ? project.name(current) : project.root;

@@ -1,7 +1,7 @@
 // What the user's permissions mean for a set: what they rule out, and the folders that must be opened for a moment.
 import { chmodSync } from "node:fs";
 import { byPath, parentOf, raw, stat } from "../common/paths.ts";
-import { type Change, type Entry, isFolder, isMove, sameTime } from "./change.ts";
+import { type Change, type Entry, isDependencies, isFolder, isMove, sameTime } from "./change.ts";
 import { Disk, isOwn, mayWrite } from "./disk.ts";
 import { onlyStamps } from "./step.ts";
 
@@ -41,6 +41,8 @@ export function denialFinder(host: Disk): (change: Change) => string | undefined
       const isSticky = (host.get(folder)?.mode ?? 0) & STICKY;
       if (!mayWrite(folder) || (isSticky && isForeign(path))) return "its folder is another user's";
     }
+    // It leaves by a rename into another folder, which rewrites its "..".
+    if (isDependencies(change.before) && isForeign(path) && !mayWrite(path)) return "it is another user's";
     const source = from?.path ?? path;
     const old = host.get(source);
     if (!after || after.kind !== old?.kind || after.kind === "link" || !isForeign(source)) return;
@@ -51,21 +53,26 @@ export function denialFinder(host: Disk): (change: Change) => string | undefined
   };
 }
 
-/** Opens, while `work` runs, the closed folders that these changes start from. Those that it applies keep their new modes. */
-export function withFoldersOpen<T>(changes: Change[], work: () => T, appliedBy?: (result: T) => Change[]): T {
-  const modes = new Map<string, number>();
-  const close = () => {
-    for (const [path, mode] of [...modes].reverse()) chmodSync(raw(path), mode);
-  };
-  using _closed = { [Symbol.dispose]: close };
-  const disk = new Disk();
-  for (const { path } of changes.filter(({ before }) => isClosed(before)).sort(byPath)) {
-    const mode = isClosed(disk.get(path)) && isOwn(path) && stat(path)?.mode;
-    if (!mode) continue;
-    chmodSync(raw(path), mode | LIST_AND_ENTER);
-    modes.set(path, mode);
+/** Opens the closed folders that these changes start from, until it is disposed of. */
+export class OpenedFolders {
+  readonly #modes = new Map<string, number>();
+
+  constructor(changes: Change[]) {
+    const disk = new Disk();
+    for (const { path } of changes.filter(({ before }) => isClosed(before)).sort(byPath)) {
+      const mode = isClosed(disk.get(path)) && isOwn(path) && stat(path)?.mode;
+      if (!mode) continue;
+      chmodSync(raw(path), mode | LIST_AND_ENTER);
+      this.#modes.set(path, mode);
+    }
   }
-  const result = work();
-  for (const { path } of appliedBy?.(result) ?? []) modes.delete(path);
-  return result;
+
+  /** These have their new modes, and keep them. */
+  leave(applied: Change[]): void {
+    for (const { path } of applied) this.#modes.delete(path);
+  }
+
+  [Symbol.dispose](): void {
+    for (const [path, mode] of [...this.#modes].reverse()) chmodSync(raw(path), mode);
+  }
 }

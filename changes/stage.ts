@@ -36,8 +36,8 @@ export class Stage {
     this.#numbers = new Map(steps.map(({ path }, n) => [path, n]));
   }
 
-  /** Returns the changes with `after` as it landed. */
-  commit(ownFolder: (path: string) => void): Step[] {
+  /** Lands all but the modes and times of folders. */
+  commit(ownFolder: (path: string) => void): void {
     const { steps } = this;
     this.#unlockFolders(steps);
     for (const [n, step] of [...steps.entries()].reverse()) {
@@ -69,8 +69,12 @@ export class Stage {
       const isTouched = from?.path === path && !sameTime(from.entry, after);
       if (isTouched && !isOwn(path) && !touch(path)) throw new Error("it is another user's, so its time cannot be set");
     }
+  }
+
+  /** Gives the folders their modes and times. Returns the changes with `after` as it landed. */
+  finish(): Step[] {
     // Innermost first, since a folder's new mode may put what it holds out of reach.
-    const applied = steps.toReversed().map(({ path, before, after, from, stage, metadataFrom, carries }) => {
+    const applied = this.steps.toReversed().map(({ path, before, after, from, stage, metadataFrom, carries }) => {
       if (after && isFolder(after)) this.#stamp(path, after);
       const landed = after && { ...after, ...entryAt(path), kind: after.kind };
       return { path, before, after: landed, from, stage, metadataFrom, carries };

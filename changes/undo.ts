@@ -5,6 +5,7 @@ import { gitFolderOf, repositoryOfObject } from "./git.ts";
 import { repositoryFinder } from "./git-state.ts";
 import { RepositoryUndo } from "./git-undo.ts";
 import { PathMap } from "./path-map.ts";
+import { OpenedFolders } from "./permissions.ts";
 import { holdDependents } from "./plan.ts";
 import type { Project } from "./project.ts";
 import { reconcile } from "./reconcile.ts";
@@ -25,6 +26,7 @@ const unitOf = ({ path, goesWith }: Change): string => gitFolderOf(path) ?? goes
 
 /** `sets` are newest first. */
 export function reversalOf(project: Project, sets: KeptSet[]): Reversal {
+  using _opened = new OpenedFolders(sets.flatMap(({ changes }) => changes));
   const repositories = repositoriesOf(project, sets);
   const isBookkeeping = (path: string) => repositories.values().some((undo) => undo.isBookkeeping(path));
   const isRewritten = (path: string) => repositories.values().some((undo) => undo.rewrites(path));

@@ -5,13 +5,21 @@ import { ACCESS, ACL, asUser, attribute, setAttribute } from "./permissions.ts";
 import { isRoot, ROOT, world } from "./world.ts";
 
 test.skipIf(!isRoot)("a new mode for what is another user's waits, and holds up no other change", async () => {
-  const w = world({ a: "a", b: "b", c: "c", "team/f": "f" });
+  const w = world({ a: "a", b: "b", c: "c", "team/f": "f", "node_modules/m": "m" });
   const options = asUser(w);
-  w.sh("chown 0:4321 a b c team; chmod 664 a b c; chmod 775 team");
-  const command = "$ echo 1 | tee b team/f; mv c moved; chmod 770 a b moved team";
+  w.sh("chown 0:4321 a b c team node_modules; chmod 664 a b c; chmod 775 team");
+  const command = "$ echo 1 | tee b team/f; mv c moved; chmod 770 a b moved team; rm -r node_modules";
   const { code, stderr } = await w.run([command], ["--yes"], options);
   expect([code, stderr]).toEqual([4, expect.stringContaining("only its owner")]);
-  expect(w.tree()).toEqual({ a: "664 a", b: "664 b", c: "664 c", team: "folder 775", "team/f": "644 1\n" });
+  expect(w.tree()).toEqual({
+    node_modules: "folder 755",
+    "node_modules/m": "644 m",
+    a: "664 a",
+    b: "664 b",
+    c: "664 c",
+    team: "folder 775",
+    "team/f": "644 1\n",
+  });
 });
 
 test
@@ -32,6 +40,18 @@ test
   expect(w.tree()).toEqual(applied);
   screen.type("y");
   expect([await screen.exit(), w.tree()]).toEqual([0, before]);
+});
+
+test.skipIf(!isRoot)("a commit lands, and is undone, in a folder that is closed with it", async () => {
+  const w = world({ "d/f": "old" });
+  const commit = "git -C d -c user.name=a -c user.email=a@b.c commit -qam";
+  w.sh(`git init -q d; git -C d add f; ${commit} one`);
+  const options = asUser(w);
+  const log = () => w.sh("git -c safe.directory='*' -C d log --format=%s; find d -name '*.lock'; cat d/f");
+  const { code, stderr } = await w.run([`$ echo new >d/f; ${commit} two; chmod 0 d`], ["--yes"], options);
+  expect([code, log()], stderr).toEqual([0, "two\none\nnew\n"]);
+  const undone = await w.start(undefined, ["undo", "--yes"], options).done;
+  expect([undone.code, log(), w.tree().d], undone.stderr).toEqual([0, "one\nold", "folder 755"]);
 });
 
 test.each([

@@ -185,15 +185,21 @@ test.skipIf(!isRoot)("another user's file that the user may write can be touched
   expect([(await w.start(undefined, ["undo", "--yes"], options).done).code, w.has("new")]).toEqual([0, false]);
 });
 
-test.skipIf(!isRoot).each(["555", "755"])("a set that fails at another user's %s folder is reversed", async (mode) => {
-  const w = world({ "locked/a": "a", "team/b": "b" });
-  const options = asUser(w);
-  w.sh(`chown 0:4321 locked team; chmod ${mode} locked; chmod 775 team`);
-  const before = w.tree();
-  const { stderr } = await w.run(["$ mv team/b b; chmod 770 team; rm -rf locked"], ["--yes"], options);
-  expect(stderr).toContain("Nothing was applied");
-  expect([(await w.start(undefined, ["list"], options).done).code, w.tree()]).toEqual([0, before]);
-});
+test.skipIf(!isRoot || !Bun.which("chattr")).each(["555", "755"])(
+  "a set that fails at another user's %s folder is reversed",
+  async (mode) => {
+    const w = world({ "locked/a": "a", "team/b": "b" });
+    const options = asUser(w);
+    w.sh(`chown 0:4321 locked team; chmod ${mode} locked; chmod 775 team`);
+    const before = w.tree();
+    // Nothing can leave an append-only folder, though its permissions say otherwise.
+    w.sh("chattr +a team");
+    const { stderr } = await w.run(["$ mv team/b b; touch team; rm -rf locked"], ["--yes"], options);
+    w.sh("chattr -a team");
+    expect(stderr).toContain("Nothing was applied");
+    expect([(await w.start(undefined, ["list"], options).done).code, w.tree()]).toEqual([0, before]);
+  },
+);
 
 test("a large file lands with one name and its folder's default ACL, unless its waiting version is damaged", async () => {
   const w = world({ "with/a": "" });

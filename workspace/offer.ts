@@ -4,7 +4,7 @@ import { apply, exclusively } from "../changes/apply.ts";
 import { type Change, removesFolder } from "../changes/change.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
 import type { PathMap } from "../changes/path-map.ts";
-import { withFoldersOpen } from "../changes/permissions.ts";
+import { OpenedFolders } from "../changes/permissions.ts";
 import { DECLINED, type Plan, plan, withNeeds } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
 import { displacedBytes, keptBytes, nextTime, type Origin, UNDO_LIMIT } from "../changes/undo-log.ts";
@@ -60,14 +60,15 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
       );
     return { ...rest, applied, answer: { choice: "yes" } };
   };
-  const locked = (work: () => Verdict) =>
-    exclusively(project, [...withNeeds(all, chosen).keys()], tell, () => {
-      const checkedWork = () => {
-        wanted.recheck?.();
-        return work();
-      };
-      return withFoldersOpen(chosen, checkedWork, ({ applied }) => applied);
+  const locked = async (work: () => Verdict) => {
+    using opened = new OpenedFolders(chosen);
+    return await exclusively(project, [...withNeeds(all, chosen).keys()], tell, () => {
+      wanted.recheck?.();
+      const verdict = work();
+      opened.leave(verdict.applied);
+      return verdict;
     });
+  };
   if (yes) {
     return locked(() => {
       const { shown, keep } = show(project, frontend, wanted);
@@ -75,7 +76,7 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
     });
   }
 
-  const { shown, keep, files, flagged } = withFoldersOpen(chosen, () => show(project, frontend, wanted));
+  const { shown, keep, files, flagged } = show(project, frontend, wanted);
   if (!shown.ready.length) return carryOut(shown, keep);
   const answer: Answer | undefined =
     trusted && !flagged
@@ -107,6 +108,7 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
 }
 
 function show(project: Project, { emit }: Frontend, { all, chosen, yes, origin, isShared = () => false }: Offer) {
+  using _opened = new OpenedFolders(chosen);
   const first = plan(project, all, chosen);
   const flagOf = origin ? flagger(project, first.ready, isShared) : inUseFlagger();
   const flags = new Map(first.ready.map((change) => [change.path, flagOf(change)]));

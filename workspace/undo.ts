@@ -3,7 +3,6 @@ import { type Change, isFolder } from "../changes/change.ts";
 import { countOf, namesOf } from "../changes/describe.ts";
 import { gitFolderOf } from "../changes/git.ts";
 import type { PathMap } from "../changes/path-map.ts";
-import { withFoldersOpen } from "../changes/permissions.ts";
 import { holdDependents } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
 import { reversalOf } from "../changes/undo.ts";
@@ -21,8 +20,7 @@ export async function undo(
 ): Promise<(Verdict & { conversation: string; isPartial?: boolean }) | undefined> {
   const task = lastTask(project, conversation);
   if (!task[0]) return;
-  const inverses = task.flatMap((set) => set.changes);
-  const { changes, left, isStale } = withFoldersOpen(inverses, () => reversalOf(project, task));
+  const { changes, left, isStale } = reversalOf(project, task);
   const recheck = () => {
     if (isStale()) throw new Error("Nothing was undone: the repository has just changed. Undo again.");
   };

@@ -13,9 +13,9 @@ test.each([
 });
 
 test("what a job does between an apply and the new mount is kept", async () => {
-  const w = world({ "d/f": "f", "x/g": "g", gone: "gone" });
+  const w = world({ "d/f": "f", "x/g": "g", gone: "gone", "out/old": "old" });
   // The question holds back the scans, so the job's work is first seen after the apply.
-  const job = "(sleep .5; echo 1 >e/new; mv x y; rm gone; sleep 99) &>/dev/null &";
+  const job = "(sleep .5; echo 1 >e/new; mv x y; rm -r gone out; mkdir out; sleep 99) &>/dev/null &";
   const screen = w.tty([`$ mv d e; ${job}`, "$ true"], ["--mount", "live", "go"]);
   await screen.see("Apply?");
   await Bun.sleep(1000);

@@ -171,8 +171,11 @@ export class Scanner {
     const isWritten = (path: string) => isNew(path) || upper.get(path)?.ctime !== this.#upper.get(path)?.ctime;
     const written = [...new Set([...this.#upper.keys(), ...upper.keys()])].filter(isWritten);
     for (const path of [...written, ...this.#unsettled]) found.set(path, stat(path) ?? null);
-    // A folder that a job has moved brings along files of the base.
-    for (const [path, stats] of this.differences()) if (stats && ancestors(path).some(isNew)) found.set(path, stats);
+    // A folder that a job has moved brings along files of the base, and one that it has made anew hides them.
+    for (const [path, stats] of this.differences()) {
+      const mayBeLostByApply = !stats && this.#reported.has(path);
+      if (!mayBeLostByApply && ancestors(path).some(isNew)) found.set(path, stats);
+    }
     return found;
   }
 

@@ -3,7 +3,7 @@
 
 /** How many times longer than usual code must run before it is compiled. */
 export const HELD_BACK = 400;
-const MANY_PATHS = 4000;
+const MANY_PATHS = 10_000;
 
 export function optimiseFor(paths: number): void {
   if (paths > MANY_PATHS) Bun.unsafe.setJITPolicy(1);

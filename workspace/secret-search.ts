@@ -2,6 +2,7 @@
 import { readdirSync } from "node:fs";
 import { looksLikeDependencies } from "../changes/dependencies.ts";
 import { repositoryOfObject } from "../changes/git.ts";
+import { optimiseFor } from "../common/jit.ts";
 import { attempt, join, raw } from "../common/paths.ts";
 import { hasSecretName } from "./secret-names.ts";
 
@@ -27,8 +28,11 @@ const ENVIRONMENT_MARKERS = ["pyvenv.cfg", "conda-meta"];
 /** The files and links within a folder that their names, or those of folders above, mark as secrets. */
 export function* secretsUnder(root: Place, { isShared, isTracked, also }: Rules = {}): Generator<Place> {
   const folders = [root];
+  let seen = 0;
   for (const folder of folders) {
     const entries = attempt(() => readdirSync(raw(folder.path), { encoding: "latin1", withFileTypes: true })) ?? [];
+    seen += entries.length;
+    optimiseFor(seen);
     const names = entries.map(({ name }) => name);
     const isDependencies = folder !== root && looksLikeDependencies(folder.path, names);
     const dependencies = isDependencies ? folder.path : folder.dependencies;

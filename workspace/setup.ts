@@ -5,7 +5,7 @@ import { dirname, join, resolve } from "node:path";
 import { homeFolder, type Project } from "../changes/project.ts";
 import { ancestors, fromText, toText, within } from "../common/paths.ts";
 import { configFolder, readText } from "../common/state.ts";
-import { SCRATCH } from "../sandbox/guest/protocol.ts";
+import { OWN_FOLDER, SCRATCH } from "../sandbox/guest/protocol.ts";
 import { surroundingFiles, surroundingVariables } from "../sandbox/surroundings.ts";
 import { fileUpload, folderUpload, textUpload, type Upload } from "../sandbox/uploads.ts";
 import { pathSetup, quoted, toolVariables } from "./tool-setup.ts";
@@ -13,9 +13,6 @@ import type { Toolchains } from "./toolchains.ts";
 import type { Workspace } from "./workspace.ts";
 
 export const INPUT = `${SCRATCH}/input`;
-
-/** Not in /tmp, which commands feel free to empty. */
-const SETTINGS = "/.glovebox";
 
 /** Shell code for the first command's variables and folder. */
 export function firstState(workspace: Workspace, toolchains: Toolchains, passed: Record<string, string>): string {
@@ -29,7 +26,7 @@ export function firstState(workspace: Workspace, toolchains: Toolchains, passed:
     PAGER: "cat",
     GIT_EDITOR: "true",
     GIT_TERMINAL_PROMPT: "0",
-    GIT_CONFIG_SYSTEM: `${SETTINGS}/gitconfig`,
+    GIT_CONFIG_SYSTEM: `${OWN_FOLDER}/gitconfig`,
     DEBIAN_FRONTEND: "noninteractive",
     PYTHONUNBUFFERED: "1",
     PIP_BREAK_SYSTEM_PACKAGES: "1",
@@ -53,7 +50,7 @@ function gitSettings(project: Project): Upload[] {
     ["user.email", "glovebox@localhost"],
     ...listed.matchAll(/([^\n\0]+)(?:\n([^\0]*))?\0/g).map(([, key = "", value = "true"]) => [key, value]),
     ["safe.directory", "*"],
-    ["core.excludesFile", `${SETTINGS}/gitignore`],
+    ["core.excludesFile", `${OWN_FOLDER}/gitignore`],
     ["gc.auto", "0"],
     ["maintenance.auto", "false"],
     // From the sandbox, the user's other work trees seem to have gone.
@@ -69,7 +66,7 @@ function gitSettings(project: Project): Upload[] {
     gitignore: readText(resolve(homedir(), named || join(dirname(configFolder()), "git/ignore"))) ?? "",
     gitconfig: lines.join(""),
   };
-  return Object.entries(files).map(([name, text]) => textUpload(`${SETTINGS}/${name}`, text));
+  return Object.entries(files).map(([name, text]) => textUpload(`${OWN_FOLDER}/${name}`, text));
 }
 
 const missingFolder = (path: string): Upload => ({ ...folderUpload(path), ifAbsent: true });

@@ -7,8 +7,10 @@ import type { Report, Shape } from "../../common/transfer.ts";
  * The mask and the user's folder as a source are mounted only in the short-lived helper that prepares the layers.
  */
 export const layerPath = (layer: "view" | "base" | "upper" | "mask" | "source", n: number): string =>
-  `/.glovebox/${layer}${n || ""}`;
+  `${OWN_FOLDER}/${layer}${n || ""}`;
 
+/** glovebox's own files in the container. Not in /tmp, which commands feel free to empty. */
+export const OWN_FOLDER = "/.glovebox";
 export const SCRATCH = "/tmp/glovebox";
 export const PROXY_PORT = 61_280;
 export const CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt";

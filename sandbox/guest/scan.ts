@@ -4,7 +4,7 @@ import { type Stats, statSync, utimesSync } from "node:fs";
 import { isTimeOfWriting, TICK_MS } from "../../common/file-times.ts";
 import { ancestors, byPath, join, list, parentOf, stat, targetOf, within } from "../../common/paths.ts";
 import type { Report, Shape } from "../../common/transfer.ts";
-import { layerPath } from "./protocol.ts";
+import { layerPath, OWN_FOLDER } from "./protocol.ts";
 import { holdsOutOfReach, namesIn } from "./reach.ts";
 
 /** A larger file is not reported while a job still writes it. */
@@ -240,8 +240,8 @@ export class Scanner {
   /** File times tick coarsely. Until the clock has passed the newest, a second write could leave the same stamp. */
   async #passTick(): Promise<void> {
     for (let tries = 0; tries < 20 && Date.now() - this.#newest < TICK_MS; tries++) {
-      utimesSync(import.meta.dir, 0, 0);
-      if (statSync(import.meta.dir).ctimeMs > this.#newest) return;
+      utimesSync(OWN_FOLDER, 0, 0);
+      if (statSync(OWN_FOLDER).ctimeMs > this.#newest) return;
       await Bun.sleep(1);
     }
   }

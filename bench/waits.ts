@@ -8,7 +8,7 @@ import { median, megabytes, overTcp, repository, table, time } from "./measure.t
 await import("../scripts/build.ts");
 const image = await ensureImage(await docker(), { packages: [] }, () => {});
 const RUNS = Number(process.env.RUNS ?? 7);
-const run = "docker run --rm --network none";
+const run = "docker run --rm";
 
 const shell = (w, command) => time(() => w.start(undefined, ["-ec", command], { bin: ["bash"] }).done);
 

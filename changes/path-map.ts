@@ -30,8 +30,9 @@ export class PathMap<T> {
     return [...(this.#folders.get(folder)?.keys() ?? [])];
   }
 
-  entriesIn(folder: string): Iterable<[string, T]> {
-    return this.#folders.get(folder) ?? [];
+  /** Unlike an iterator, this allocates nothing for each path. */
+  forEachIn(folder: string, visit: (value: T, path: string) => void): void {
+    this.#folders.get(folder)?.forEach(visit);
   }
 
   paths(): string[] {

@@ -59,10 +59,10 @@ export abstract class Base {
 export function walk(workspace: Workspace, folder: SharedFolder, visit: (entry: Entry, path: string) => void): void {
   const folders = [folder.path];
   for (const parent of folders) {
-    for (const [path, entry] of workspace.trees.host.entriesIn(parent)) {
+    workspace.trees.host.forEachIn(parent, (entry, path) => {
       visit(entry, path);
       if (isBranch(entry) && !entry.sensitive && workspace.folderOf(path) === folder) folders.push(path);
-    }
+    });
   }
 }
 

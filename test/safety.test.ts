@@ -80,11 +80,11 @@ test("a user who is not root owns what is made, cannot read more than before, an
   );
   expect(ran.stderr).toContain("@private is not attached: you cannot read it");
   expect(ran.results[0]).toContain("No such file");
-  expect(ran.results[1]).toContain("Nothing was applied: locked/g: EACCES");
-  expect([ran.code, fs.statSync(w.at("ro/sub/new")).uid, w.read("a")]).toEqual([4, uid, "old"]);
-  expect(w.read("locked/f")).toBe("new\n");
+  expect(ran.results[1]).toContain("locked/g: it needs an explicit yes (its folder is read-only)");
+  expect([ran.code, fs.statSync(w.at("ro/sub/new")).uid, w.has("locked/g")]).toEqual([4, uid, false]);
+  expect([w.read("a"), w.read("locked/f")]).toEqual(["new\n", "new\n"]);
   await w.start(undefined, ["undo", "--yes"], options).done;
-  expect(w.read("locked/f")).toBe("old");
+  expect([w.read("a"), w.read("locked/f")]).toEqual(["old", "old"]);
   expect(fs.readdirSync(w.root).sort()).toEqual(["a", "locked", "private"]);
   w.sh("chmod 755 locked");
 });
@@ -120,7 +120,7 @@ test("a guest that lies reaches nothing outside the project, through no link, an
     ],
   ];
   const patch = `const lie = await Bun.file("/tmp/lie").json().catch(() => {}); if (lie) return { reports: lie, writing: [] };`;
-  const tamper = `sed -i -e '/function scan(/a ${patch}' -e '/await pipeline(contents/a return [];' /opt/glovebox/sandbox/guest/views.ts; kill $PPID`;
+  const tamper = `sed -i -e '/const writing = /i ${patch}' -e '/await pipeline(contents/a return [];' /opt/glovebox/sandbox/guest/views.ts; kill $PPID`;
   const run = [
     tamper,
     ...lies.map((lie) => `echo '${JSON.stringify(lie)}' >/tmp/lie; touch a`),

@@ -33,6 +33,8 @@ export interface Change {
   from?: { path: string; entry: Entry };
   /** The file of the host whose owner, ACL and attributes it keeps: one that was moved and edited, for example. */
   metadataFrom?: string;
+  /** It is a copy of that file, and not the file itself in a new place. */
+  isCopy?: boolean;
   /** A path to share an inode with. */
   twin?: string;
   /** It gets the time at which it lands: no command chose its time, or it takes back other contents. */

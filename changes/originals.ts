@@ -46,7 +46,8 @@ function findCopied({ host }: Trees, arrivals: Arrival[]): void {
     if (!mayBeIt || !sameStamp(entry, entryAt(path)) || !hasOwnMetadata(path)) continue;
     hashAt(path, entry);
     const copies = wanted.get(`${entry.hash} ${entry.mode}`) ?? [];
-    for (const copy of copies) if (sameTime(copy.after, entry)) copy.metadataFrom ??= path;
+    for (const copy of copies)
+      if (sameTime(copy.after, entry) && !copy.metadataFrom) Object.assign(copy, { metadataFrom: path, isCopy: true });
   }
 }
 

@@ -88,11 +88,11 @@ export class Preparer {
     const replaced = this.steps.filter((step) => step.before?.kind === "file" && !onlyStamps(step));
     const byInode = new Map(replaced.map((step) => [step.before?.ino, step]));
     for (const step of replaced.length ? this.steps : []) {
-      const { path, after, from, twin } = step;
-      if (after?.kind !== "file" || from || twin || gitFolderOf(path)) continue;
+      const { path, after, from, twin, isCopy } = step;
+      if (after?.kind !== "file" || from || twin || isCopy || gitFolderOf(path)) continue;
       const isKept = this.project.keptVersion(step);
       const source = isKept ? byInode.get(after.ino) : this.#stepAt(this.#modelFor(step));
-      if (!source?.before || source === step || (source.after && !isKept) || this.#sources.has(source.path)) continue;
+      if (!source?.before || source === step || this.#sources.has(source.path)) continue;
       const mayGetMode = after.mode === source.before.mode || isOwn(source.path);
       if (!this.#isHeldOpen(source.path, source.before) || !mayOverwrite(source.path) || !mayGetMode) continue;
       this.#carried.set(path, source.path);

@@ -52,8 +52,8 @@ export function draft(trees: Trees, reports: Report[], rules: Rules): Map<string
     const edited = trees.wasEditedInTask(path) ? EDITED : undefined;
     const blocked = hidden ? `it is ${hidden} on the host` : (trees.waiting.get(path)?.blocked ?? edited);
     const twin = after?.kind === "file" ? report?.twin : undefined;
-    const metadataFrom = after?.kind === "file" ? hostFileOf(trees, report?.formerly ?? path) : undefined;
-    drafts.set(path, { path, before: trees.base(path), after, report, blocked, twin, metadataFrom });
+    const original = after?.kind === "file" ? originalOf(trees, report?.formerly ?? path) : {};
+    drafts.set(path, { path, before: trees.base(path), after, report, blocked, twin, ...original });
     next.set(path, after);
   };
   const isScanned = (folder: string): boolean =>
@@ -78,10 +78,10 @@ export function draft(trees: Trees, reports: Report[], rules: Rules): Map<string
 }
 
 /** Where the host has the file that the view had at this path, if it does. */
-function hostFileOf({ waiting, view }: Trees, path: string): string | undefined {
+function originalOf({ waiting, view }: Trees, path: string): Pick<Change, "metadataFrom" | "isCopy"> {
   const change = waiting.get(path);
-  if (change) return change.from?.path ?? change.metadataFrom;
-  return view.get(path)?.kind === "file" ? path : undefined;
+  if (change) return { metadataFrom: change.from?.path ?? change.metadataFrom, isCopy: change.isCopy };
+  return view.get(path)?.kind === "file" ? { metadataFrom: path } : {};
 }
 
 /** A file that was only moved, or given another mode, has contents that are known already. */

@@ -58,6 +58,8 @@ test.each([
   ["in one command", ["$ mv a b; echo two >>b"], "b"],
   ["in two commands", ["$ mv a b", "$ echo two >>b"], "b"],
   ["over another file", ["$ mv a c; echo two >>c"], "c"],
+  ["as a new file takes its name", ["$ mv a b; echo two >>b; echo new >a"], "b"],
+  ["as it trades places with another", ["$ mv a t; mv c a; mv t c; echo two | tee -a a c"], "c"],
 ])("a program goes on with a file that is moved and edited %s", async (_, script, to) => {
   const w = world({ a: "one\n", c: "other" });
   const before = w.tree();
@@ -70,18 +72,31 @@ test.each([
   fs.closeSync(fd);
 });
 
-test("the move and edit of an open file is whole after a crash at any point", async () => {
+test("a program stays with a file that is copied with its metadata, when both are then edited", async () => {
+  const w = world({ a: "one\n" });
+  setAttribute(w, "a", ACCESS, ACL);
+  const fd = fs.openSync(w.at("a"), "r");
+  await w.run(["$ cp -a a b", "$ echo two >>b; echo new >a"], ["--scratch"]);
+  await w.cli("apply", "--yes");
+  expect([fs.readFileSync(fd, "utf8"), w.read("b")]).toEqual(["new\n", "one\ntwo\n"]);
+  fs.closeSync(fd);
+});
+
+test.each([
+  ["mv a b; echo two >>b", {}],
+  ["mv a b; echo two >>b; echo new >a", { a: "644 new\n" }],
+])("with a open, `%s` is whole after a crash at any point", async (command, others) => {
   const w = world({ a: "one\n", b: "other" });
   const before = w.tree();
   const fd = fs.openSync(w.at("a"), "r");
-  await w.run(["$ mv a b; echo two >>b"], ["--scratch"]);
+  await w.run([`$ ${command}`], ["--scratch"]);
   const bin = [process.execPath, "--preload", `${ROOT}/test/kill-at.ts`, `${ROOT}/index.ts`];
-  for (let n = 8; w.has("a"); n++) {
+  for (let n = 8; w.read("b") === "other"; n++) {
     expect([w.tree(), fs.statSync(w.at("a")).ino]).toEqual([before, fs.fstatSync(fd).ino]);
     await w.start(undefined, ["apply", "--yes"], { bin, env: { KILL_AT: `${n}` } }).done;
     await w.cli("list");
   }
-  expect([w.tree(), fs.statSync(w.at("b")).ino]).toEqual([{ b: "644 one\ntwo\n" }, fs.fstatSync(fd).ino]);
+  expect([w.tree(), fs.statSync(w.at("b")).ino]).toEqual([{ ...others, b: "644 one\ntwo\n" }, fs.fstatSync(fd).ino]);
   await w.cli("undo", "--yes");
   expect(w.tree()).toEqual(before);
   fs.closeSync(fd);

@@ -14,7 +14,7 @@ import { count, some } from "../common/text.ts";
 import { addsMark } from "./marks.ts";
 import { runByGit } from "./run-by-git.ts";
 import { hasSecretPart } from "./secret-names.ts";
-import { secretsUnder } from "./secret-search.ts";
+import { cameWithPackage, secretsUnder } from "./secret-search.ts";
 import { unignoredSecrets } from "./unignored.ts";
 
 const BY_NAME: [RegExp, string][] = [
@@ -103,7 +103,7 @@ function removalFlagger(project: Project, changes: Change[]): Flagger {
   const moved = new Set(changes.map(({ from }) => from?.path));
   return ({ path, before, after }) => {
     if (!isDependencies(before) || isBranch(after) || moved.has(path)) return;
-    const [secret] = secretsUnder({ path, dependencies: path });
+    const secret = secretsUnder({ path, dependencies: path }).find((found) => !cameWithPackage(found.path));
     return secret && `it holds the secret ${project.name(secret.path)}`;
   };
 }

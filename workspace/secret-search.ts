@@ -3,7 +3,7 @@ import { readdirSync } from "node:fs";
 import { looksLikeDependencies } from "../changes/dependencies.ts";
 import { repositoryOfObject } from "../changes/git.ts";
 import { optimiseFor } from "../common/jit.ts";
-import { attempt, join, raw } from "../common/paths.ts";
+import { ancestors, attempt, join, raw, stat } from "../common/paths.ts";
 import { hasSecretName } from "./secret-names.ts";
 
 export interface Place {
@@ -52,4 +52,18 @@ export function* secretsUnder(root: Place, { isShared, isTracked, also }: Rules 
       } else if (inSecret || also?.test(entry.name)) yield { path, inSecret, dependencies };
     }
   }
+}
+
+const IN_PACKAGE = /\/(node_modules|site-packages)\/./s;
+const PACKAGE_MARKERS = ["package.json", "__init__.py"];
+/** The files of one package are unpacked within this time. */
+const UNPACKING_MS = 60_000;
+
+/** Whether a file is an installed package's own, such as a test key. One that the user put there or edited is newer. */
+export function cameWithPackage(path: string): boolean {
+  const timeOf = (file: string) => attempt(() => stat(file))?.mtimeMs;
+  const folders = ancestors(path).filter((folder) => IN_PACKAGE.test(folder));
+  const times = folders.flatMap((folder) => PACKAGE_MARKERS.flatMap((marker) => timeOf(join(folder, marker)) ?? []));
+  const installed = times.at(-1);
+  return installed !== undefined && (timeOf(path) ?? Infinity) <= installed + UNPACKING_MS;
 }

@@ -1,0 +1,15 @@
+// What only looks like a secret costs no question, and takes no everyday text out of the output.
+import { expect, test } from "bun:test";
+import { world } from "./world.ts";
+
+test("a package's own test key does not hold up the removal of its folder, and a later secret there does", async () => {
+  const w = world({
+    "node_modules/ssh2/package.json": "{}",
+    "node_modules/ssh2/test/id_rsa": "key",
+    "svc/node_modules/a/package.json": "{}",
+    "svc/node_modules/a/.env": "PASSWORD=mountainhorse",
+  });
+  w.sh("touch -d yesterday svc/node_modules/a/package.json");
+  await w.run(["$ rm -r node_modules svc/node_modules"], ["--yes"]);
+  expect(["node_modules", "svc/node_modules"].map(w.has)).toEqual([false, true]);
+});

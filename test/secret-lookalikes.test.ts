@@ -1,5 +1,6 @@
 // What only looks like a secret costs no question, and takes no everyday text out of the output.
 import { expect, test } from "bun:test";
+import { MARK } from "../common/redactor.ts";
 import { world } from "./world.ts";
 
 test("a package's own test key does not hold up the removal of its folder, and a later secret there does", async () => {
@@ -12,4 +13,13 @@ test("a package's own test key does not hold up the removal of its folder, and a
   w.sh("touch -d yesterday svc/node_modules/a/package.json");
   await w.run(["$ rm -r node_modules svc/node_modules"], ["--yes"]);
   expect(["node_modules", "svc/node_modules"].map(w.has)).toEqual([false, true]);
+});
+
+test("the words of a package's example .env stay, and its tokens go", async () => {
+  const w = world({
+    "node_modules/a/package.json": "{}",
+    "node_modules/a/.env": "DB_PASSWORD=database\nAPI_TOKEN=k3J9x7Qm2Zp8",
+  });
+  const { seen } = await w.run([], [], { task: "open the database with k3J9x7Qm2Zp8" });
+  expect(seen[0].text).toContain(`open the database with ${MARK} API_TOKEN]`);
 });

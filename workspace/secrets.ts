@@ -5,9 +5,10 @@ import { entryAt } from "../changes/disk.ts";
 import type { Trees } from "../changes/trees.ts";
 import { errorCode, parentOf, raw, stat, toText, within } from "../common/paths.ts";
 import { Redactor } from "../common/redactor.ts";
+import { hasLettersAndDigits } from "../common/secret-patterns.ts";
 import { count, decode, size } from "../common/text.ts";
 import type { Hidden, Hiding } from "./hiding.ts";
-import { secretsUnder } from "./secret-search.ts";
+import { cameWithPackage, secretsUnder } from "./secret-search.ts";
 import { secretsIn } from "./secret-values.ts";
 import type { SharedFolder } from "./shared-folders.ts";
 
@@ -130,9 +131,13 @@ export class Secrets {
       return;
     }
     const paths = this.shares.map((share) => toText(share.path));
-    // The model cannot work without the project's path, even if a password is a part of it.
-    for (const [value, label] of secretsIn(decode(readFileSync(raw(path)))))
+    const isPackaged = cameWithPackage(path);
+    for (const [value, label] of secretsIn(decode(readFileSync(raw(path))))) {
+      // A package's examples have everyday words for passwords.
+      if (isPackaged && !hasLettersAndDigits(value)) continue;
+      // The model cannot work without the project's path, even if a password is a part of it.
       if (!paths.some((shared) => shared.includes(value))) this.redactor.add(value, label);
+    }
     this.#read.set(path, version);
   }
 }

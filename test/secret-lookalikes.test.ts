@@ -23,3 +23,13 @@ test("the words of a package's example .env stay, and its tokens go", async () =
   const { seen } = await w.run([], [], { task: "open the database with k3J9x7Qm2Zp8" });
   expect(seen[0].text).toContain(`open the database with ${MARK} API_TOKEN]`);
 });
+
+test("code stays although an editor's history has a copy of it, and an old secret there goes", async () => {
+  const code = "password: formData.password,";
+  const w = world({
+    ".history/src/form_20240101120000.js": code,
+    ".history/.env_20240101120000": "PASSWORD=mountainhorse",
+  });
+  const { seen } = await w.run([], [], { task: `${code} mountainhorse` });
+  expect(seen[0].text).toContain(`${code} ${MARK} PASSWORD]`);
+});

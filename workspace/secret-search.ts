@@ -24,6 +24,8 @@ export interface Rules {
 
 /** An environment of Python's is often called .env. What it holds is programs. */
 const ENVIRONMENT_MARKERS = ["pyvenv.cfg", "conda-meta"];
+/** An editor's local history holds a dated copy of each saved file. Its folder has the name of a shell's history. */
+const SAVED_COPY = /\/\.history\/.*_\d{14}(\.\w+)?$/s;
 
 /** The files and links within a folder that their names, or those of folders above, mark as secrets. */
 export function* secretsUnder(root: Place, { isShared, isTracked, also }: Rules = {}): Generator<Place> {
@@ -45,7 +47,7 @@ export function* secretsUnder(root: Place, { isShared, isTracked, also }: Rules 
 
     for (const entry of entries) {
       const path = join(folder.path, entry.name);
-      const inSecret = holdsOnlySecrets || isNamed(path);
+      const inSecret = (holdsOnlySecrets && !SAVED_COPY.test(path)) || isNamed(path);
       if (entry.isDirectory()) {
         const isGitStore = entry.name === "objects" && repositoryOfObject(`${path}/`);
         if (!isGitStore && (inSecret || (isShared?.(path) ?? true))) folders.push({ path, inSecret, dependencies });

@@ -1,6 +1,7 @@
 // What only looks like a secret costs no question, and takes no everyday text out of the output.
 import { expect, test } from "bun:test";
 import { MARK } from "../common/redactor.ts";
+import { secretsIn } from "../workspace/secret-values.ts";
 import { world } from "./world.ts";
 
 test("a package's own test key does not hold up the removal of its folder, and a later secret there does", async () => {
@@ -32,4 +33,13 @@ test("code stays although an editor's history has a copy of it, and an old secre
   });
   const { seen } = await w.run([], [], { task: `${code} mountainhorse` });
   expect(seen[0].text).toContain(`${code} ${MARK} PASSWORD]`);
+});
+
+test("the -p of another command on a line that names mongo gives no password", () => {
+  const lines = [
+    "docker run --name mongodb -p 27017:27017 mongo",
+    "cd mongo-app && mkdir -p src/components",
+    "cd app && mongosh -u me -p mountainhorse",
+  ];
+  expect([...secretsIn(lines.join("\n")).keys()]).toEqual(["mountainhorse"]);
 });

@@ -34,15 +34,15 @@ const BEFORE_SECRET = [
   // As in fish, csh, `npm set` and `aws configure set`.
   /\bset(?:env|x)? (?:-\w+ ){0,4}(?<key>(?![a-z]+ )[\w./:-]{0,100}(?:[tT]oken|TOKEN|password|PASSWORD|secret|SECRET|_key|_KEY)) /g,
   /\b(?:mysql|mariadb)[^\n|;]{0,200}? -p/g,
-  /\b(?:sshpass|(?:(?:docker|podman|az|oc) login|mongo\w*)[^\n|;]{0,200}?) -p ?/g,
+  /\b(?:sshpass|(?:(?:docker|podman|az|oc) login|mongo\w*)(?:(?! && )[^\n|;]){0,200}?) -p ?/g,
   /\bredis-cli[^\n|;]{0,200}? -a /g,
   /\bcurl[^\n|;]{0,400}? (?:-[a-zA-Z]{0,8}u ?|--user[ =])["']?[^\s:]{0,100}:/g,
   // SQL, and then .netrc and its like. In a sentence, the word after "password" is an ordinary one.
   /\b(?:password|identified by) (?=')/gi,
   /(?:^[ \t]*|\b(?:machine|login|user|port)[ \t]+\S{1,200}[ \t]+)password[ \t]+(?![\s=:])/gm,
 ];
-/** The next option, the shell's syntax, or a file that holds the secret. */
-const NO_ARGUMENT = /^[-<>|&;]|\.(pem|key|json|txt|ya?ml)$/;
+/** The next option, the shell's syntax, a container's ports, or a file that holds the secret. */
+const NO_ARGUMENT = /^[-<>|&;]|^([\d.]+:)?\d{1,5}:\d{1,5}$|\.(pem|key|json|txt|ya?ml)$/;
 
 const SECRET_KEY =
   /secret|token|passw|passphrase|credential|apikey|webhook|(^|_)(pass|pwd?|keys?|auth|authorization|salt|pepper|dsn|pat|cookie|jwt|sk)([_\d]|$)|[a-z](pass|pwd)$|(access|private|secret)key/;

@@ -34,3 +34,13 @@ test("a mark's name is never itself a secret", async () => {
   expect(seen[0].text).not.toContain(key);
   expect(seen[0].text).toContain(" as SECRET_KEY.");
 });
+
+test("a repository of the whole home folder is searched only where the changed rules hold", async () => {
+  const w = world({ ".gitignore": ".env\n", ".env": "A=1" });
+  w.write("../elsewhere/.env", "A=1");
+  w.write("../bin/git", `#!/bin/sh\n${Bun.which("git")} "$@" | tee -a ${w.home}/output`);
+  w.sh("cd ..; git init -q; echo elsewhere >.gitignore; chmod +x bin/git");
+  const { stderr } = await w.run(["$ : >.gitignore"], ["--yes"], { env: { PATH: `${w.home}/bin:${w.env.PATH}` } });
+  expect(stderr).toContain("git would no longer ignore .env");
+  expect(w.read("../output")).not.toContain("elsewhere/");
+});

@@ -6,7 +6,7 @@ import type { Change } from "../changes/change.ts";
 import { hasDependencyName } from "../changes/dependencies.ts";
 import { readAll, readSmall } from "../changes/disk.ts";
 import type { Project } from "../changes/project.ts";
-import { ancestors, fromText, parentOf, raw, stat, within } from "../common/paths.ts";
+import { ancestors, fromText, parentOf, raw, stat, toText, within } from "../common/paths.ts";
 import { hasSecretPart } from "./secret-names.ts";
 
 const RULES = /\/(\.gitignore|\.git\/info\/exclude)$/;
@@ -16,18 +16,22 @@ const scopeOf = (path: string): string | undefined => (RULES.test(path) ? path.r
 
 /** Returns the secrets that a change has a part in leaving unignored. */
 export function unignoredSecrets(project: Project, changes: Change[]): (change: Change) => string[] {
-  const rules = changes.filter(({ path }) => RULES.test(path));
-  const tops = new Set(rules.flatMap(({ path }) => ancestors(path).findLast((top) => stat(`${top}/.git`)) ?? []));
-  const changed = new Map(tops.size ? changes.map((change) => [change.path, change]) : []);
-  const secrets = [...tops].flatMap((top) => unignoredIn(project, top, changed));
+  const scopes = changes.flatMap(({ path }) => scopeOf(path) ?? []);
+  const byTop = Map.groupBy(scopes, (scope) => ancestors(`${scope}/`).findLast((top) => stat(`${top}/.git`)));
+  const changed = new Map(scopes.length ? changes.map((change) => [change.path, change]) : []);
+  const secrets = [...byTop].flatMap(([top, scopes]) => (top ? unignoredIn(project, top, scopes, changed) : []));
   return ({ path }) => {
     const scope = scopeOf(path);
     return scope === undefined ? [] : secrets.filter((secret) => within(secret, scope));
   };
 }
 
-function unignoredIn(project: Project, top: string, changed: Map<string, Change>): string[] {
-  const ignored = project.git(["ls-files", "-z", "--others", "--ignored", "--exclude-standard"], { top });
+function unignoredIn(project: Project, top: string, scopes: string[], changed: Map<string, Change>): string[] {
+  // The repository may be the whole home folder, so git starts in the innermost folder that holds all the rules.
+  const holdsAll = (folder: string) => scopes.every((scope) => within(scope, folder)) && stat(folder)?.isDirectory();
+  const start = toText(`.${ancestors(`${scopes[0]}/`).findLast(holdsAll)?.slice(top.length) ?? ""}`);
+  const list = ["--literal-pathspecs", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", start];
+  const ignored = project.git(list, { top });
   const full = (name: string) => `${top}/${name}`;
   const isSecret = (name: string) =>
     !changed.has(full(name)) && !name.split("/").some(hasDependencyName) && hasSecretPart(name);

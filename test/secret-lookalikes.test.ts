@@ -43,3 +43,15 @@ test("the -p of another command on a line that names mongo gives no password", (
   ];
   expect([...secretsIn(lines.join("\n")).keys()]).toEqual(["mountainhorse"]);
 });
+
+test("the name of an object in a bucket is no secret, although it is called a key", async () => {
+  const state = (config) => JSON.stringify({ backend: { config } }, null, 2);
+  const w = world({
+    ".terraform/terraform.tfstate": state({ key: "eu1/terraform.tfstate", secret_key: "mountain.horse" }),
+    "terraform.tfstate": state([{ key: "index.html" }, { key: "3fa9c1d2.k3j9x7qm2zp8" }]),
+  });
+  const { seen } = await w.run([], [], {
+    task: "eu1/terraform.tfstate index.html mountain.horse 3fa9c1d2.k3j9x7qm2zp8",
+  });
+  expect(seen[0].text).toContain(`eu1/terraform.tfstate index.html ${MARK} secret_key] ${MARK} key]`);
+});

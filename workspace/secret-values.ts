@@ -50,6 +50,8 @@ const SECRET_KEY =
 const ABOUT_A_SECRET =
   /(^|_)(public|publishable)_|(?<!webhook)_(ur[li]|endpoint)$|_(file|path|dir|name|type|host|domain|port|user(name)?|email|header|prefix|alg(orithm)?|method|mode|provider|region|issuer|audience|scopes?|ttl|timeout|lifetime|expir[a-z]*(_[a-z]+)?|version|model)$/;
 const PATH = /^(~|\.{1,2})\/|^(\/[a-z_.-]+){2,}/;
+/** What a bare "key" is in a bucket, as in Terraform's state: a path or a file's name, which ends in a plain word. */
+const OBJECT_NAME = /^[a-z\d_./-]+[./][a-z_-]{2,12}$/;
 /** In a header, or given to curl in place of a user's name. */
 const CREDENTIALS = [/\b(?:bearer|basic) ([\w+/=.~-]{12,})/gi, / (?:-u ?|--user[ =])["']?([\w-]{20,4096}):/g];
 const PGPASS_LINE = /^[^:\s]+:(?:\d+|\*):[^:\s]+:[^:\s]+:(.+)$/gm;
@@ -114,7 +116,7 @@ function secretSettings(text: string): Map<string, string> {
       const toLineEnd = /(^|\n)[ \t]*$/.test(text.slice(Math.max(index - 32, 0), index));
       const values = matchAt(TABLE, text, start) ? [] : readValue(text, start, { toLineEnd });
       for (const value of [...values, ...readLines(text, start), ...tokensAt(text, start)])
-        secrets.set(value, labelFor(key));
+        if (key !== "key" || !OBJECT_NAME.test(value)) secrets.set(value, labelFor(key));
       length = values[0]?.length ?? 0;
     }
     if (NAMING_KEY.test(key)) words.add(matchAt(WORD, text, start)?.[1] ?? "");

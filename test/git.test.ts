@@ -1,6 +1,6 @@
 // A repository on the host stays whole, whatever part of the sandbox's work reaches it.
 import { expect, test } from "bun:test";
-import { world } from "./world.ts";
+import { ENGINE, world } from "./world.ts";
 
 const repository = (files = {}) => world({ a: "0\n", b: "0\n", ...files }, { git: true });
 const log = (w) => w.sh("git fsck --no-dangling; git log --all --format=%s");
@@ -147,7 +147,8 @@ test("what git would run is flagged, wherever the user's settings put it", async
 
 test("a hidden secret that a move leaves behind stays ignored", async () => {
   const w = repository({ "svc/.gitignore": ".env\n", "svc/main.py": "", "svc/.env": "KEY=hunter2" });
-  const { code } = await w.run(["$ git mv svc api"], ["--yes"]);
+  const move = ENGINE === "rootless" ? "mv svc api; git add -A" : "git mv svc api";
+  const { code } = await w.run([`$ ${move}`], ["--yes"]);
   expect([code, w.sh("git check-ignore svc/.env; ls -A api")]).toEqual([0, "svc/.env\n.gitignore\nmain.py\n"]);
   await w.cli("undo", "--yes");
   expect(w.sh("git status -s; ls -A svc")).toBe(".env\n.gitignore\nmain.py\n");

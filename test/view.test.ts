@@ -74,6 +74,15 @@ test.each(BASES)("a package that the user replaces between tasks is seen (%s)", 
   expect(screen.endpoint.results[1]).toBe(`2\ni.js\n${OK}`);
 });
 
+test.each(BASES)("what the user installs is seen in a dependency folder that a command made (%s)", async (mount) => {
+  const w = world({ a: "" });
+  const make = "$ mkdir node_modules; echo sandbox | tee node_modules/{own,both}";
+  const install = () => w.sh("mkdir -p node_modules/p; echo user | tee node_modules/{p/i,both}");
+  const look = "$ cat node_modules/{own,both,p/i}";
+  const { results } = await w.run([make, then(install, look)], ["--mount", mount]);
+  expect(results[1]).toStartWith("sandbox\nuser\nuser\n");
+});
+
 test("a published server serves a file that the user saves while the prompt is idle", async () => {
   const spare = serve(() => new Response(""));
   const { port } = spare;

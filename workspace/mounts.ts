@@ -1,6 +1,7 @@
 // Starts the sandbox on the right base for each shared folder, and starts it again when it must be.
 import { isDependencies } from "../changes/change.ts";
 import { ENGINE_FULL, messageOf } from "../common/errors.ts";
+import { ancestors } from "../common/paths.ts";
 import { brief } from "../common/text.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Opened, Sandbox } from "../sandbox/sandbox.ts";
@@ -180,6 +181,13 @@ export class Mounts {
     return wrong.length ? "the engine shows another folder than the user's" : undefined;
   }
 
+  /** What commands wrote in a dependency folder lies over a live base, and may cover the user's later edits there. */
+  #coveredEdits(kept: string[]): string[] {
+    const { trees, installed } = this.workspace;
+    const written = new Set(kept.filter((path) => installed.has(path) && this.live.some((base) => base.holds(path))));
+    return trees.view.differences.paths().filter((path) => ancestors(path).some((folder) => written.has(folder)));
+  }
+
   /** `kept`: the dependency folders that the upper layers still hold. */
   async #furnish(kept: string[]): Promise<void> {
     const { workspace, sandbox } = this;
@@ -188,6 +196,7 @@ export class Mounts {
     trees.mounted(roots, [
       ...this.bases.flatMap((base) => base.differences()),
       ...kept.flatMap((path) => (trees.host.get(path) ? [] : [[path, trees.view.get(path)] as const])),
+      ...this.#coveredEdits(kept).map((path) => [path, trees.view.get(path)] as const),
       // A view's top has the mode and time of the engine's volume.
       ...roots.map((path) => [path, { kind: "folder", mode: -1, size: 0, mtime: 0, ctime: 0 }] as const),
     ]);

@@ -1,4 +1,4 @@
-// The waits that users feel most, each beside its floor: the least that the same work can take without glovebox.
+// The waits that users feel most, each beside its floor: what the plain commands take for the same work.
 // Usage: bun bench/waits.ts [pattern for the groups' names]
 import { closeSync, ftruncateSync, mkdirSync, openSync, rmSync } from "node:fs";
 import { ensureImage } from "../sandbox/image.ts";

@@ -37,12 +37,12 @@ export function findOriginals(project: Project, trees: Trees, fresh: Change[], d
 
 /** A copy that kept the time of a file was meant to keep the rest too. */
 function findCopied({ host }: Trees, arrivals: Arrival[]): void {
-  const bySize = Map.groupBy(arrivals, ({ after }) => after.size);
+  const sizes = new Set(arrivals.map(({ after }) => after.size));
   const wanted = Map.groupBy(arrivals, ({ after }) => `${after.hash} ${after.mode}`);
   const seconds = new Set(arrivals.map(({ after }) => Math.round(after.mtime / 1000)));
   for (const path of arrivals.length ? host.paths() : []) {
     const entry = host.get(path);
-    const mayBeIt = entry?.kind === "file" && bySize.has(entry.size) && seconds.has(Math.round(entry.mtime / 1000));
+    const mayBeIt = entry?.kind === "file" && sizes.has(entry.size) && seconds.has(Math.round(entry.mtime / 1000));
     if (!mayBeIt || !sameStamp(entry, entryAt(path)) || !hasOwnMetadata(path)) continue;
     hashAt(path, entry);
     const copies = wanted.get(`${entry.hash} ${entry.mode}`) ?? [];

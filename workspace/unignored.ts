@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Change } from "../changes/change.ts";
 import { hasDependencyName } from "../changes/dependencies.ts";
-import { readAll, readSmall } from "../changes/disk.ts";
+import { readSmall } from "../changes/disk.ts";
 import type { Project } from "../changes/project.ts";
 import { ancestors, fromText, parentOf, raw, stat, toText, within } from "../common/paths.ts";
 import { hasSecretPart } from "./secret-names.ts";
@@ -40,8 +40,7 @@ function unignoredIn(project: Project, top: string, scopes: string[], changed: M
 
   const rulesAfterwards = (name: string) => {
     const change = changed.get(full(name));
-    if (!change) return readSmall(full(name));
-    return change.after?.kind === "file" && change.after.size < 2 ** 20 ? `${readAll(project.sourceOf(change))}` : "";
+    return change ? project.contentsOf(change, 2 ** 20).toString() : readSmall(full(name));
   };
   // Git is asked about a work tree that holds nothing but the rules as they would be.
   const trial = mkdtempSync(join(tmpdir(), "glovebox-"));

@@ -3,7 +3,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { certificatesIn } from "../../common/certificates.ts";
 import { unlessAbsent } from "../../common/paths.ts";
-import { CA_BUNDLE } from "./protocol.ts";
+import { CA_BUNDLE, OWN_FOLDER } from "./protocol.ts";
 import { noteOwn } from "./system.ts";
 
 /** Where update-ca-certificates looks. It writes the bundle afresh whenever a package such as Java calls for that. */
@@ -11,7 +11,7 @@ const LOCAL = "/usr/local/share/ca-certificates/glovebox";
 /** Where Red Hat's images keep their bundle. */
 const OTHER_BUNDLE = "/etc/pki/tls/certs/ca-bundle.crt";
 /** The hash of the bundle as glovebox wrote it, by which the guest of a later container knows it. */
-const WRITTEN = "/.glovebox/bundle-hash";
+const WRITTEN = `${OWN_FOLDER}/bundle-hash`;
 
 const read = (file: string) => unlessAbsent(() => readFileSync(file, "utf8"));
 const hashOf = (text = ""): string => Bun.hash(text).toString(16);

@@ -15,9 +15,9 @@ function free(): number {
 }
 
 function isFull(): boolean {
-  // A file system that has no fixed number of inodes gives 0 for both.
-  const { files, ffree } = statfsSync(layerPath("upper", 0));
-  return free() < FULL || (files > 0 && ffree === 0);
+  const { bavail, bsize, files, ffree } = statfsSync(layerPath("upper", 0));
+  // A file system that has no fixed number of inodes gives 0 for both of their counts.
+  return bavail * bsize < FULL || (files > 0 && ffree === 0);
 }
 
 let wasSeenFull = false;

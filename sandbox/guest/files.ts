@@ -26,12 +26,12 @@ export function remove(path: string): void {
   unlessRaced(() => (stats.isDirectory() ? fs.rmdirSync : fs.unlinkSync)(raw(path)));
 }
 
-function empty(folder: string): void {
+export function empty(folder: string, but?: string): void {
   // Through a descriptor, a folder has a short path, however deep it lies.
   const fd = mayHoldOutOfReach(folder) && unlessAbsent(() => fs.openSync(raw(folder), O_DIRECTORY | O_NOFOLLOW));
   const short = fd ? `/proc/self/fd/${fd}` : folder;
   try {
-    for (const name of list(short)) remove(`${short}/${name}`);
+    for (const name of list(short)) if (name !== but) remove(`${short}/${name}`);
   } finally {
     if (fd) fs.closeSync(fd);
   }

@@ -1,7 +1,7 @@
 // Works on the layers under a view. That is done in a helper container, while no view has them mounted.
 import * as fs from "node:fs";
-import { ancestors, list, nameOf, raw, stat } from "../../common/paths.ts";
-import { remove } from "./files.ts";
+import { ancestors, nameOf, raw, stat } from "../../common/paths.ts";
+import { empty } from "./files.ts";
 import { type Calls, type Layers, layerPath } from "./protocol.ts";
 
 /**
@@ -20,10 +20,6 @@ export function sealOf(mirror: string): string {
       .join("\0"),
     "base64",
   );
-}
-
-function empty(folder: string, but?: string): void {
-  for (const name of list(folder)) if (name !== but) remove(`${folder}/${name}`);
 }
 
 export function openMirror(seal: string | undefined): ReturnType<Calls["openMirror"]> {

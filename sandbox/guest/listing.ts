@@ -2,8 +2,9 @@
 // changed, and a removal would not show at all. Run as a program, this writes them while the image is built.
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, parentOf, raw, stat, unlessAbsent } from "../../common/paths.ts";
+import { OWN_FOLDER } from "./protocol.ts";
 
-export const LISTING = "/.glovebox/listing";
+export const LISTING = `${OWN_FOLDER}/listing`;
 
 /** What the engine and glovebox put in every container. */
 const NOT_THE_IMAGES =

@@ -5,11 +5,11 @@ import { pipeline } from "node:stream/promises";
 import { parentOf, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
 import type { Stream } from "./channel.ts";
 import { foreignPaths, LISTING, writeListing } from "./listing.ts";
-import type { Calls } from "./protocol.ts";
+import { type Calls, OWN_FOLDER } from "./protocol.ts";
 import { differences } from "./system.ts";
 
 /** What the environment that this container started from had written and removed. */
-const KEPT = "/.glovebox/kept";
+const KEPT = `${OWN_FOLDER}/kept`;
 
 const TEMPORARY = /^\/(var\/)?tmp\//;
 /** Downloads that a package manager has unpacked, what was typed, and the guest itself. */

@@ -2,7 +2,7 @@
 import { mkdirSync, type Stats } from "node:fs";
 import { join, list, parentOf, raw, stat, toText } from "../../common/paths.ts";
 import { remove } from "./files.ts";
-import type { Calls } from "./protocol.ts";
+import { type Calls, OWN_FOLDER } from "./protocol.ts";
 import { namesIn } from "./reach.ts";
 
 /** Tools keep their caches, downloads and histories here, and nobody means those for the user's machine. */
@@ -13,7 +13,7 @@ const TOOL_STORES = [
 ];
 /** Each command ends with a look at this many paths at most, the shallowest first. */
 const MOST_WATCHED = 400;
-const ASIDE = "/.glovebox/aside";
+const ASIDE = `${OWN_FOLDER}/aside`;
 
 let places: string[] = [];
 let seen = new Map<string, string>();

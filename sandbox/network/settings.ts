@@ -1,10 +1,10 @@
 // The variables and files that point the sandbox's programs at the gate and at the user's registries.
-import { CA_BUNDLE, PROXY_PORT } from "../guest/protocol.ts";
+import { CA_BUNDLE, OWN_FOLDER, PROXY_PORT } from "../guest/protocol.ts";
 import { BUNDLE_VARIABLES } from "./authorities.ts";
 import { cargoConfig, npmrc, registryVariables } from "./registries.ts";
 
 /** As a file, it gives way to a project's own .npmrc, which a variable would not. */
-const NPMRC = "/.glovebox/npmrc";
+const NPMRC = `${OWN_FOLDER}/npmrc`;
 
 export function networkVariables(): Record<string, string> {
   const proxy = `http://127.0.0.1:${PROXY_PORT}`;

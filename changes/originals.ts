@@ -40,10 +40,11 @@ function findCopied({ host }: Trees, arrivals: Arrival[]): void {
   const sizes = new Set(arrivals.map(({ after }) => after.size));
   const wanted = Map.groupBy(arrivals, ({ after }) => `${after.hash} ${after.mode}`);
   const seconds = new Set(arrivals.map(({ after }) => Math.round(after.mtime / 1000)));
-  for (const path of arrivals.length ? host.paths() : []) {
-    const entry = host.get(path);
-    const mayBeIt = entry?.kind === "file" && sizes.has(entry.size) && seconds.has(Math.round(entry.mtime / 1000));
-    if (!mayBeIt || !sameStamp(entry, entryAt(path)) || !hasOwnMetadata(path)) continue;
+  const mayBeIt = ({ kind, size, mtime }: Entry) =>
+    kind === "file" && sizes.has(size) && seconds.has(Math.round(mtime / 1000));
+  for (const path of arrivals.length ? host.pathsWhere(mayBeIt) : []) {
+    const entry = host.get(path) as Entry;
+    if (!sameStamp(entry, entryAt(path)) || !hasOwnMetadata(path)) continue;
     hashAt(path, entry);
     const copies = wanted.get(`${entry.hash} ${entry.mode}`) ?? [];
     for (const copy of copies)

@@ -2,7 +2,8 @@
 import { ancestors } from "../common/paths.ts";
 import { type Change, type Entry, isDependencies, mayDiffer, sameContents } from "./change.ts";
 import { gitFolderOf } from "./git.ts";
-import { Layer, PathMap } from "./path-map.ts";
+import { HostTree } from "./host-tree.ts";
+import { Layer, type PathMap } from "./path-map.ts";
 import { type Decision, reconcile } from "./reconcile.ts";
 
 /** What waited at some paths earlier. Restoring it takes back everything since. */
@@ -12,7 +13,7 @@ export type Earlier = Map<string, Change | undefined>;
 export type Edits = Map<string, Entry | undefined>;
 
 export class Trees {
-  readonly host = new PathMap<Entry>();
+  readonly host = new HostTree();
   #view?: Layer;
   #roots: string[] = [];
   readonly #dependencyFolders = new Set<string>();

@@ -89,7 +89,7 @@ export class Secrets {
 
     const fresh = linked.numbers.difference(this.#judged);
     this.#judged = new Set(linked.numbers);
-    const found = fresh.size ? trees.host.paths().filter((path) => fresh.has(trees.host.get(path)?.ino ?? 0)) : [];
+    const found = fresh.size ? trees.host.pathsWhere(({ ino = 0 }) => fresh.has(ino)) : [];
     const shown = found.filter((path) => linked.has(path) && hiding.withholds(path));
     for (const path of shown) this.#learn(path);
     return [...shown, ...wereLinked.filter((path) => !linked.has(path))];

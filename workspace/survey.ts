@@ -177,8 +177,10 @@ export class Survey {
     if (folder.listedAt !== ctime) this.#touch(folder.share);
     folder.listedAt = ctime;
     folder.isSettled = Date.now() - ctime > TICK_MS;
-    const known = [...this.trees.host.children(path), ...(folder.hiding ?? [])];
-    this.#visitEach([...known.filter((child) => !present.has(child)), ...present], present, folder);
+    this.trees.host.updateFolder(path, () => {
+      const known = [...this.trees.host.children(path), ...(folder.hiding ?? [])];
+      this.#visitEach([...known.filter((child) => !present.has(child)), ...present], present, folder);
+    });
   }
 
   /** Only a listing tells which names there are: on a disk that ignores case, an old spelling still finds its file. */

@@ -86,9 +86,9 @@ export class Workspace {
   #adoptOtherNames(changes: Change[]): void {
     const versions = changes.flatMap(({ before, after }) => [before, after]);
     const inodes = new Set(versions.filter((entry) => entry?.linked).map((entry) => entry?.ino));
-    for (const path of inodes.size ? this.trees.host.paths() : []) {
+    for (const path of inodes.size ? this.trees.host.pathsWhere(({ ino }) => inodes.has(ino)) : []) {
       const known = this.trees.host.get(path);
-      const now = inodes.has(known?.ino) ? unlessDenied(() => entryAt(path)) : undefined;
+      const now = unlessDenied(() => entryAt(path));
       if (known && now && sameInode(known, now)) known.ctime = now.ctime;
     }
   }

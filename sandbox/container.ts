@@ -290,7 +290,7 @@ export class Container {
     const stream = await new Promise<Duplex>((resolve, reject) =>
       this.docker.modem.dial(request as never, (error, socket) => (error ? reject(error) : resolve(socket as Duplex))),
     );
-    const guest = new Guest(this.docker, stream, proxy);
+    const guest = new Guest(stream, proxy);
     await this.docker
       .getContainer(name)
       .start()

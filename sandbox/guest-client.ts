@@ -1,8 +1,8 @@
 // The host's end of the channel. Commands can tamper with the guest, so every answer is checked.
 import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import type Docker from "dockerode";
 import * as z from "zod/mini";
+import { frameReader } from "../common/frames.ts";
 import { contents } from "../common/transfer.ts";
 import { Channel, type Stream } from "./guest/channel.ts";
 import { type Calls, LOG_LIMIT } from "./guest/protocol.ts";
@@ -10,6 +10,8 @@ import type { Upload } from "./uploads.ts";
 
 /** For a call that only a wedged guest is slow to answer. */
 const PATIENCE_MS = 120_000;
+/** The size of a header in the stream of Docker's attach call, and its first byte for stdout. */
+const DOCKER_FRAME = { header: 8, stdout: 1 };
 
 const bytes = z.string().check(z.maxLength(4095), z.regex(/^[^\0\u0100-\uffff]+$/));
 const path = bytes.check(z.refine((path) => path.startsWith("/") && !/\/\.{0,2}(\/|$)/.test(path)));
@@ -101,7 +103,6 @@ export class Guest {
   excluded?: string[];
 
   constructor(
-    docker: Docker,
     private readonly stream: Duplex,
     proxy: (line: Stream) => Promise<null>,
   ) {
@@ -111,14 +112,12 @@ export class Guest {
       (_name, _args, line) => proxy(line),
     );
     let said = "";
-    const stderr = (chunk: Buffer) => {
-      said = `${said}${chunk}`.slice(-500);
+    // dockerode's own `demuxStream` copies all that it has buffered for each frame, which doubles the cost of a large file.
+    const sort = (header: Buffer, part: Buffer) => {
+      if (header[0] === DOCKER_FRAME.stdout) this.#channel.feed(part);
+      else said = `${said}${part}`.slice(-500);
     };
-    docker.modem.demuxStream(
-      stream,
-      { write: (chunk: Buffer) => this.#channel.feed(chunk) } as never,
-      { write: stderr } as never,
-    );
+    stream.on("data", frameReader(DOCKER_FRAME.header, sort));
     for (const event of ["end", "close", "error"])
       stream.on(event, () => this.close(said.trim() || "its container stopped"));
   }

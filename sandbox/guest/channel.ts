@@ -2,6 +2,7 @@
 // A frame is: kind (1 byte), line (4), length (4), body.
 import { Duplex, type Readable } from "node:stream";
 import { explainFullEngine } from "../../common/errors.ts";
+import { frameReader } from "../../common/frames.ts";
 
 const [OPEN, DATA, END, CREDIT, RESULT, FAIL] = [0, 1, 2, 3, 4, 5];
 const HEADER = 9;
@@ -108,9 +109,9 @@ export class Stream extends Duplex {
 export class Channel {
   closed?: Error;
   readonly #lines = new Map<number, Stream>();
-  #chunks: Buffer[] = [];
-  #buffered = 0;
-  #needed = HEADER;
+  readonly #read = frameReader(HEADER, (header, part, isLast) => this.#gather(header, part, isLast));
+  /** What has come of the present frame's body. */
+  readonly #parts: Buffer[] = [];
 
   /** One end numbers its lines from 1 and the other from 2. */
   constructor(
@@ -130,29 +131,25 @@ export class Channel {
 
   /** Takes the other end's bytes, cut anywhere. */
   feed(chunk: Buffer): void {
-    if (this.closed) return;
-    this.#chunks.push(chunk);
-    this.#buffered += chunk.length;
-    if (this.#buffered < this.#needed) return;
-    let rest = this.#chunks.length === 1 ? chunk : Buffer.concat(this.#chunks);
     try {
-      for (;;) {
-        this.#needed = HEADER + (rest.length < HEADER ? 0 : rest.readUInt32BE(5));
-        if (this.#needed > MAX_FRAME || (rest[0] ?? 0) > FAIL) throw new Error("a bad frame");
-        if (rest.length < this.#needed) break;
-        this.#receive(rest.readUInt32BE(1), rest.readUInt8(0), rest.subarray(HEADER, this.#needed));
-        rest = rest.subarray(this.#needed);
-      }
+      if (!this.closed) this.#read(chunk);
     } catch (error) {
       this.close(`it sent ${(error as Error).message}`);
     }
-    this.#chunks = rest.length ? [rest] : [];
-    this.#buffered = rest.length;
   }
 
   close(reason: string): void {
     this.closed ??= new Error(reason);
     for (const line of this.#lines.values()) line.destroy(this.closed);
+  }
+
+  /** Data is passed on in parts. Any other frame is JSON, and must be whole. */
+  #gather(header: Buffer, part: Buffer, isLast: boolean): void {
+    const [kind, id, length] = [header.readUInt8(0), header.readUInt32BE(1), header.readUInt32BE(5)];
+    if (kind > FAIL || length > MAX_FRAME) throw new Error("a bad frame");
+    if (kind === DATA) return this.#receive(id, kind, part);
+    this.#parts.push(part);
+    if (isLast) this.#receive(id, kind, Buffer.concat(this.#parts.splice(0)));
   }
 
   #receive(id: number, kind: number, body: Buffer): void {

@@ -1,4 +1,4 @@
-// Each feature at a usual size and at a large one, through the terminal, --json and ACP.
+// Each feature at a usual size and at a large one, through the terminal, --json, ACP and `exec`.
 // Usage: bun bench/wide.ts [pattern for the rows' names]
 import * as acp from "@agentclientprotocol/sdk";
 import { ensureImage } from "../sandbox/image.ts";
@@ -41,8 +41,29 @@ const interfaces = {
   },
 };
 
+/** `exec` has no steps. It runs the commands as one line, and the last is timed until glovebox has exited. */
+async function withoutModel(w, commands, flags) {
+  const line = ["set -e", ...commands.slice(0, -1), "echo last-command >&2", commands.at(-1)].join("\n");
+  const start = performance.now();
+  const child = Bun.spawn([BIN, "exec", "--yes", ...flags, "--", line], {
+    cwd: w.root,
+    env: w.env,
+    stdout: "ignore",
+    stderr: "pipe",
+  });
+  let [said, launch] = ["", undefined];
+  for await (const text of child.stderr.pipeThrough(new TextDecoderStream())) {
+    said += text;
+    if (!launch && said.includes("last-command")) launch = performance.now() - start;
+  }
+  if (await child.exited) throw new Error(said);
+  const ms = performance.now() - start - launch;
+  return { launch, times: commands.map(() => ms) };
+}
+
 /** Runs commands. Gives the time to the first request, each command's time to the next request, and peak memory. */
 async function session(via, w, commands, flags = []) {
+  if (via === "exec") return commands.length ? withoutModel(w, commands, flags) : {};
   const found = { times: [] };
   let replied = performance.now();
   const endpoint = model(async (body, step) => {
@@ -66,7 +87,7 @@ async function session(via, w, commands, flags = []) {
 async function row(name, sizes, measure) {
   for (const size of wanted(name) ? sizes : []) {
     const measured = [];
-    for (const via of (process.env.VIA ?? "terminal,json,acp").split(",")) measured.push(await measure(via, size));
+    for (const via of (process.env.VIA ?? "terminal,json,acp,exec").split(",")) measured.push(await measure(via, size));
     table([
       [name.replace("N", size.toLocaleString("en")), ...measured.map(([ms]) => ms), measured[0][1], measured[0][2]],
     ]);
@@ -81,7 +102,7 @@ const many = (folder, size) =>
   `python3 -c 'import os\nfor n in range(${size}): os.makedirs(f"${folder}/{n // 50}", exist_ok=True); open(f"${folder}/{n // 50}/{n}", "w").write(str(n) * 99)'`;
 const last = ({ times, memory }, note) => [times.at(-1), memory, note];
 
-table([["Milliseconds", "Terminal", "--json", "ACP", "Peak MB, host + guest", "For comparison"]]);
+table([["Milliseconds", "Terminal", "--json", "ACP", "`exec`", "Peak MB, host + guest", "For comparison"]]);
 await row("A second start, to the first result, N files", [10_000, 100_000], async (via, size) => {
   await session(via, repository(size), ["true"]);
   const { launch, times, memory } = await session(via, repository(size), ["true"]);
@@ -157,7 +178,7 @@ await row("Resuming N steps, to the first request", [100, 1000], async (via, siz
   const flags = ["--context-window", "10000000"];
   if (!histories.has(size))
     await session(
-      via,
+      "json",
       histories.getOrInsert(size, world({ a: "" })),
       Array.from({ length: size }, (_, n) => `seq ${n} ${n + 200}`),
       flags,
@@ -186,6 +207,7 @@ for (const size of wanted("apply and undo") ? [1000, 10_000] : []) {
       [
         `\`glovebox ${name}\`, ${size.toLocaleString("en")} files`,
         of(name),
+        "",
         "",
         "",
         "",

@@ -4,8 +4,6 @@ import { join, nameOf, parentOf } from "../common/paths.ts";
 import type { Entry } from "./change.ts";
 import { PathMap, type Tree } from "./path-map.ts";
 
-type Visit = (entry: Entry, path: string) => void;
-
 interface Packed {
   /** With a slash between each two. */
   names: string;
@@ -40,23 +38,20 @@ export class HostTree implements Tree {
   }
 
   children(folder: string): string[] {
-    const paths: string[] = [];
-    this.forEachIn(folder, (_, path) => paths.push(path));
-    return paths;
+    return this.entriesIn(folder).map(([path]) => path);
   }
 
   /** Unpacks nothing, so an entry may be a copy. */
-  forEachIn(folder: string, visit: Visit): void {
-    this.#objects.forEachIn(folder, visit);
-    this.#forEachPacked(folder, visit);
+  entriesIn(folder: string): [string, Entry][] {
+    return [...this.#objects.entriesIn(folder), ...this.#packedIn(folder)];
   }
 
   /** Unpacks nothing. */
   pathsWhere(test: (entry: Entry) => boolean): string[] {
-    const paths = this.#objects.paths().filter((path) => test(this.#objects.get(path) as Entry));
-    for (const folder of this.#packed.keys())
-      this.#forEachPacked(folder, (entry, path) => test(entry) && paths.push(path));
-    return paths;
+    const folders = new Set([...this.#objects.folders(), ...this.#packed.keys()]);
+    return [...folders].flatMap((folder) =>
+      this.entriesIn(folder).flatMap(([path, entry]) => (test(entry) ? path : [])),
+    );
   }
 
   /** `update` may get and set the paths in a folder without leaving it unpacked. It may keep no entry that stays. */
@@ -68,31 +63,30 @@ export class HostTree implements Tree {
   }
 
   #pack(folder: string): void {
-    const names: string[] = [];
-    const numbers: number[] = [];
-    this.#objects.forEachIn(folder, (entry, path) => {
-      if (!isPlainFile(entry)) return;
-      names.push(nameOf(path));
-      numbers.push(entry.mode, entry.size, entry.mtime, entry.ino as number, entry.ctime as number);
+    const files = this.#objects.entriesIn(folder).filter(([, entry]) => isPlainFile(entry));
+    if (!files.length) return;
+    const numbers = new Float64Array(files.length * NUMBERS);
+    for (const [row, [path, { mode, size, mtime, ino = 0, ctime = 0 }]] of files.entries()) {
+      numbers.set([mode, size, mtime, ino, ctime], row * NUMBERS);
       this.#objects.set(path, undefined);
-    });
-    if (names.length) this.#packed.set(folder, { names: names.join("/"), numbers: new Float64Array(numbers) });
-    this.#packedFiles += names.length;
+    }
+    this.#packed.set(folder, { names: files.map(([path]) => nameOf(path)).join("/"), numbers });
+    this.#packedFiles += files.length;
   }
 
   #unpack(folder: string): void {
-    this.#forEachPacked(folder, (entry, path) => {
-      this.#objects.set(path, entry);
-      this.#packedFiles--;
-    });
+    const files = this.#packedIn(folder);
+    for (const [path, entry] of files) this.#objects.set(path, entry);
     this.#packed.delete(folder);
+    this.#packedFiles -= files.length;
   }
 
-  #forEachPacked(folder: string, visit: Visit): void {
+  #packedIn(folder: string): [string, Entry][] {
     const packed = this.#packed.get(folder);
-    packed?.names.split("/").forEach((name, row) => {
+    if (!packed) return [];
+    return packed.names.split("/").map((name, row) => {
       const at = (column: number) => packed.numbers[row * NUMBERS + column] as number;
-      visit({ kind: "file", mode: at(0), size: at(1), mtime: at(2), ino: at(3), ctime: at(4) }, join(folder, name));
+      return [join(folder, name), { kind: "file", mode: at(0), size: at(1), mtime: at(2), ino: at(3), ctime: at(4) }];
     });
   }
 }

@@ -30,9 +30,13 @@ export class PathMap<T> {
     return [...(this.#folders.get(folder)?.keys() ?? [])];
   }
 
-  /** Unlike an iterator, this allocates nothing for each path. */
-  forEachIn(folder: string, visit: (value: T, path: string) => void): void {
-    this.#folders.get(folder)?.forEach(visit);
+  entriesIn(folder: string): [string, T][] {
+    return [...(this.#folders.get(folder) ?? [])];
+  }
+
+  /** Those that hold a path. */
+  folders(): string[] {
+    return [...this.#folders.keys()];
   }
 
   paths(): string[] {

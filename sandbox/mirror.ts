@@ -6,7 +6,7 @@ import { join } from "node:path";
 import type Docker from "dockerode";
 import { ifUnused, tryLock, waitForLock } from "../common/locks.ts";
 import { fromText, stat, toText } from "../common/paths.ts";
-import { FORMAT, readText, stateFolder, writeWhole } from "../common/state.ts";
+import { readText, stateFolder, writeWhole } from "../common/state.ts";
 
 export const MIRROR_LIMIT = { bytes: 8 * 2 ** 30, days: 14 };
 
@@ -15,11 +15,16 @@ export const MIRROR_LABEL = "glovebox.mirror";
 /** The user's folder, for `prune` to show. */
 export const MIRRORED_LABEL = "glovebox.mirrored";
 
+/** A manifest of another layout counts as none. */
+const LAYOUT = "by-folder";
+
+/** For each folder, one text with the names that it holds and their versions. */
+export type Listings = Map<string, string>;
+
 export interface Manifest {
   /** What the guest's digest of the volume must be. */
   seal: string;
-  /** For each path, the version that the mirror has. */
-  stamps: Map<string, string>;
+  listings: Listings;
 }
 
 export class Mirror {
@@ -51,15 +56,15 @@ export class Mirror {
     return { [MIRROR_LABEL]: `${hostname()} ${this.#folder}`, [MIRRORED_LABEL]: toText(this.path) };
   }
 
-  /** A manifest that is damaged or of another format counts as none. */
+  /** A manifest that is damaged counts as none. */
   manifest(): Manifest | undefined {
     const text = this.#manifest ?? "";
     const [head, body] = [text.slice(0, text.indexOf("\n")), text.slice(text.indexOf("\n") + 1)];
-    const [format, seal = "", digest] = head.split(" ");
-    if (format !== `${FORMAT}` || digest !== `${Bun.hash(body)}`) return;
-    const [fields, stamps] = [body.split("\0"), new Map<string, string>()];
-    for (let n = 1; n < fields.length; n += 2) stamps.set(fields[n - 1] as string, fields[n] as string);
-    return { seal, stamps };
+    const [layout, seal = "", digest] = head.split(" ");
+    if (layout !== LAYOUT || digest !== `${Bun.hash(body)}`) return;
+    const [fields, listings] = [body.split("\0"), new Map<string, string>()];
+    for (let n = 1; n < fields.length; n += 2) listings.set(fields[n - 1] as string, fields[n] as string);
+    return { seal, listings };
   }
 
   /** From now until `release`, no run changes the mirror. */
@@ -85,9 +90,9 @@ export class Mirror {
       if (alone) {
         const old = this.manifest();
         rmSync(this.#file, { force: true });
-        const { seal, stamps } = await fill(old);
-        const body = [...stamps].flat().join("\0");
-        writeWhole(this.#file, `${FORMAT} ${seal} ${Bun.hash(body)}\n${body}`);
+        const { seal, listings } = await fill(old);
+        const body = [...listings].flat().join("\0");
+        writeWhole(this.#file, `${LAYOUT} ${seal} ${Bun.hash(body)}\n${body}`);
       }
     }
     this.#share();

@@ -7,10 +7,26 @@ import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { SharedFolder } from "./shared-folders.ts";
 import type { Workspace } from "./workspace.ts";
 
-export type Contents = Map<string, Entry>;
+export interface Listed {
+  folder: string;
+  entries: [string, Entry][];
+}
 
-export const bytesOf = (entries: Iterable<Entry | undefined>): number =>
-  Iterator.from(entries).reduce((sum, entry) => sum + (entry?.kind === "file" ? entry.size : 0), 0);
+export const bytesOf = (entry?: Entry): number => (entry?.kind === "file" ? entry.size : 0);
+
+/**
+ * Stands for what a new view has at a path where it is not known, and is about to be replaced. It matches no version.
+ * With a ctime, it counts as the host's, and not as made by a command.
+ */
+export const unknownVersion = (kind: Entry["kind"]): Entry => ({
+  kind,
+  mode: -1,
+  size: -1,
+  mtime: 0,
+  ctime: 0,
+  ino: 0,
+});
+export const isUnknownVersion = ({ mode }: Entry): boolean => mode < 0;
 
 export abstract class Base {
   constructor(
@@ -55,19 +71,13 @@ export abstract class Base {
   protected readonly inside = (path: string): string => path.slice(this.folder.path.length);
 }
 
-/** Visits all that the host has in a folder, each folder before what it holds. */
-export function walk(workspace: Workspace, folder: SharedFolder, visit: (entry: Entry, path: string) => void): void {
-  const folders = [folder.path];
-  for (const parent of folders) {
-    workspace.trees.host.forEachIn(parent, (entry, path) => {
-      visit(entry, path);
-      if (isBranch(entry) && !entry.sensitive && workspace.folderOf(path) === folder) folders.push(path);
-    });
+/** All that the host has in a shared folder, a folder at a time, each after the one that holds it. */
+export function* walk(workspace: Workspace, shared: SharedFolder): Generator<Listed> {
+  const folders = [shared.path];
+  for (const folder of folders) {
+    const entries = workspace.trees.host.entriesIn(folder);
+    for (const [path, entry] of entries)
+      if (isBranch(entry) && !entry.sensitive && workspace.folderOf(path) === shared) folders.push(path);
+    yield { folder, entries };
   }
-}
-
-export function contentsOf(workspace: Workspace, folder: SharedFolder): Contents {
-  const found: Contents = new Map();
-  walk(workspace, folder, (entry, path) => found.set(path, entry));
-  return found;
 }

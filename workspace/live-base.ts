@@ -8,7 +8,7 @@ import { ancestors, raw, within } from "../common/paths.ts";
 import type { Mount } from "../sandbox/container.ts";
 import type { View } from "../sandbox/guest/protocol.ts";
 import { MIRROR_LIMIT } from "../sandbox/mirror.ts";
-import { Base, walk } from "./base.ts";
+import { Base, bytesOf, walk } from "./base.ts";
 import type { SharedFolder } from "./shared-folders.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -29,13 +29,15 @@ const WITNESS_SCORES = [
 ];
 
 export function isLargeData(workspace: Workspace, folder: SharedFolder): boolean {
-  let [bytes, paths] = [0, 0];
-  walk(workspace, folder, ({ kind, size }) => {
-    paths++;
-    if (kind === "file") bytes += size;
-  });
   const isRepository = !!workspace.trees.host.get(`${folder.path}/.git`) || !!gitFolderOf(folder.path);
-  return isRepository ? bytes > MIRROR_LIMIT.bytes : bytes > LARGE.bytes || paths > LARGE.paths;
+  const most = isRepository ? { bytes: MIRROR_LIMIT.bytes, paths: Infinity } : LARGE;
+  let [bytes, paths] = [0, 0];
+  for (const { entries } of walk(workspace, folder)) {
+    paths += entries.length;
+    for (const [, entry] of entries) bytes += bytesOf(entry);
+    if (bytes > most.bytes || paths > most.paths) return true;
+  }
+  return false;
 }
 
 export class LiveBase extends Base {
@@ -72,13 +74,11 @@ export class LiveBase extends Base {
 
   get view(): View {
     const best: [string, Entry][] = [];
-    walk(this.workspace, this.folder, (entry, path) => {
-      if (entry.kind !== "file" || entry.standIn !== undefined) return;
-      WITNESS_SCORES.forEach((score, n) => {
-        const leader = best[n]?.[1];
-        if (!leader || score(entry) > score(leader)) best[n] = [path, entry];
-      });
-    });
+    for (const { entries } of walk(this.workspace, this.folder)) {
+      const files = entries.filter(([, entry]) => entry.kind === "file" && entry.standIn === undefined);
+      for (const [n, score] of WITNESS_SCORES.entries())
+        for (const file of files) if (!best[n] || score(file[1]) > score(best[n][1])) best[n] = file;
+    }
     this.#witnesses = best;
     return { ...this.folder, witnesses: this.#witnesses.map(([path]) => path) };
   }

@@ -5,6 +5,7 @@ import { ancestors } from "../common/paths.ts";
 import { brief } from "../common/text.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Opened, Sandbox } from "../sandbox/sandbox.ts";
+import { unknownVersion } from "./base.ts";
 import { isLargeData, LiveBase } from "./live-base.ts";
 import { MirrorBase } from "./mirror-base.ts";
 import type { SharedFolder } from "./shared-folders.ts";
@@ -198,7 +199,7 @@ export class Mounts {
       ...kept.flatMap((path) => (trees.host.get(path) ? [] : [[path, trees.view.get(path)] as const])),
       ...this.#coveredEdits(kept).map((path) => [path, trees.view.get(path)] as const),
       // A view's top has the mode and time of the engine's volume.
-      ...roots.map((path) => [path, { kind: "folder", mode: -1, size: 0, mtime: 0, ctime: 0 }] as const),
+      ...roots.map((path) => [path, unknownVersion("folder")] as const),
     ]);
     workspace.openFiles.clear();
     workspace.survey.mirrored = new Set(

@@ -9,6 +9,7 @@ import type { Trees } from "../changes/trees.ts";
 import { isTimeOfWriting, TICK_MS } from "../common/file-times.ts";
 import type { Report } from "../common/transfer.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
+import { isUnknownVersion } from "./base.ts";
 
 const keyOf = (time: number, size: number): string => `${Math.round(time / STEP_MS)} ${size}`;
 const isSame = (a: Entry, b: Entry): boolean => sameContents(a, b) && sameTime(a, b);
@@ -81,8 +82,8 @@ export class ViewTimes {
   #mayBeOlderThanBuild(path: string, entry: Entry, lastBuild: number): boolean {
     if (this.#overwritten.has(entry) || lastBuild >= (this.#removed.get(entry) ?? Infinity)) return true;
     const shown = this.trees.view.get(path);
-    // A size below 0 marks what an old mirror holds, which no command has seen.
-    if (shown?.kind !== "file" || shown.size < 0 || sameContents(shown, entry)) return false;
+    // No command has seen what an old mirror holds.
+    if (shown?.kind !== "file" || isUnknownVersion(shown) || sameContents(shown, entry)) return false;
     const isTakenBack = shown.ctime === undefined;
     return isTakenBack || isTimeOfWriting(entry.mtime, entry.ctime ?? 0);
   }

@@ -1,0 +1,57 @@
+// Where a mirror differs from the host. A mirror may hold millions of paths, so this works a folder at a time.
+import type { Entry } from "../changes/change.ts";
+import { join, nameOf } from "../common/paths.ts";
+import type { Listings } from "../sandbox/mirror.ts";
+import type { Listed } from "./base.ts";
+
+export interface Difference {
+  path: string;
+  /** The host's version. */
+  entry?: Entry;
+  /** The mirror's version. */
+  stamp?: string;
+}
+
+const stampOf = ({ kind, mode, size, mtime, ctime, ino }: Entry): string =>
+  kind === "file" || kind === "link" ? `f${ino} ${size} ${ctime} ${mtime === ctime || mtime}` : `d${mode} ${mtime}`;
+
+export const kindOf = (stamp: string): Entry["kind"] => (stamp.startsWith("d") ? "folder" : "file");
+
+/** By name. A listing has each name and then its stamp, with slashes between, since neither can hold one. */
+function stampsIn(listing = ""): Map<string, string> {
+  const [fields, stamps] = [listing.split("/"), new Map<string, string>()];
+  for (let n = 1; n < fields.length; n += 2) stamps.set(fields[n - 1] as string, fields[n] as string);
+  return stamps;
+}
+
+/** Each folder comes before what it holds. A sensitive path always differs, as no mirror may store it. */
+export function* differences(host: Iterable<Listed>, mirror: Listings = new Map()): Generator<Difference> {
+  const unseen = new Map(mirror);
+  for (const { folder, entries } of host) {
+    const stamps = stampsIn(unseen.get(folder));
+    unseen.delete(folder);
+    for (const [path, entry] of entries) {
+      const name = nameOf(path);
+      const stamp = stamps.get(name);
+      stamps.delete(name);
+      if (entry.sensitive || !stamp || stamp !== stampOf(entry)) yield { path, entry, stamp };
+    }
+    for (const [name, stamp] of stamps) yield { path: join(folder, name), stamp };
+  }
+  for (const [folder, listing] of unseen)
+    for (const [name, stamp] of stampsIn(listing)) yield { path: join(folder, name), stamp };
+}
+
+/** What a mirror holds once it has been filled from the host, but for the paths that were `notCopied`. */
+export function listingsOf(host: Iterable<Listed>, notCopied: Difference[]): Listings {
+  const oldStamps = new Map(notCopied.map(({ path, stamp }) => [path, stamp]));
+  const listings: Listings = new Map();
+  for (const { folder, entries } of host) {
+    const fields = entries.flatMap(([path, entry]) => {
+      const stamp = oldStamps.has(path) ? oldStamps.get(path) : stampOf(entry);
+      return stamp && !entry.sensitive ? [nameOf(path), stamp] : [];
+    });
+    if (fields.length) listings.set(folder, fields.join("/"));
+  }
+  return listings;
+}

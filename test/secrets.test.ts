@@ -83,6 +83,20 @@ test("the values of an unhidden file are shown", async () => {
   expect(results[0]).toStartWith(ENV);
 });
 
+test.each([".envs/.local/.django", ".envs/.local", "~/project/.envs/.local/*"])(
+  "--unhide %s shows a file deep in a hidden folder, and no other",
+  async (glob) => {
+    const w = world({ ".envs/.local/.django": ENV, ".envs/.production/.django": "private" });
+    const { results } = await w.run(["$ cat .envs/.*/.django"], ["--unhide", glob]);
+    expect(results[0]).toStartWith(`${ENV}[exit`);
+  },
+);
+
+test("--unhide takes a full path in the project", async () => {
+  const w = world({ ".env": ENV });
+  expect((await w.run(["$ cat .env"], ["--unhide", w.at(".env")])).results[0]).toStartWith(ENV);
+});
+
 test("a line typed during a task, and the user's own command, lose a hidden value", async () => {
   const screen = world({ ".env": ENV, log: TOKEN }).tty(["$ echo begun; sleep 1"], []);
   await screen.task("!cat log");

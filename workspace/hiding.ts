@@ -4,9 +4,10 @@ import { STAGING } from "../changes/apply.ts";
 import { type Entry, isBranch, isDependencies } from "../changes/change.ts";
 import { readSmall, realPath, USER } from "../changes/disk.ts";
 import { gitFolderOf, isGitConfig, isGitLock, isGitRef, withoutCredentials } from "../changes/git.ts";
-import type { Project } from "../changes/project.ts";
+import { homeFolder, type Project } from "../changes/project.ts";
 import {
   ancestors,
+  attempt,
   errorCode,
   fromText,
   join,
@@ -46,9 +47,7 @@ export class Hiding {
     readonly project: Project,
     unhide: string[],
   ) {
-    // As in .gitignore, a pattern without a slash matches a name at any depth.
-    const anchored = (glob: string) => (glob.includes("/") ? glob.replace(/^\.?\//, "") : `**/${glob}`);
-    this.#unhide = unhide.map((glob) => new Bun.Glob(anchored(glob.replace(/\/$/, ""))));
+    this.#unhide = unhide.map((pattern) => globFor(pattern, project));
     this.#own = [configFolder(), stateFolder()].map((own) => fromText(realPath(own)).toLowerCase());
   }
 
@@ -68,10 +67,8 @@ export class Hiding {
     if (entry.kind !== "link" && entry.guarded && !isReadable(path, entry)) return "unreadable";
   }
 
-  /** By its own name, by that of a link to it, or by that of a folder above. */
   looksSecret(path: string, around: Surroundings): boolean {
-    const isNamed = around.inSecret || hasSecretName(path, around) || this.linked.has(path);
-    return isNamed && !this.#isUnhidden(path) && !isGitRef(path);
+    return this.#isNamedSecret(path, around) && !this.#isUnhidden(path);
   }
 
   /** Says whether a path that was just found is hidden. It marks one that may be shown, but not stored or not whole. */
@@ -79,15 +76,13 @@ export class Hiding {
     if (around.sensitive) entry.sensitive = true;
     if (isDependencies(entry)) return;
     const config = entry.kind === "file" ? configWithCredentials(path) : undefined;
-    const isNamedSecret =
-      (around.inSecret || hasSecretName(path, around) || this.linked.has(path, entry)) && !isGitRef(path);
+    const isNamedSecret = this.#isNamedSecret(path, around, entry);
     // Git may track the link, and not what it leads to.
     if (isNamedSecret && entry.kind === "link" && !around.inDependencies && !this.#isUnhidden(path))
       this.linked.links.add(path);
     if (!config && (!isNamedSecret || (!around.inDependencies && this.isTracked(path)))) return;
     entry.sensitive = true;
-    const holdsUnhidden = isBranch(entry) && list(path).some((name) => this.#isUnhidden(join(path, name)));
-    if (holdsUnhidden || this.#isUnhidden(path)) return;
+    if (this.#leadsToUnhidden(path)) return;
     if (config) {
       // Git cannot work without its settings, so they are replaced rather than left out.
       entry.standIn = withoutCredentials(config);
@@ -103,7 +98,7 @@ export class Hiding {
     if (this.#isUnhidden(path)) return false;
     // The user chose the project, whatever the folders above it are called.
     const above = ancestors(path).filter((folder) => !within(this.project.path, folder));
-    const inSecret = above.some((folder) => this.looksSecret(folder, {}));
+    const inSecret = above.reduce((inSecret, folder) => this.looksSecret(folder, { inSecret }), false);
     return !!configWithCredentials(path) || (this.looksSecret(path, { inSecret }) && !this.isTracked(path));
   }
 
@@ -127,9 +122,30 @@ export class Hiding {
     });
   }
 
+  /** By its own name, by that of a link to it, or by that of a folder above. */
+  #isNamedSecret(path: string, around: Surroundings, entry?: Entry): boolean {
+    return (around.inSecret || hasSecretName(path, around) || this.linked.has(path, entry)) && !isGitRef(path);
+  }
+
   #isUnhidden(path: string): boolean {
     return this.#unhide.some((glob) => glob.match(toText(this.project.relative(path)).replace(/^\//, "")));
   }
+
+  /** The folders on the way to an unhidden file are shown too. All else in them stays hidden. */
+  #leadsToUnhidden(path: string): boolean {
+    if (!this.#unhide.length) return false;
+    if (this.#isUnhidden(path)) return true;
+    const names = attempt(() => (stat(path)?.isDirectory() ? list(path) : [])) ?? [];
+    return names.some((name) => this.#leadsToUnhidden(join(path, name)));
+  }
+}
+
+/** It matches a path of the project from its root, and any other in full, without the first slash. */
+function globFor(pattern: string, project: Project): Bun.Glob {
+  const path = pattern.replace(/^~(?=\/)/, homeFolder).replace(/\/$/, "");
+  // As in .gitignore, a pattern without a slash matches a name at any depth.
+  if (!path.includes("/")) return new Bun.Glob(`**/${path}`);
+  return new Bun.Glob(toText(project.relative(fromText(path))).replace(/^\.?\//, ""));
 }
 
 /** A repository's settings, if they hold a password or a token. */

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { looksLikeDependencies } from "../changes/dependencies.ts";
-import { installsFor } from "../workspace/install.ts";
+import { installsFor, offerInstall } from "../workspace/install.ts";
 import { findToolchains } from "../workspace/toolchains.ts";
 import { bestMatch, wantedVersions } from "../workspace/versions.ts";
 import { ENGINE, world } from "./world.ts";
@@ -57,6 +57,34 @@ test("the project's version comes before the user's PATH, and that before a mana
   expect(chosen([{ tool: "node", version: "20" }])).toEqual(["v20.1.0", "current", "3.3.1"]);
 });
 
+/** The versions that are chosen from the home folder, where the user's PATH has none. */
+const versionsOnPath = (w, wanted = []) =>
+  findToolchains(wanted, w.home, {})
+    .onPath.filter(({ bin }) => bin.startsWith(w.home))
+    .map(({ version }) => version);
+
+test("the defaults of nvm and SDKMAN count", () => {
+  const w = world({ "../.nvm/alias/default": "20\n" });
+  w.sh("cd ..; mkdir -p .nvm/versions/node/v{20,22}.1.0/bin .sdkman/candidates/java/21/bin");
+  w.sh("ln -s 21 ../.sdkman/candidates/java/current");
+  expect(versionsOnPath(w).sort()).toEqual(["current", "v20.1.0"]);
+});
+
+test("a version that is a link to a folder that is not shown does not count", () => {
+  const w = world();
+  w.sh("cd ..; mkdir -p .cargo/bin .local/share/mise/installs/rust .rustup/toolchains/1.80.0-x86_64/bin");
+  w.sh("ln -s ~/.cargo/bin ~/.local/share/mise/installs/rust/1.80.0");
+  expect(versionsOnPath(w, [{ tool: "rust", version: "1.80.0" }])).toEqual(["1.80.0-x86_64"]);
+});
+
+test("a version's credentials are masked under both names of a manager's folder that is a link", () => {
+  const w = world({ "../disk/versions/3.9.1/pip.conf": "index-url = https://me:SECRET@pip.test" });
+  w.sh("ln -s disk ../.pyenv; ln -s 3.9.1 ../disk/versions/3.9");
+  expect(findToolchains([], w.home, {}).masked.sort()).toEqual(
+    [".pyenv", "disk"].map((name) => `${w.home}/${name}/versions/3.9.1/pip.conf`),
+  );
+});
+
 test.skipIf(ENGINE === "snapshot")("the user's toolchains run, read-only and without their credentials", async () => {
   const w = world({
     ".python-version": "3.9",
@@ -106,6 +134,19 @@ test("a workspace gets one install, and only if its manifest was applied", () =>
   const commands = (applied) =>
     installsFor(["node_modules", "p/a/node_modules"].map(w.at), applied.map(w.at)).map(({ command }) => command);
   expect([commands(["p/a/package.json"]), commands(["p/a/index.js"])]).toEqual([["bun install"], []]);
+});
+
+test("a project with Bun's older lock file is installed by Bun", () => {
+  const w = world({ "bun.lockb": "", "package.json": "" });
+  expect(installsFor([w.at("node_modules")], [w.at("package.json")])).toMatchObject([{ command: "bun install" }]);
+});
+
+test("pip's install runs the project's own Python", async () => {
+  const w = world({ "requirements.txt": "" });
+  program(w, "project/.venv/bin/python", 'echo "$@" >ran');
+  const [install] = installsFor([w.at(".venv")], [w.at("requirements.txt")]);
+  await offerInstall(install, "", { ask: async () => ({ choice: "yes" }), emit() {} });
+  expect(w.read("ran")).toBe("-m pip install -r requirements.txt\n");
 });
 
 test("the install runs on the host on an explicit yes, and never on --yes", async () => {

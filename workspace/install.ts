@@ -14,6 +14,7 @@ const INSTALLERS: Record<string, Record<string, string>> = {
     "pnpm-lock.yaml": "pnpm install",
     "yarn.lock": "yarn install",
     "bun.lock": "bun install",
+    "bun.lockb": "bun install",
     "package.json": "npm install",
   },
   ".venv": {

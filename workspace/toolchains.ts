@@ -1,8 +1,8 @@
 // Finds the user's own toolchains. Only the folder in which a known manager installs them counts, since the rest of
 // a manager's home may hold credentials. No manager is run: a project's files could make it run anything.
 import { existsSync, readdirSync, realpathSync } from "node:fs";
-import { basename, join, relative } from "node:path";
-import { within } from "../common/paths.ts";
+import { basename, join } from "node:path";
+import { attempt, within } from "../common/paths.ts";
 import type { Borrowed } from "../sandbox/container.ts";
 import { readSettings } from "../sandbox/network/registries.ts";
 import { bestMatch, toolName, type Wanted, wantedVersions } from "./versions.ts";
@@ -21,6 +21,7 @@ interface Manager {
 interface Toolchain {
   tool: string;
   version: string;
+  root: string;
   bin: string;
 }
 
@@ -40,37 +41,34 @@ const GO = "/usr/local/go";
 function managers(home: string, env: Env): Manager[] {
   const data = env.XDG_DATA_HOME || join(home, ".local/share");
   const pyenv = env.PYENV_ROOT || join(home, ".pyenv");
+  const nvm = env.NVM_DIR || join(home, ".nvm");
   const rbenv = env.RBENV_ROOT || join(home, ".rbenv");
   const rustup = env.RUSTUP_HOME || join(home, ".rustup");
-  const named = (tool: string, file: string, pattern: RegExp) => () => [
-    { tool, version: pattern.exec(readSettings(file))?.[1] ?? "system" },
-  ];
+  const sdkman = join(env.SDKMAN_DIR || join(home, ".sdkman"), "candidates");
+  /** The manager of one tool, which keeps its default in a file. */
+  const forTool = (tool: string, installs: string, file: string, pattern = /(\S+)/): Manager => ({
+    tool,
+    installs,
+    defaults: () => [{ tool, version: pattern.exec(readSettings(file))?.[1] ?? "system" }],
+  });
+  const current = () => children(sdkman).map((folder) => ({ tool: basename(folder), version: "current" }));
   const inHome = () => wantedVersions((file) => readSettings(join(home, file)));
   return [
     { installs: join(env.MISE_DATA_DIR || join(data, "mise"), "installs"), defaults: inHome },
     { installs: join(env.ASDF_DATA_DIR || join(home, ".asdf"), "installs"), defaults: inHome },
-    { installs: join(env.SDKMAN_DIR || join(home, ".sdkman"), "candidates") },
-    { tool: "python", installs: join(pyenv, "versions"), defaults: named("python", join(pyenv, "version"), /(\S+)/) },
+    { installs: sdkman, defaults: current },
+    forTool("python", join(pyenv, "versions"), join(pyenv, "version")),
     { tool: "python", installs: env.UV_PYTHON_INSTALL_DIR || join(data, "uv/python") },
-    { tool: "node", installs: join(env.NVM_DIR || join(home, ".nvm"), "versions/node") },
-    { tool: "ruby", installs: join(rbenv, "versions"), defaults: named("ruby", join(rbenv, "version"), /(\S+)/) },
-    {
-      tool: "rust",
-      installs: join(rustup, "toolchains"),
-      defaults: named("rust", join(rustup, "settings.toml"), /^default_toolchain = "(.*)"/m),
-    },
+    forTool("node", join(nvm, "versions/node"), join(nvm, "alias/default")),
+    forTool("ruby", join(rbenv, "versions"), join(rbenv, "version")),
+    forTool("rust", join(rustup, "toolchains"), join(rustup, "settings.toml"), /^default_toolchain = "(.*)"/m),
   ];
 }
 
-function children(folder: string): string[] {
-  try {
-    return readdirSync(folder).flatMap((name) => (name.startsWith(".") ? [] : join(folder, name)));
-  } catch {
-    return [];
-  }
-}
+const children = (folder: string): string[] =>
+  (attempt(() => readdirSync(folder)) ?? []).flatMap((name) => (name.startsWith(".") ? [] : join(folder, name)));
 
-function installedBy({ installs, tool }: Manager): (Toolchain & { root: string })[] {
+function installedBy({ installs, tool }: Manager): Toolchain[] {
   const byTool = tool ? [[tool, installs]] : children(installs).map((folder) => [toolName(basename(folder)), folder]);
   return byTool.flatMap(([tool = "", folder = ""]) =>
     children(folder).map((root) => {
@@ -80,6 +78,25 @@ function installedBy({ installs, tool }: Manager): (Toolchain & { root: string }
     }),
   );
 }
+
+function systemGo(): Toolchain[] {
+  const version = /^go(\S+)/.exec(readSettings(join(GO, "VERSION")))?.[1];
+  return version ? [{ tool: "go", version, bin: join(GO, "bin"), root: GO }] : [];
+}
+
+/** Where the sandbox shows what a path leads to: once under each of these folders that holds it. */
+function placesOf(path: string, folders: string[]): string[] {
+  const target = attempt(() => realpathSync(path)) ?? "";
+  return folders.flatMap((folder) => {
+    const real = realpathSync(folder);
+    return within(target, real) ? folder + target.slice(real.length) : [];
+  });
+}
+
+const settingsWithCredentials = ({ root }: Toolchain): string[] =>
+  SETTINGS_FILES.map((name) => join(root, name)).filter((file) =>
+    CREDENTIAL.test(readSettings(file).replace(/<!--.*?-->/gs, "")),
+  );
 
 export const noToolchains = (wanted: Wanted[]): Toolchains => ({
   folders: [],
@@ -91,13 +108,12 @@ export const noToolchains = (wanted: Wanted[]): Toolchains => ({
 /** For each tool: the version that the project asks for, else the one on the user's PATH, else the manager's default. */
 export function findToolchains(wanted: Wanted[], home: string, env: Env = process.env): Toolchains {
   const present = managers(home, env).filter(({ installs }) => installs.startsWith("/") && existsSync(installs));
-  const installed = present.flatMap(installedBy);
-  const folders = present.map(({ installs }) => installs);
-  const go = /^go(\S+)/.exec(readSettings(join(GO, "VERSION")))?.[1];
-  if (go) {
-    installed.push({ tool: "go", version: go, bin: join(GO, "bin"), root: GO });
-    folders.push(GO);
-  }
+  const go = systemGo();
+  const named = [...present.map(({ installs }) => installs), ...go.map(({ root }) => root)];
+  // A virtual environment may name its interpreter by either spelling of a folder that is reached through a link.
+  const folders = [...new Set(named.flatMap((folder) => [folder, realpathSync(folder)]))];
+  // A version may be a link to a folder that is not shown, as mise's Rust is.
+  const installed = [...present.flatMap(installedBy), ...go].filter(({ root }) => placesOf(root, folders).length);
 
   const find = ({ tool, version }: Omit<Wanted, "file">) => {
     const ofTool = installed.filter((toolchain) => toolchain.tool === tool);
@@ -113,18 +129,9 @@ export function findToolchains(wanted: Wanted[], home: string, env: Env = proces
   for (const toolchain of [...wanted.map(find), ...active, ...defaults.map(find)])
     if (toolchain) chosen.getOrInsert(toolchain.tool, toolchain);
 
-  const settings = installed.flatMap(({ root }) => SETTINGS_FILES.map((name) => join(root, name)));
-  const secret = settings.filter((file) => CREDENTIAL.test(readSettings(file).replace(/<!--.*?-->/gs, "")));
-  // A virtual environment may name its interpreter by either spelling of a folder that is reached through a link.
-  const spellings = (folder: string) => [...new Set([folder, realpathSync(folder)])];
-  const masked = folders.flatMap((folder) =>
-    secret
-      .map((file) => realpathSync(file))
-      .filter((file) => within(file, realpathSync(folder)))
-      .flatMap((file) => spellings(folder).map((spelling) => join(spelling, relative(realpathSync(folder), file)))),
-  );
+  const masked = installed.flatMap(settingsWithCredentials).flatMap((file) => placesOf(file, folders));
   return {
-    folders: [...new Set(folders.flatMap(spellings))],
+    folders,
     masked: [...new Set(masked)],
     onPath: [...chosen.values()],
     missing: wanted.filter((one) => !find(one)),

@@ -12,20 +12,23 @@ const PLACEHOLDERS = [
   /^(my|db|test)?[_-]?(pass(word|wd)?|pwd?|user(name)?)$/i,
   /^(postgres(ql)?|mysql|mariadb|mongo(db)?|redis|rabbitmq|minioadmin|root|admin|guest|x-oauth-basic)$/i,
   /^(localhost|development|production|test(ing)?|(dis|en)abled|required|optional|undefined)$/i,
-  /^(change[_-]?(me|this|it)|example|placeholder|redacted|glovebox|your[_ -].*)$/i,
+  /^(change[_-]?(me|this|it)|example|placeholder|redacted|glovebox|\[?your[_ -].*)$/i,
   /^(.)\1*$/,
   // A variable, or a blank in a template.
-  /^(\$\{.*|\$\(.*|\$[A-Z_]+|\$[a-z_]+|#?\{.*\}|<.*>|%s|%\(\w+\)s|%\w+%)$/s,
+  /^(\$\{.*|\$\(.*|\$[A-Z_]+|\$[a-z_]+|\$[A-Z\d]+(_[A-Z\d]+)+|#?\{.*\}|<.*>|%[sv]|%\(\w+\)s|%\w+%)$/s,
 ];
 
 export const isPlaceholder = (value: string): boolean => PLACEHOLDERS.some((pattern) => pattern.test(value));
 
 export const hasLettersAndDigits = (word: string): boolean => /\d/.test(word) && /[a-z]/i.test(word);
 
-const USER = /([^\s/:"'`<>?#[]{0,512})/.source;
-const BEFORE_HOST = /@(?=[\w[$%{])/.source;
+const USER = /([^\s/:"'`<>?#[,|]{0,512})/.source;
+/** An image's digest follows an @ too, as in `docker://node:24@sha256:…`. */
+const BEFORE_HOST = /@(?=[\w[$%{])(?!sha256:)/.source;
 /** With one of these after the colon, as in `//host:80/a@b` or `//host:$PORT?to=a@b`, there is no password. */
 const PORT = /(?:\d{1,5}|\w{0,32}port|\*|\$\w{1,32}|[$#]?\{[^/]{0,64}\}|%[sd])[/?#,;|]/.source;
+/** A URL that is complete before the next field of a list or a table, as in `//host:6379/0,a@b`, has none either. */
+const PORT_TO_FIELD_END = /(?:\d{1,5}|\$[A-Z_]{1,32})(?:\/[\w.-]{0,64})?[,;|]/.source;
 /** One character of a URL, short of the next URL in a list. */
 const IN_URL = /(?!:\/\/)[^\s"'`<>]/.source;
 const DATABASE = /\b(?:postgres(?:ql)?|mysql|mariadb|mongodb|rediss?|amqps?)(?:\+\w{1,20})?:\/\//.source;
@@ -40,7 +43,7 @@ const USER_INFO = [
   new RegExp(`://${USER}(?::(?!\\d+[?#,;|])((?:(?!/)${IN_URL}){1,4096}))?${BEFORE_HOST}`, "g"),
   SLASHED_USER_INFO,
   // A database's URL has no @ in its path, so the password reaches to the last one.
-  new RegExp(`://(?<=${DATABASE})${USER}:(?!\\d+[,;|])((?:(?!\\?)${IN_URL}){1,512})${BEFORE_HOST}`, "gi"),
+  new RegExp(`://(?<=${DATABASE})${USER}:(?!${PORT_TO_FIELD_END})((?:(?!\\?)${IN_URL}){1,512})${BEFORE_HOST}`, "gi"),
 ];
 const IN_QUERY = /[?&](?:(?:access|private|auth|api|client)[_-]?)?(?:token|key|secret|password|sig)=([\w%.~+-]{8,})/gi;
 
@@ -50,7 +53,7 @@ export function* credentialsInUrls(text: string): Generator<Span> {
     const start = index + "://".length;
     const end = start + user.length;
     // Many services take a token in place of the user's name.
-    const isToken = user.length >= 20 && hasLettersAndDigits(user) && !/[@{]|%40/.test(user);
+    const isToken = user.length >= 20 && hasLettersAndDigits(user) && !/[@{;]|%40/.test(user);
     if (isToken) yield { start, end, label };
     if (password && !isPlaceholder(password)) yield { start: end + 1, end: end + 1 + password.length, label };
   }

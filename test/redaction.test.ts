@@ -84,6 +84,11 @@ test.each([
   ["password: 'it''s-me-99'", "it's-me-99"],
   ['{"password": "p\\u00e4ssw0rd\\/x"}', "pässw0rd/x"],
   ["DB=postgres://app:ab/cd+9ef@db/app", "ab/cd+9ef"],
+  ['DB="Server=a;Password=Hunter2!;User Id=me"', "Hunter2!"],
+  ["SECRET_KEY=/ab/cdEF9xQm2Zp8k3J9x7", "/ab/cdEF9xQm2Zp8k3J9x7"],
+  ["PASSWORD=/hunter22", "/hunter22"],
+  ["JWT_SECRET=my.secret.key", "my.secret.key"],
+  ["key: mountainhorse", "mountainhorse"],
 ])("%j holds %j", (text, value) => {
   expect([...secretsIn(text).keys()]).toContain(value);
 });
@@ -138,6 +143,28 @@ test("ordinary values are no secrets, whatever their keys", () => {
   expect([...secretsIn(settings)]).toEqual([]);
 });
 
+test.each([
+  "GOOGLE_APPLICATION_CREDENTIALS=service-account.json",
+  "GOOGLE_APPLICATION_CREDENTIALS=/Users/Me/MyApp/firebase-3fa9c1d2.json",
+  "SSL_KEY=certs/server.key",
+  "AUTH_SERVER=http://localhost:8080",
+  "WEBHOOK_URL=http://localhost:3000/api/webhook",
+  "TOKEN=/var/run/secrets/k8s/Token",
+  "grep -r password > results.log",
+])("a value that names a place is no secret: %s", (text) => {
+  expect([...secretsIn(text)]).toEqual([]);
+});
+
+test.each([
+  "AUTH_DRIVER=database",
+  "AUTH_STRATEGY=credentials",
+  "TOKENIZER=cl100k_base",
+  "PARTITION_KEY=user_id",
+  '{"range_key": "created_at", "key_usage": "ENCRYPT_DECRYPT"}',
+])("a key that only sounds secret has no secret: %s", (text) => {
+  expect([...secretsIn(text)]).toEqual([]);
+});
+
 test("a value is removed as it stands in JSON, in a URL and in base64", () => {
   const value = 'pä"ss/word1';
   const text = `${JSON.stringify(value)} ${encodeURIComponent(value)} ${Buffer.from(value).toString("base64")}`;
@@ -151,6 +178,8 @@ test.each([
   ["https://me:/abcd@r.example", "https://me:*@r.example"],
   ["https://u:a/b@c@r.example", "https://u:*@r.example"],
   ["https://u:pa55@r.example/a@b", "https://u:*@r.example/a@b"],
+  ["postgres://u:p,a|s;s@db/a", "postgres://u:*@db/a"],
+  ["smb://DOMAIN;u:pa55@files", "smb://DOMAIN;u:*@files"],
   ["postgres://u:12/p@ss/w@db:5432/a?user=a@b", "postgres://u:*@db:5432/a?user=a@b"],
   [`https://${TOKEN}@r.example`, "https://*@r.example"],
   [`https://${TOKEN}:x-oauth-basic@r.example`, "https://*:x-oauth-basic@r.example"],
@@ -172,6 +201,12 @@ test.each([
   KEY.replaceAll("PRIVATE KEY", "CERTIFICATE").slice(400),
   `${Bun.SHA256.hash("", "hex")}\nintegrity sha384-${Bun.SHA384.hash("", "base64")}\n`,
   "/home/me/src/main/java/org/example/Shop2/service/OrderServiceImp",
+  "redis://localhost:6379/0,ops@example.com",
+  "postgres://db:5432/shop;ops@example.com postgres://db:$PORT/shop|ops@example.com",
+  "https://shop24.example.com,john.smith@example.com https://shop24.example.com;bob@example.com",
+  "https://example.com,2024-01-01T10:00:00,ops@example.com",
+  "uses: docker://alpine:3.18@sha256:02bb6f42",
+  "postgres://app:$S3_PASSWORD@db postgres://%v:%v@%v postgres://postgres:[YOUR-PASSWORD]@db",
 ])("what holds no secret stays: %#", (text) => {
   expect(knowing(TOKEN).redact(text)).toBe(text);
 });

@@ -41,15 +41,23 @@ const BEFORE_SECRET = [
   /\b(?:password|identified by) (?=')/gi,
   /(?:^[ \t]*|\b(?:machine|login|user|port)[ \t]+\S{1,200}[ \t]+)password[ \t]+(?![\s=:])/gm,
 ];
-/** The next option, the shell's syntax, a container's ports, or a file that holds the secret. */
-const NO_ARGUMENT = /^[-<>|&;]|^([\d.]+:)?\d{1,5}:\d{1,5}$|\.(pem|key|json|txt|ya?ml)$/;
+/** The next option, the shell's syntax, a container's ports, or a file that holds the key. */
+const NO_ARGUMENT = /^[-<>|&;]|^([\d.]+:)?\d{1,5}:\d{1,5}$|\.key$/;
 
 const SECRET_KEY =
-  /secret|token|passw|passphrase|credential|apikey|webhook|(^|_)(pass|pwd?|keys?|auth|authorization|salt|pepper|dsn|pat|cookie|jwt|sk)([_\d]|$)|[a-z](pass|pwd)$|(access|private|secret)key/;
-/** `TOKEN_URL` and `KEY_FILE` only say something about a secret, and a public key is none. */
+  /secret|token(?!iz)|passw|passphrase|credential|apikey|webhook|(^|_)(pass|pwd?|keys?|auth|authorization|salt|pepper|dsn|pat|cookie|jwt|sk)([_\d]|$)|[a-z](pass|pwd)$|(access|private|secret)key/;
+/** `TOKEN_URL` and `KEY_FILE` only say something about a secret. A public key is none, nor is the key of a table. */
 const ABOUT_A_SECRET =
-  /(^|_)(public|publishable)_|(?<!webhook)_(ur[li]|endpoint)$|_(file|path|dir|name|type|host|domain|port|user(name)?|email|header|prefix|alg(orithm)?|method|mode|provider|region|issuer|audience|scopes?|ttl|timeout|lifetime|expir[a-z]*(_[a-z]+)?|version|model)$/;
-const PATH = /^(~|\.{1,2})\/|^(\/[a-z_.-]+){2,}/;
+  /(^|_)(public|publishable)_|^(partition|sort|range|index|foreign)_key$|(?<!webhook)_(ur[li]|endpoint)$|_(file|path|dir|name|type|host|domain|port|user(name)?|email|header|prefix|alg(orithm)?|method|mode|usage|driver|backend|strategy|provider|region|issuer|audience|scopes?|ttl|timeout|lifetime|expir[a-z]*(_[a-z]+)?|version|model)$/;
+/** A value that says where something is, whatever its key. */
+const PLACES = [
+  /^(~|\.{1,2}|\/Users)\//,
+  // Base64 may start with a slash too, but hardly with two words.
+  /^(\/[a-z_.-]+\d*){2}(\/|$)/,
+  /^[\w./-]+\.(pem|crt|p8|p12|pfx|jks|json|txt|ya?ml|log)$/,
+  /^[\w./-]*\/[\w.-]+\.key$/,
+  /^https?:\/\/(localhost|127\.0\.0\.1)(:\d+)?(\/[a-z_-]*)*$/,
+];
 /** What a bare "key" is in a bucket, as in Terraform's state: a path or a file's name, which ends in a plain word. */
 const OBJECT_NAME = /^[a-z\d_./-]+[./][a-z_-]{2,12}$/;
 /** In a header, or given to curl in place of a user's name. */
@@ -71,7 +79,8 @@ function looksSecret(key: string): boolean {
 /** Whether a value can be removed wherever it stands, without taking everyday words and numbers along. */
 function isDistinctive(value: string): boolean {
   const isWordOrNumber = /^([a-z]+|[\d.]+)$/i.test(value);
-  return value.length >= (isWordOrNumber ? 8 : 6) && value.length <= 4096 && !isPlaceholder(value) && !PATH.test(value);
+  if (value.length < (isWordOrNumber ? 8 : 6) || value.length > 4096) return false;
+  return !isPlaceholder(value) && !PLACES.some((place) => place.test(value));
 }
 
 /** For a value over several lines: the whole of it, and each line, since a command may show one alone. */
@@ -91,7 +100,8 @@ function readValue(text: string, start: number, { toLineEnd }: { toLineEnd: bool
   // The first word of a sentence is an ordinary one, but a token may have a command after it.
   const word = written.replace(/<\/.*|["',;]$/, "");
   const isSentence = /^[a-z]+ /i.test(value) && !value.includes(" -");
-  return isSentence ? [value] : [word, value];
+  // A semicolon may be part of a password, or end it, as in a connection string.
+  return isSentence ? [value] : [word, word.replace(/;.*/, ""), value];
 }
 
 /** Whatever the syntax around them, words of letters and digits that belong to a secret's key are secrets. */

@@ -46,18 +46,22 @@ test("a global npm install is one line, with the link to its program", async () 
   expect(stderr).toMatch(/Elsewhere +npm: installed demo \(\d+ files\)\n$/);
 });
 
-test("hosts, ports and processes are reported", async () => {
+test("hosts are reported, reached or refused", async () => {
   const [allowed, refused] = [1, 2].map(() => serve(() => new Response("x".repeat(5000))).port);
-  const line = `curl -s localhost:${allowed} host.docker.internal:${refused} >/dev/null
-    nc -lk 8123 & until nc -z localhost 8123; do sleep 0.05; done`;
+  const line = `curl -s localhost:${allowed} host.docker.internal:${refused} >/dev/null`;
   const { stdout } = await world().cli("exec", "--json", "--allow-host", `localhost:${allowed}`, "--", line);
-  const { hosts, ports, processes } = reportIn(stdout);
-  expect({ ports, processes }).toEqual({ ports: [8123], processes: ["nc -lk 8123"] });
+  const { hosts } = reportIn(stdout);
   expect(hosts).toMatchObject([
     { port: allowed, reached: 1 },
     { port: refused, refused: 1, sent: 0 },
   ]);
   expect(hosts[0].received).toBeGreaterThan(5000);
+});
+
+test("what still runs is reported, with its ports", async () => {
+  const line = "nc -lk 8123 & until nc -z localhost 8123; do sleep 0.05; done";
+  const { ports, processes } = reportIn((await world().cli("exec", "--json", "--", line)).stdout);
+  expect({ ports, processes }).toEqual({ ports: [8123], processes: ["nc -lk 8123"] });
 });
 
 test("--scratch ends with the report, and other tasks do not", async () => {

@@ -55,3 +55,7 @@ test("the name of an object in a bucket is no secret, although it is called a ke
   });
   expect(seen[0].text).toContain(`eu1/terraform.tfstate index.html ${MARK} secret_key] ${MARK} key]`);
 });
+
+test("a value that only repeats its key is no secret", () => {
+  expect([...secretsIn("SECRET_KEY=SECRET_KEY\n")]).toEqual([]);
+});

@@ -8,15 +8,25 @@ const MARKED = `${MARK} API_TOKEN]`;
 /** Any piece of the token that is long enough to tell. */
 const PIECE = /tok_9f|9fQ2x|xLm7Z|Zr4Vb|Vb8Kd/;
 
-test("copies of a hidden name are hidden, and the user is told of each secret once", async () => {
+test("copies of a hidden name are hidden", async () => {
   const w = world({ "svc/.env": ENV, "svc/#.env#": ENV, "svc/.docker/config.json": "{}", "svc/a": "" });
+  const { results } = await w.run(["$ tar c svc | tar t | sort"]);
+  expect(results[0]).toStartWith("svc/\nsvc/.docker/\nsvc/a\n[exit");
+});
+
+test("the user is told of each secret once, also of one that comes later", async () => {
+  const w = world({ "svc/.env": ENV, "svc/#.env#": ENV });
   const late = () => {
     w.write("server.key~", "");
     return "$ sleep 0.3";
   };
-  const { results, stderr } = await w.run(["$ tar c svc | tar t | sort", late, "$ true", "$ ls"]);
-  expect(results[0]).toStartWith("svc/\nsvc/.docker/\nsvc/a\n[exit");
+  const { stderr } = await w.run(["$ true", late, "$ true", "$ ls"]);
   for (const name of ["svc/.env", "svc/#.env#", "server.key~"]) expect(stderr.split(name)).toHaveLength(2);
+});
+
+test("the model is told once what a mark is", async () => {
+  const { results } = await world({ ".env": ENV, log: TOKEN }).run(["$ cat log", "$ cat log"]);
+  expect(results.map((result) => result.includes("never write a mark"))).toEqual([true, false]);
 });
 
 test("a hidden file's value and a URL's password are in no request, event or stored file", async () => {
@@ -27,7 +37,6 @@ test("a hidden file's value and a URL's password are in no request, event or sto
   const ran = await w.run(["$ cat debug.log; git reflog other", `$ ${slowly}`], ["--json"]);
   expect(ran.results[0]).toStartWith(`sent ${MARKED} to localhost\n`);
   expect(ran.results[0]).toContain(`https://u:${MARK} credential]@r.example/a`);
-  expect(ran.results.map((result) => result.includes("never write a mark"))).toEqual([true, false]);
   for (const text of [JSON.stringify(ran.requests), ran.stdout, JSON.stringify(tree(w.state))]) {
     expect(text).not.toMatch(PIECE);
     expect(text).not.toContain("pa55w0rd");

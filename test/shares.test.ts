@@ -13,17 +13,29 @@ function home(files, options) {
 const stored = (w) =>
   Number(w.sh(`find ${w.state} -name '*.pack' -printf '%s\\n' | awk '{ n += $1 } END { print n + 0 }'`));
 
-test("--share offers writes and hides secrets, --read refuses writes, and the prompt names both", async () => {
+test("--share offers writes", async () => {
+  const w = home({ "docs/d": "d\n" });
+  const ran = await w.run(["$ echo r >>~/docs/d"], ["--yes", "--json", "--share", "../docs"]);
+  expect(ran.stdout).toContain(`"path":"${w.home}/docs/d"`);
+  expect([ran.code, w.read("../docs/d")]).toEqual([0, "d\nr\n"]);
+});
+
+test("--read allows reads and refuses writes", async () => {
+  const { results } = await home({ "ref/r": "r\n" }).run(["$ cat ~/ref/r; touch ~/ref/x"], ["--read", "~/ref"]);
+  expect(results[0]).toMatch(/^r\n.*Read-only file system/);
+});
+
+test("the model is told what is shared, and sees just that, less its secrets", async () => {
   const w = home({ "docs/d": "d\n", "docs/.env": "K=1", "ref/r": "r\n", "other/o": "o" });
-  const ran = await w.run(
-    ["$ cat ~/ref/r >>~/docs/d; ls -A ~ ~/docs; touch ~/ref/x; ln -s ~/ref/r link"],
-    ["--yes", "--json", "--share", "../docs", "--read", "~/ref"],
-  );
+  const ran = await w.run(["$ ls -A ~ ~/docs"], ["--share", "../docs", "--read", "~/ref"]);
   expect(ran.requests[0].messages[0].content).toContain(`Shared: ${w.home}/docs, ${w.home}/ref (read-only)`);
   expect(ran.results[0]).toContain(`${w.home}:\ndocs\nproject\nref\n\n${w.home}/docs:\nd\n`);
-  expect(ran.results[0]).toContain("Read-only file system");
-  expect(ran.stdout).toContain(`"path":"${w.home}/docs/d"`);
-  expect([ran.code, w.read("../docs/d"), w.has("link")]).toEqual([0, "d\nr\n", true]);
+});
+
+test("a link to a shared path needs no explicit yes", async () => {
+  const w = home({ "ref/r": "r\n" });
+  const { code } = await w.run(["$ ln -s ~/ref/r link"], ["--yes", "--read", "~/ref"]);
+  expect([code, w.has("link")]).toEqual([0, true]);
 });
 
 test("a shared file can be replaced by a rename, and shows nothing beside it", async () => {
@@ -62,28 +74,32 @@ test.each([
   expect(ran.stderr).toContain("2 changes waiting");
 });
 
-test("what cannot be shared is refused with the cause", async () => {
-  const w = home({ ".aws/credentials": "" });
-  const refusal = async (...args) => {
-    const { code, stderr } = await w.run([], args);
-    return `${code} ${stderr}`;
-  };
-  expect(await refusal("--share", "nowhere")).toMatch(/^2 .*no such file or folder/);
-  expect(await refusal("--read", "~/.aws")).toMatch(/^2 .*hidden as a secret/);
-  expect(await refusal("--read", "~/.aws/credentials")).toMatch(/^2 .*hidden as a secret/);
-  expect(await refusal("--read", "/")).toMatch(/^2 .*needs its own/);
-  // The project would decide where "data" leads.
-  w.config("config.toml", 'share = ["data"]');
-  expect(await refusal()).toMatch(/^2 .*starts with \/ or ~\//);
+test.each([
+  ["--share", "nowhere", "no such file or folder"],
+  ["--read", "~/.aws", "hidden as a secret"],
+  ["--read", "~/.aws/credentials", "hidden as a secret"],
+  ["--read", "/", "needs its own"],
+])("%s %s is refused with the cause", async (flag, path, cause) => {
+  const { code, stderr } = await home({ ".aws/credentials": "" }).run([], [flag, path]);
+  expect([code, stderr]).toEqual([2, expect.stringContaining(cause)]);
 });
 
-test("`share` is refused without a terminal and under --yes, and the flag is named", async () => {
+test("the config cannot share a relative path, since the project would decide where it leads", async () => {
+  const w = home({});
+  w.config("config.toml", 'share = ["data"]');
+  const { code, stderr } = await w.run([]);
+  expect([code, stderr]).toEqual([2, expect.stringContaining("starts with / or ~/")]);
+});
+
+test("`share` is refused without a terminal, and the flag is named", async () => {
   const w = home({ "docs/d": "private" });
-  const script = ["$ share ~/docs", "$ cat ~/docs/d"];
-  const ran = await w.run(script);
+  const ran = await w.run(["$ share ~/docs", "$ cat ~/docs/d"]);
   expect(ran.stderr).toContain(`--share ${w.home}/docs`);
   expect(ran.results[1]).toContain("No such file");
-  const screen = w.tty(script, ["--yes", "task"]);
+});
+
+test("`share` is refused under --yes", async () => {
+  const screen = home({ "docs/d": "private" }).tty(["$ share ~/docs", "$ cat ~/docs/d"], ["--yes", "task"]);
   await screen.see(`--yes does not share more`);
   await screen.exit();
   expect(screen.endpoint.results[1]).toContain("No such file");
@@ -205,13 +221,19 @@ test("a large move to another file system is one change, is not fetched, and can
   expect([fs.readFileSync(w.at("big")).equals(bytes), fs.readdirSync(other)]).toEqual([true, []]);
 });
 
-test("shares and their waiting changes come back with --continue, but not through a new link", async () => {
-  const w = home({ "docs/d": "d\n", "ref/r": "", "private/r": "HIDDEN" });
-  await w.run(["$ echo more >>~/docs/d; echo two >>a"], ["--share", "~/docs", "--read", "~/ref"]);
+test("a diff names a change outside the project in a comment, and still applies", async () => {
+  const w = home({ "docs/d": "d\n" });
+  await w.run(["$ echo more >>~/docs/d; echo two >>a"], ["--share", "~/docs"]);
   const { stdout } = await w.cli("diff");
   expect(stdout).toContain(`# +++ ${w.home}/docs/d\n`);
   w.write("../p.diff", stdout);
-  w.sh("git apply --check ../p.diff; rm -r ../ref; ln -s private ../ref");
+  w.sh("git apply --check ../p.diff");
+});
+
+test("shares and their waiting changes come back with --continue, but not through a new link", async () => {
+  const w = home({ "docs/d": "d\n", "ref/r": "", "private/r": "HIDDEN" });
+  await w.run(["$ echo more >>~/docs/d"], ["--share", "~/docs", "--read", "~/ref"]);
+  w.sh("rm -r ../ref; ln -s private ../ref");
   const ran = await w.run(["$ cat ~/docs/d ~/ref/r ~/private/r"], ["--continue"]);
   expect(ran.results.at(-1)).toStartWith("d\nmore\n");
   expect(ran.results.at(-1)).not.toContain("HIDDEN");

@@ -85,28 +85,39 @@ test("a version's credentials are masked under both names of a manager's folder 
   );
 });
 
-test.skipIf(ENGINE === "snapshot")("the user's toolchains run, read-only and without their credentials", async () => {
-  const w = world({
-    ".python-version": "3.9",
-    ".nvmrc": "18",
+const testBorrowed = test.skipIf(ENGINE === "snapshot");
+
+function withPython(files) {
+  const w = world({ ".python-version": "3.9", ...files });
+  program(w, ".pyenv/versions/3.9.1/bin/python", "echo mine");
+  return w;
+}
+
+testBorrowed("the user's toolchains run, read-only", async () => {
+  const { results } = await withPython().run(["$ python", "$ touch ~/.pyenv/versions/3.9.1/x"]);
+  expect(results).toEqual(["mine\n[exit status 0]", expect.stringContaining("Read-only")]);
+});
+
+testBorrowed("the credentials of a version and of its manager are not shown", async () => {
+  const w = withPython({
     "../.pyenv/versions/3.9.1/pip.conf": "[global]\nindex-url = https://me:SECRET@pip.test",
     "../.pyenv/other": "SECRET",
     "../.nvm/.npmrc": "SECRET",
+    "../.nvm/versions/node/v22.0.0/README": "",
   });
-  program(w, ".pyenv/versions/3.9.1/bin/python", "echo mine");
+  const { results } = await w.run(["$ cat ~/.pyenv/versions/3.9.1/pip.conf; grep -rl SECRET ~ | wc -l"]);
+  expect(results).toEqual(["0\n[exit status 0]"]);
+});
+
+testBorrowed("the image's Node.js stands in for one that cannot start", async () => {
+  const w = world();
   program(w, ".nvm/versions/node/v22.0.0/bin/node", "exit 127");
-  const run = [
-    "python; node -p '\"the image\"'",
-    "touch ~/.pyenv/versions/3.9.1/x",
-    "cat ~/.pyenv/versions/3.9.1/pip.conf; grep -rl SECRET ~ | wc -l",
-  ];
   const env = { PATH: `${w.env.PATH}:${w.home}/.nvm/versions/node/v22.0.0/bin` };
-  const { results, requests } = await w.run([{ run }], [], { env });
-  expect(results).toEqual([
-    "mine\nthe image\n[exit status 0]",
-    expect.stringContaining("Read-only"),
-    "0\n[exit status 0]",
-  ]);
+  expect((await w.run([`$ node -p '"the image"'`], [], { env })).results).toEqual(["the image\n[exit status 0]"]);
+});
+
+testBorrowed("the model is told what is on PATH, and what the project asks for that is not", async () => {
+  const { requests } = await withPython({ ".nvmrc": "18" }).run([]);
   expect(requests[0].messages[0].content).toMatch(/on PATH: python 3\.9\.1.*\n.*install: node 18 \(\.nvmrc\)/);
 });
 

@@ -25,15 +25,10 @@ export interface Request {
 }
 
 export class Model {
-  /** The provider and host. When this changes, earlier reasoning is dropped, as only its signer accepts it. */
-  readonly servedBy: string;
   readonly #client: OpenAI;
-  /** The same client, with its replies passing through the watch of the request under way. */
-  readonly #watched: OpenAI;
+  /** Of the reply that is under way. */
   #watch?: Watch;
   readonly #dialect: Dialect;
-  #window?: number;
-  #askedWindow = false;
   #answered = false;
 
   constructor(
@@ -41,8 +36,7 @@ export class Model {
     private readonly emit: Emit,
   ) {
     const { baseUrl, key, provider } = endpoint;
-    this.servedBy = `${provider} ${new URL(baseUrl).hostname}`;
-    this.#dialect = new Dialect(endpoint, (text) => emit({ type: "notice", text }));
+    this.#dialect = new Dialect({ ...endpoint }, (text) => emit({ type: "notice", text }));
     // The package would take these from the environment, and send them to any endpoint.
     delete process.env.OPENAI_CUSTOM_HEADERS;
     this.#client = new OpenAI({
@@ -56,20 +50,21 @@ export class Model {
       fetchOptions: isLoopback(baseUrl)
         ? ({ proxy: false } as RequestInit as ClientOptions["fetchOptions"])
         : undefined,
+      fetch: (url, init) => (this.#watch?.fetch ?? fetch)(url, init),
       maxRetries: 0,
       timeout: NO_TIMEOUT,
       logLevel: "off",
     });
-    this.#watched = this.#client.withOptions({ fetch: (url, init) => (this.#watch?.fetch ?? fetch)(url, init) });
+  }
+
+  /** Known by the settings, or else once it has answered. */
+  get isOllama(): boolean {
+    return this.#dialect.endpoint.provider === "ollama";
   }
 
   /** In tokens, where the endpoint will say. */
-  async window(): Promise<number | undefined> {
-    if (!this.#askedWindow)
-      this.#window = await lookUpWindow((url) => this.#client.get(url, { timeout: 5000 }), this.endpoint);
-    // Ollama knows only once the model is loaded, so it is asked again until the model has answered.
-    this.#askedWindow = this.endpoint.provider !== "ollama" || this.#answered;
-    return this.#window;
+  lookUpWindow(): Promise<number | undefined> {
+    return lookUpWindow((url) => this.#client.get(url, { timeout: 5000 }), this.#dialect.endpoint);
   }
 
   /** Proves that the endpoint answers and takes the key, at no cost. */
@@ -105,11 +100,11 @@ export class Model {
   }
 
   async #attempt(request: Request, signal: AbortSignal, emit: Emit): Promise<Reply> {
-    const { model, provider, baseUrl } = this.endpoint;
-    const { wire } = this.#dialect;
+    const { endpoint, wire } = this.#dialect;
+    const { model, baseUrl } = endpoint;
     const messages = this.#dialect.messages(request.messages);
     const fields = this.#dialect.fields(request.conversation);
-    const idleTimeout = idleTimeoutOf(this.endpoint);
+    const idleTimeout = idleTimeoutOf(endpoint);
     using watch = new Watch(idleTimeout);
     this.#watch = watch;
     const reader = wire.reader(emit);
@@ -117,12 +112,13 @@ export class Model {
     const sent = request.onSent && setTimeout(request.onSent, this.#answered ? 0 : 5);
     try {
       const stop = AbortSignal.any([signal, watch.stalled]);
-      for await (const event of await wire.send(this.#watched, { model, fields, tools: request.tools, messages }, stop))
+      for await (const event of await wire.send(this.#client, { model, fields, tools: request.tools, messages }, stop))
         reader.add(event);
     } catch (error) {
       if (!watch.stalled.aborted) throw error;
     } finally {
       clearTimeout(sent);
+      this.#watch = undefined;
     }
     // The client ends an aborted stream without an error.
     signal.throwIfAborted();
@@ -136,10 +132,7 @@ export class Model {
     this.#answered = true;
     const used = request.messages.flatMap((message) => (message.role === "tool" ? message.tool_call_id : []));
     const reply = reader.build(new Set(used));
-    if (reply.fingerprint === "fp_ollama" && provider === "other") {
-      this.endpoint.provider = "ollama";
-      this.#askedWindow = false;
-    }
+    if (reply.fingerprint === "fp_ollama" && endpoint.provider === "other") endpoint.provider = "ollama";
     return reply;
   }
 }

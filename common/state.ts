@@ -36,13 +36,20 @@ export function hasDied(pid: number): boolean {
   return /^State:\tZ/m.test(readText(`/proc/${pid}/status`) ?? "");
 }
 
-/** Also removes the drafts that killed runs have left in the file's folder. */
-export function writeWhole(file: string, text: string): void {
-  const folder = privateFolder(dirname(file));
+const swept = new Set<string>();
+
+/** Removes the drafts that killed runs have left in a folder. */
+function sweep(folder: string): void {
+  swept.add(folder);
   for (const name of readdirSync(folder)) {
     const [, pid] = /\.draft-(\d+)$/.exec(name) ?? [];
     if (pid && hasDied(Number(pid))) rmSync(join(folder, name), { force: true });
   }
+}
+
+export function writeWhole(file: string, text: string): void {
+  const folder = privateFolder(dirname(file));
+  if (!swept.has(folder)) sweep(folder);
   const draft = `${file}.draft-${process.pid}`;
   writeFileSync(draft, text, { mode: 0o600 });
   renameSync(draft, file);

@@ -24,18 +24,14 @@ export interface Provider {
   /** Chat Completions, unless this says otherwise. */
   wire?: "responses";
   headers?(key?: string): Record<string, string | undefined>;
-  /** Request fields beyond the common ones. */
-  fields(request: { effort?: string; showReasoning?: boolean; conversation: string }): Record<string, unknown>;
+  /** Request fields, where they are not the usual ones of Chat Completions. */
+  fields?(request: { effort?: string; showReasoning?: boolean; conversation: string }): Record<string, unknown>;
   /** Fills in the reasoning fields that it requires, in a reply that was stored without them. */
   mend?(message: AssistantMessage): AssistantMessage;
   /** Seconds of silence that count as a stall, for one that sends nothing while it works. */
   idleTimeout?: number;
 }
 
-const common: Provider["fields"] = ({ effort }) => ({
-  stream_options: { include_usage: true },
-  reasoning_effort: effort,
-});
 const UNSIGNED = { google: { thought_signature: "skip_thought_signature_validator" } };
 const IDLE = { usual: 120, long: 600 };
 
@@ -73,7 +69,6 @@ const TABLE = {
     key: { variable: "ANTHROPIC_API_KEY", shape: /^sk-ant-/, page: "https://platform.claude.com/settings/keys" },
     // Its list of models is outside the OpenAI-compatible layer, and needs these.
     headers: (key) => ({ "anthropic-version": "2023-06-01", "x-api-key": key }),
-    fields: common,
     idleTimeout: IDLE.long,
   },
   gemini: {
@@ -81,7 +76,6 @@ const TABLE = {
     host: /^generativelanguage\.googleapis\.com$/,
     model: "gemini-flash-latest",
     key: { variable: "GEMINI_API_KEY", shape: /^(AIza|AQ\.)/, page: "https://aistudio.google.com/apikey" },
-    fields: common,
     mend: (message) => ({
       ...message,
       tool_calls: message.tool_calls?.map((call, n) => (n ? call : { extra_content: UNSIGNED, ...call })),
@@ -97,18 +91,16 @@ const TABLE = {
       isShapeShared: true,
       page: "https://platform.deepseek.com/api_keys",
     },
-    fields: common,
     mend: (message) => ({ reasoning_content: "", ...message }),
   },
   ollama: {
     baseUrl: "http://localhost:11434/v1",
     host: /:11434$/,
-    fields: common,
     // It sends a call only once that is complete, which has no bound on a slow machine.
     idleTimeout: Number.POSITIVE_INFINITY,
   },
   /** vLLM, llama.cpp, proxies and the rest. */
-  other: { model: OPENROUTER_MODEL, fields: common },
+  other: { model: OPENROUTER_MODEL },
 } satisfies Record<string, Provider>;
 
 export type ProviderName = keyof typeof TABLE;
@@ -136,7 +128,3 @@ export const isLoopback = (baseUrl: string): boolean =>
 /** Seconds without a byte, keep-alives included, that count as a stall. A local server may be slow to load a model. */
 export const idleTimeoutOf = ({ idleTimeout, provider, baseUrl }: Endpoint): number =>
   idleTimeout ?? PROVIDERS[provider].idleTimeout ?? (isLoopback(baseUrl) ? IDLE.long : IDLE.usual);
-
-/** Claude caches only when asked. This goes by OpenRouter's name for the model, so it also works through a proxy. */
-export const cacheFields = (model: string): Record<string, unknown> =>
-  /^~?anthropic\//.test(model) ? { cache_control: { type: "ephemeral" } } : {};

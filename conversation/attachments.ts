@@ -1,15 +1,16 @@
-// The files that go with a task: those that it names as @path, and those that an editor sends.
-import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
+// The files that go with a task: those that it names as @path, those that an editor sends, and piped input.
+import { existsSync, readFileSync, realpathSync, statSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { readAll } from "../changes/disk.ts";
 import { messageOf } from "../common/errors.ts";
 import { type ImageError, toImage } from "../common/image.ts";
 import type { Image } from "../common/message.ts";
 import { errorCode, fromText } from "../common/paths.ts";
-import { brief, clip, size, some } from "../common/text.ts";
+import { brief, clip, plain, redact, size, some } from "../common/text.ts";
+import { INPUT } from "../workspace/setup.ts";
 import type { Workspace } from "../workspace/workspace.ts";
-import { READ_LIMIT, textOf } from "./binary.ts";
+import { isText, READ_LIMIT, textOf } from "./binary.ts";
 import { findMentions, type Mention } from "./mentions.ts";
 
 const LIMITS = { bytes: 2 ** 16, mentions: 200 };
@@ -26,7 +27,7 @@ export interface FromEditor {
 /** Why something is not attached. */
 class Refusal extends Error {}
 
-export function whyNotAttached(error: unknown): string {
+function whyNotAttached(error: unknown): string {
   if (error instanceof Refusal) return error.message;
   const code = errorCode(error);
   if (code === "ENOENT" || code === "ENOTDIR") return "there is no such file";
@@ -34,7 +35,7 @@ export function whyNotAttached(error: unknown): string {
 }
 
 /** For bytes that are not text. */
-export const attachBinary = (name: string, bytes: Buffer): Promise<Image> =>
+const attachBinary = (name: string, bytes: Buffer): Promise<Image> =>
   toImage(name, bytes).catch((error: ImageError) => {
     throw new Refusal(error.isPicture ? error.message : "it is not UTF-8 text or a picture");
   });
@@ -46,6 +47,7 @@ function checkSize(bytes: number): void {
 export class Attachments {
   constructor(
     private readonly workspace: Workspace,
+    private readonly apiKeys: string[],
     private readonly notice: (text: string) => void,
   ) {}
 
@@ -79,6 +81,31 @@ export class Attachments {
       this.notice(`${file ?? "What the editor sent"} is not attached: ${whyNotAttached(error)}.`);
       return [];
     }
+  }
+
+  /** Saves all of it for the sandbox. The model gets a picture, or a text's head and tail in at most `cap` bytes. */
+  async piped(given: Buffer, folder: string, cap: number): Promise<Attachment[]> {
+    // Text in UTF-16 becomes UTF-8, in which secrets can be found. All other bytes stay as they are.
+    const converted = isText(given) ? undefined : textOf(given);
+    const input = converted === undefined ? given : Buffer.from(converted);
+    // Latin-1 has one character for each byte, so every byte outside a secret comes back unchanged.
+    const whole = input.toString("latin1");
+    // Binary input loses only the API keys: it is never shown, and a mark would damage it.
+    const redacted = isText(input) ? this.workspace.secrets.redact(whole) : redact(whole, ...this.apiKeys);
+    const bytes = Buffer.from(redacted, "latin1");
+    writeFileSync(join(folder, "input"), bytes, { mode: 0o600 });
+    const heading = `Piped input (${size(bytes.length)}, all of it in ${INPUT}):`;
+    if (!isText(bytes)) {
+      try {
+        return [heading, await attachBinary(INPUT, bytes)];
+      } catch (error) {
+        this.notice(`The piped input is not attached: ${whyNotAttached(error)}. Commands can read it at ${INPUT}.`);
+        return [`${heading} binary, so it is not shown.`];
+      }
+    }
+    const skipped = Math.max(0, bytes.length - 2 * cap);
+    const [head, tail] = skipped ? [bytes.subarray(0, cap), bytes.subarray(-cap)] : [bytes, ""];
+    return [`${heading}\n${clip({ head: plain(`${head}`), tail: plain(`${tail}`), skipped }, cap)}`];
   }
 
   async #attach({ path, lines }: Mention): Promise<Attachment> {

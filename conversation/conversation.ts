@@ -4,7 +4,7 @@ import type { Emit } from "../common/events.ts";
 import { bytesOf, type Message, withoutReasoning } from "../common/message.ts";
 import { isFirstTime } from "../common/once.ts";
 import { count } from "../common/text.ts";
-import type { Model, Request } from "../model.ts";
+import { Model, type Request } from "../model.ts";
 import { Fault, isAboutContents } from "../providers/faults.ts";
 import type { Reply } from "../providers/reply.ts";
 import { USUAL_WINDOW } from "../providers/window.ts";
@@ -20,9 +20,9 @@ const FULL = 0.8;
 /** How often the messages may be changed for one request that the endpoint refuses. */
 const REPAIRS = 3;
 
-export interface Options {
+interface Options {
   contextWindow?: number;
-  summariser?: Model;
+  summaryModel?: string;
   secrets: Secrets;
   onSent(): void;
 }
@@ -31,18 +31,19 @@ export class Conversation {
   /** Of the current task. */
   usage = noUsage();
   #bytesPerToken = 3.5;
+  /** The model's window in tokens, once it is known. */
   #window?: number;
-  #measured = { messages: [] as Message[], count: 0, bytes: 0 };
-  #hasCheckedOllama = false;
+  #hasReplied = false;
   /** How many secrets were known when the messages were last searched. Unset for those of an earlier run. */
   #searchedFor?: number;
 
   constructor(
-    readonly history: History,
+    private readonly history: History,
     public model: Model,
     private readonly options: Options,
     private readonly emit: Emit,
   ) {
+    this.useModel(model);
     if (!history.messages.length) this.#searchedFor = options.secrets.redactor.size;
   }
 
@@ -52,16 +53,16 @@ export class Conversation {
 
   useModel(model: Model): void {
     this.model = model;
-    this.#window = undefined;
+    this.#window = this.options.contextWindow;
+    this.#hasReplied = false;
   }
 
   /** The model's next reply, not yet added. */
   async next(signal: AbortSignal): Promise<Reply> {
-    const { history } = this;
-    history.useModel(this.model);
+    this.history.useModel(this.model.endpoint);
     this.#removeNewSecrets();
-    const tokens = this.#tokens();
-    if (tokens > SMALLEST_WINDOW * 0.6 && tokens > (await this.#knownWindow()) * FULL) await this.compact(signal);
+    const window = this.#tokens > SMALLEST_WINDOW * 0.6 ? await this.#knownWindow() : this.#window;
+    if (window && this.#tokens > window * FULL) await this.compact(signal);
     for (let tries = 0; ; tries++) {
       try {
         return await this.#step(signal);
@@ -73,50 +74,71 @@ export class Conversation {
 
   /** Returns whether it got shorter. */
   async compact(signal: AbortSignal): Promise<boolean> {
-    const { history, options } = this;
+    const { history } = this;
     this.#removeNewSecrets();
-    const [bytes, tokens] = [this.#bytes(), this.#tokens()];
+    const [bytes, tokens] = [history.bytes, this.#tokens];
     const window = (await this.#knownWindow()) * this.#bytesPerToken;
-    const summarise = async (messages: Message[]) => {
-      this.emit({ type: "progress", text: "Summarising the conversation" });
-      const reply = await this.#ask(options.summariser ?? this.model, { messages }, signal, () => {}).catch((error) => {
-        // Any other fault would fail the next request too, and the steps would have been cut for nothing.
-        if (!isAboutContents(error)) throw error;
-        this.#notice(`No summary could be had, so older steps are cut instead. ${messageOf(error)}`);
-      });
-      return reply?.message.content ?? undefined;
-    };
-    const task = history.messages.findLast(({ role, content }) => role === "user" && history.tasks.has(content));
-    const target = Math.min(bytes * 0.45, window * 0.4);
     const messages = await compact(history.messages, {
-      target,
+      target: Math.min(bytes * 0.45, window * 0.4),
       room: Math.floor(Math.min(window / 2, 200_000)),
-      task,
-      summarise,
+      task: history.messages.findLast(({ role, content }) => role === "user" && content === history.task),
+      summarise: (messages) => this.#summarise(messages, signal),
     });
     if (bytesOf(messages) > bytes * (1 - WORTHWHILE)) return false;
     history.add({ messages });
     this.#notice(
-      `Shortened the conversation from about ${count(tokens, "token")} to ${this.#tokens().toLocaleString("en")}.`,
+      `Shortened the conversation from about ${count(tokens, "token")} to ${this.#tokens.toLocaleString("en")}.`,
     );
     return true;
+  }
+
+  async #summarise(messages: Message[], signal: AbortSignal): Promise<string | undefined> {
+    const model = this.options.summaryModel;
+    const summariser = model ? new Model({ ...this.model.endpoint, model, effort: undefined }, this.emit) : this.model;
+    this.emit({ type: "progress", text: "Summarising the conversation" });
+    try {
+      return (await this.#ask(summariser, { messages }, signal, () => {})).message.content ?? undefined;
+    } catch (error) {
+      // Any other fault would fail the next request too, and the steps would have been cut for nothing.
+      if (!isAboutContents(error)) throw error;
+      this.#notice(`No summary could be had, so older steps are cut instead. ${messageOf(error)}`);
+    }
   }
 
   async #step(signal: AbortSignal): Promise<Reply> {
     const request = { messages: this.history.messages, tools: [BASH], onSent: this.options.onSent };
     const reply = await this.#ask(this.model, request, signal);
     // A count that is far too low comes from an endpoint that has dropped messages, or does not count.
-    if (reply.usage?.input) this.#bytesPerToken = Math.min(Math.max(this.#bytes() / reply.usage.input, 1), 5);
-    await this.#warnOfSilentCuts();
-    if (!reply.refusal && this.usage.cost === null && isFirstTime(`no price at ${this.model.endpoint.baseUrl}`))
-      this.#notice("This endpoint reports no price, so only the step limit applies.");
+    if (reply.usage?.input) this.#bytesPerToken = Math.min(Math.max(this.history.bytes / reply.usage.input, 1), 5);
+    if (!this.#hasReplied && !reply.refusal) await this.#afterFirstReply();
     return reply;
+  }
+
+  async #afterFirstReply(): Promise<void> {
+    this.#hasReplied = true;
+    if (this.model.isOllama) await this.#keepToOllama();
+    if (this.usage.cost === null && isFirstTime(`no price at ${this.model.endpoint.baseUrl}`))
+      this.#notice("This endpoint reports no price, so only the step limit applies.");
+  }
+
+  /** Ollama knows its window only once it has loaded the model. */
+  async #keepToOllama(): Promise<void> {
+    const { contextWindow } = this.options;
+    const window = await this.model.lookUpWindow();
+    if (window && window >= 32_000) {
+      this.#window = contextWindow ?? window;
+      return;
+    }
+    this.#window = window ?? contextWindow ?? SMALLEST_WINDOW;
+    this.#notice(
+      `Ollama silently drops what does not fit its window (${window ? count(window, "token") : "size unknown"}), so the conversation is kept short. Start Ollama with OLLAMA_CONTEXT_LENGTH=64000.`,
+    );
   }
 
   /** Changes the messages to suit an endpoint that has refused them. Returns whether they changed. */
   async #repair({ action, window }: Fault, signal: AbortSignal): Promise<boolean> {
     if (action === "shorten") {
-      this.#window = Math.min(window ?? Number.POSITIVE_INFINITY, Math.max(this.#tokens(), SMALLEST_WINDOW));
+      this.#window = Math.min(window ?? Number.POSITIVE_INFINITY, Math.max(this.#tokens, SMALLEST_WINDOW));
       return this.compact(signal);
     }
     const messages = this.history.messages.map(withoutReasoning);
@@ -137,7 +159,7 @@ export class Conversation {
     const messages = withoutSecrets(history.messages, redact);
     if (!messages) return;
     history.add({ messages });
-    for (const task of [...history.tasks]) history.tasks.add(redact(task));
+    history.task &&= redact(history.task);
     this.#notice("Earlier messages hold a secret. From now on the model sees a mark in its place.");
   }
 
@@ -151,33 +173,15 @@ export class Conversation {
   }
 
   async #knownWindow(): Promise<number> {
-    return this.#window ?? this.options.contextWindow ?? (await this.model.window()) ?? USUAL_WINDOW;
+    this.#window ??= (await this.model.lookUpWindow()) ?? USUAL_WINDOW;
+    return this.#window;
   }
 
-  async #warnOfSilentCuts(): Promise<void> {
-    if (this.#hasCheckedOllama || this.model.endpoint.provider !== "ollama") return;
-    this.#hasCheckedOllama = true;
-    const window = await this.model.window();
-    if (window && window >= 32_000) return;
-    const text = `Ollama silently drops what does not fit its window (${window ? count(window, "token") : "size unknown"}), so the conversation is kept short. Start Ollama with OLLAMA_CONTEXT_LENGTH=64000.`;
-    this.#window = window ?? this.options.contextWindow ?? SMALLEST_WINDOW;
-    this.#notice(text);
+  get #tokens(): number {
+    return Math.round(this.history.bytes / this.#bytesPerToken);
   }
 
   #notice(text: string): void {
     this.emit({ type: "notice", text });
-  }
-
-  /** Measures only what was appended since last time. */
-  #bytes(): number {
-    const { messages } = this.history;
-    const known = this.#measured.messages === messages ? this.#measured : { count: 0, bytes: 0 };
-    const added = messages.slice(known.count);
-    this.#measured = { messages, count: messages.length, bytes: known.bytes + (added.length && bytesOf(added)) };
-    return this.#measured.bytes;
-  }
-
-  #tokens(): number {
-    return Math.round(this.#bytes() / this.#bytesPerToken);
   }
 }

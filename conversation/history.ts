@@ -5,12 +5,13 @@ import type { Project } from "../changes/project.ts";
 import { UsageError } from "../common/errors.ts";
 import type { Usage } from "../common/events.ts";
 import { tryLock } from "../common/locks.ts";
-import { type Message, portable } from "../common/message.ts";
+import { bytesOf, type Message, portable } from "../common/message.ts";
 import { unlessAbsent } from "../common/paths.ts";
-import { checkFormat, FORMAT, writeWhole } from "../common/state.ts";
-import { newId } from "../common/text.ts";
+import { checkFormat, FORMAT } from "../common/state.ts";
 import type { Endpoint, ProviderName } from "../config/providers.ts";
-import type { Model } from "../model.ts";
+
+/** Format 1 has only `model`. */
+type ModelEntry = { model: string; provider?: ProviderName; baseUrl?: string };
 
 export type Entry =
   | { format: number }
@@ -18,8 +19,9 @@ export type Entry =
   | { message: Message; task?: string; said?: string }
   /** Replaces all messages so far. */
   | { messages: Message[] }
-  /** Format 1 has only `model`. */
-  | { model: string; servedBy?: string; provider?: ProviderName; baseUrl?: string }
+  | ModelEntry
+  /** The --check command that has yet to pass, or null once it has. */
+  | { check: string | null }
   | { usage: Usage }
   | { host: string };
 
@@ -76,17 +78,17 @@ export function findConversation(project: Project, id: string): Saved {
   return found;
 }
 
+const contentsOf = (file: string): Buffer => unlessAbsent(() => readFileSync(file)) ?? Buffer.alloc(0);
+
 /** The entries between two offsets, without a last line that a crash tore. */
 export function readEntries(folder: string, { from, to }: { from?: number; to?: number } = {}): Entry[] {
   const file = join(folder, HISTORY_FILE);
-  return parse(file, bytesOf(file).subarray(from, to));
+  return parse(file, contentsOf(file).subarray(from, to));
 }
 
 /** The endpoint and model with which a conversation was last held. */
 export const lastEndpoint = (project: Project, id: string): Partial<Endpoint> | undefined =>
   readEntries(folderOf(project, id)).findLast((entry) => "model" in entry);
-
-const bytesOf = (file: string): Buffer => unlessAbsent(() => readFileSync(file)) ?? Buffer.alloc(0);
 
 function parse(file: string, bytes: Buffer): Entry[] {
   const lines = bytes.toString().split("\n").slice(0, -1);
@@ -108,44 +110,55 @@ export function own({ id, folder }: Pick<Saved, "id" | "folder">): Disposable {
   return lock;
 }
 
+/** Reasoning is signed, and only the same model at the same provider and host accepts it. */
+function acceptsReasoningOf(earlier: ModelEntry | undefined, next: ModelEntry): boolean {
+  const server = ({ provider, baseUrl = "" }: ModelEntry) => `${provider} ${URL.parse(baseUrl)?.hostname}`;
+  return earlier?.model === next.model && (!earlier.baseUrl || server(earlier) === server(next));
+}
+
+/** Whoever opens one must `own` its folder first. */
 export class History {
   readonly folder: string;
   messages: Message[] = [];
-  /** The contents of the messages that began a task. */
-  readonly tasks = new Set<string>();
+  /** How much of the model's window the messages take. It is kept up as they come, since each step asks for it. */
+  bytes: number;
+  /** The content of the message that began the last task. */
+  task?: string | null;
+  check: string | null = null;
   readonly hosts: string[] = [];
   readonly usage = noUsage();
-  model?: string;
-  #servedBy?: string;
-  #baseUrl?: string;
+  #model?: ModelEntry;
   readonly #file: string;
-  /** The length of the file's whole lines. A crash or a full disk may have left part of a line after them. */
-  #length: number;
+  #isEmpty = true;
 
   constructor(
     project: Project,
-    readonly id: string = newId(),
+    readonly id: string,
   ) {
     this.folder = folderOf(project, id);
     this.#file = join(this.folder, HISTORY_FILE);
-    const bytes = bytesOf(this.#file);
-    this.#length = bytes.lastIndexOf("\n") + 1;
-    for (const entry of parse(this.#file, bytes)) this.#take(entry);
+    for (const entry of parse(this.#file, this.#dropTornLine())) this.#take(entry);
+    this.bytes = bytesOf(this.messages);
   }
 
   add(entry: Exclude<Entry, { format: number }>): void {
-    const line = `${JSON.stringify(entry)}\n`;
-    if (this.#length) {
-      truncateSync(this.#file, this.#length);
-      appendFileSync(this.#file, line);
-    } else writeWhole(this.#file, `{"format":${FORMAT}}\n${line}`);
-    this.#length = statSync(this.#file).size;
+    const header = this.#isEmpty ? `{"format":${FORMAT}}\n` : "";
+    try {
+      appendFileSync(this.#file, `${header}${JSON.stringify(entry)}\n`, { mode: 0o600 });
+    } catch (error) {
+      this.#dropTornLine();
+      throw error;
+    }
+    this.#isEmpty = false;
+    const before = this.messages;
     this.#take(entry);
+    if (this.messages !== before) this.bytes = bytesOf(this.messages);
+    else if ("message" in entry) this.bytes += bytesOf([entry.message]);
   }
 
-  useModel({ endpoint: { model, provider, baseUrl }, servedBy }: Model): void {
-    const isSame = model === this.model && servedBy === this.#servedBy && baseUrl === this.#baseUrl;
-    if (!isSame) this.add({ model, servedBy, provider, baseUrl });
+  useModel({ model, provider, baseUrl }: Endpoint): void {
+    const entry = { model, provider, baseUrl };
+    if (!Bun.deepEquals(entry, this.#model)) this.add(entry);
   }
 
   /** Every call needs a result, or the next request is invalid. */
@@ -156,18 +169,26 @@ export class History {
     for (const { id } of open) this.add({ message: { role: "tool", tool_call_id: id, content } });
   }
 
+  /** A crash or a full disk may leave part of a line, which would damage the next one. Returns what was in the file. */
+  #dropTornLine(): Buffer {
+    const contents = contentsOf(this.#file);
+    const end = contents.lastIndexOf("\n") + 1;
+    if (end < contents.length) truncateSync(this.#file, end);
+    this.#isEmpty = end === 0;
+    return contents;
+  }
+
   #take(entry: Entry): void {
-    if ("format" in entry) return;
     if ("messages" in entry) this.messages = entry.messages;
     else if ("usage" in entry) addUsage(this.usage, entry.usage);
     else if ("host" in entry) this.hosts.push(entry.host);
+    else if ("check" in entry) this.check = entry.check;
     else if ("model" in entry) {
-      const isSame = entry.model === this.model && entry.servedBy === (this.#servedBy ?? entry.servedBy);
-      if (!isSame) this.messages = this.messages.map(portable);
-      [this.model, this.#servedBy, this.#baseUrl] = [entry.model, entry.servedBy, entry.baseUrl];
-    } else {
+      if (!acceptsReasoningOf(this.#model, entry)) this.messages = this.messages.map(portable);
+      this.#model = entry;
+    } else if ("message" in entry) {
       this.messages.push(entry.message);
-      if (entry.task !== undefined) this.tasks.add(entry.message.content ?? "");
+      if (entry.task !== undefined) this.task = entry.message.content;
     }
   }
 }

@@ -9,19 +9,19 @@ import { knownKeys } from "../config/keys.ts";
 import type { Endpoint } from "../config/providers.ts";
 import type { Settings } from "../config/settings.ts";
 import { Model } from "../model.ts";
-import { type Command, type CommandResult, note } from "../tools.ts";
+import { note } from "../tools.ts";
 import { grantsFor, openView } from "../workspace/open.ts";
 import { Review } from "../workspace/review.ts";
 import type { View } from "../workspace/view.ts";
 import { Workspace } from "../workspace/workspace.ts";
-import { Check } from "./check.ts";
-import { LONGEST_TIMEOUT, runCommand, type ShellParts } from "./command.ts";
-import { Composer, type Pending, type Task } from "./composer.ts";
+import { Attachments } from "./attachments.ts";
+import { Check, keptCheck } from "./check.ts";
+import { LONGEST_TIMEOUT, Shell } from "./command.ts";
+import { Composer, type Task } from "./composer.ts";
 import { Conversation } from "./conversation.ts";
-import { History, lastActive, noUsage, own } from "./history.ts";
+import { folderOf, History, lastActive, noUsage, own } from "./history.ts";
 import { Budget, LoopDetector } from "./limits.ts";
 import { leaveNotes } from "./notes.ts";
-import { startFolder } from "./prompt.ts";
 import { Recorder } from "./recorder.ts";
 import { Turns } from "./turns.ts";
 import { withUnsignedNotice } from "./unsigned.ts";
@@ -38,9 +38,11 @@ export class Session {
   readonly view: View;
   readonly #turns: Turns;
   readonly #composer: Composer;
-  readonly #lock: Disposable;
+  readonly #shell: Shell;
   readonly #check?: Check;
-  readonly #pending: Pending = { notes: [], images: [] };
+  /** What the model has yet to be told. */
+  readonly #notes: string[] = [];
+  readonly #held: Disposable;
 
   /** With an `id`, goes on with that saved conversation. */
   constructor(
@@ -48,39 +50,41 @@ export class Session {
     private readonly settings: Settings,
     endpoint: Endpoint,
     shownTo: Frontend,
-    id?: string,
+    id = newId(),
   ) {
+    const folder = folderOf(project, id);
+    // The lock comes before any reading, or a run that is just ending could still add to what was read.
+    using held = new DisposableStack();
+    held.use(own({ id, folder }));
+    held.defer(() => void (lastActive(folder) || rmSync(folder, { recursive: true, force: true })));
     const history = new History(project, id);
-    const workspace = new Workspace(project, history.folder, settings);
+    const workspace = new Workspace(project, folder, settings);
     const { secrets } = workspace;
     const keys = realKeys([endpoint.key, ...knownKeys()]);
     for (const key of keys) secrets.redactor.add(key, "API key");
-    const frontend = new Recorder(project, history.id, shownTo, secrets.redactor.redact);
+    const frontend = held.use(new Recorder(project, id, shownTo, secrets.redactor.redact));
     this.history = history;
     this.workspace = workspace;
     this.frontend = frontend;
 
-    const pending = this.#pending;
-    const tellModel = (note: string) => void pending.notes.push(note);
+    const tellModel = (note: string) => void this.#notes.push(note);
+    const check = settings.check ?? keptCheck(history, this.#notice);
+    if (check) this.#check = new Check(check, history, workspace);
     const reviewer = withUnsignedNotice(frontend, (args) => project.git(args));
-    if (settings.check) this.#check = new Check(settings.check, startFolder(workspace), settings.timeout);
-    this.review = new Review(workspace, history.id, this.#check?.holding(settings) ?? settings, reviewer, tellModel);
-
+    this.review = new Review(workspace, id, this.#check?.holding(settings) ?? settings, reviewer, tellModel);
     this.view = openView(workspace, settings, grantsFor(settings, history), frontend, tellModel);
-    this.#lock = own(history);
-    this.#turns = new Turns(history.id, this.view, this.review, settings, frontend);
-    this.#composer = new Composer({ history, view: this.view, settings, pending, keys, notice: this.#notice });
+    this.#shell = new Shell(this.view, this.review, settings, frontend);
+    this.#turns = new Turns(id, this.view, this.review, settings, frontend);
 
-    const { emit } = frontend;
-    const summariser = settings.summaryModel
-      ? new Model({ ...endpoint, model: settings.summaryModel, effort: undefined }, emit)
-      : undefined;
-    const options = { contextWindow: settings.contextWindow, summariser, secrets, onSent: () => this.prepare() };
-    this.conversation = new Conversation(history, new Model(endpoint, emit), options, emit);
+    const attachments = new Attachments(workspace, keys, this.#notice);
+    this.#composer = new Composer(history, this.view, settings, attachments, this.#notes, this.#notice);
+    const options = { ...settings, secrets, onSent: () => this.prepare() };
+    this.conversation = new Conversation(history, new Model(endpoint, frontend.emit), options, frontend.emit);
 
     history.closeCalls(STOPPED);
     if (project.empty && !workspace.shares.added.length)
       this.#notice("In your home folder or above it, the workspace starts empty. The model asks for what it needs.");
+    this.#held = held.move();
   }
 
   /** Gets the sandbox ready in the background. */
@@ -93,8 +97,8 @@ export class Session {
     const usage = noUsage();
     conversation.usage = usage;
     const budget = new Budget(this.settings, usage);
-    this.#check?.reset();
     frontend.emit({ type: "task", conversation: history.id, text: this.redact(task.text) });
+    this.#check?.reset();
     const work = async (signal: AbortSignal) => {
       await this.#composer.addTask(task, this.#check?.rule);
       return runTask(this.#loopParts(budget, signal), signal).finally(() => history.closeCalls(STOPPED));
@@ -108,7 +112,7 @@ export class Session {
       applied: countOf(this.review.applied),
       waiting: this.waiting,
       usage,
-      check: this.#check?.result,
+      check: this.#check && { command: this.#check.command, passed: !!this.#check.passed },
       exitCode: { done: this.#waitingCode, failed: 1, limit: 3, interrupted: 130 }[ending.status],
     };
     frontend.emit(result);
@@ -117,15 +121,10 @@ export class Session {
 
   /** The user's own command, under the same approval. The model hears of it with the next task. */
   async shell(command: string, interrupt: AbortSignal): Promise<void> {
-    const { notes, images } = this.#pending;
     const work = async (signal: AbortSignal): Promise<Ending> => {
-      this.history.useModel(this.conversation.model);
-      // The result takes all pending notes, and these are not about this command.
-      const earlier = notes.splice(0);
+      this.history.useModel(this.conversation.model.endpoint);
       const call = { id: newId(), command, timeout: LONGEST_TIMEOUT };
-      const result = await this.#run(call, signal, { ...this.settings, confirm: false });
-      notes.push(...earlier, `The user ran \`${command}\`:\n${result.content}`);
-      images.push(...(result.images ?? []));
+      await this.#composer.noteCommand(command, () => this.#shell.run(call, signal));
       return { status: "done", answer: "" };
     };
     const ending = await this.#turns.run(work, interrupt);
@@ -148,12 +147,9 @@ export class Session {
   }
 
   async close(): Promise<void> {
-    using _lock = this.#lock;
-    using _recorder = this.frontend;
-    const { folder } = this.history;
+    using _held = this.#held;
     await this.view.stopJobs().finally(() => this.view.close());
-    if (lastActive(folder)) leaveNotes(folder, this.#pending.notes.map(this.workspace.secrets.redactor.redact));
-    else rmSync(folder, { recursive: true, force: true });
+    leaveNotes(this.history.folder, this.#notes.map(this.workspace.secrets.redactor.redact));
   }
 
   /** For what the user types, which may hold a secret that no survey has found yet. */
@@ -162,16 +158,17 @@ export class Session {
   }
 
   #loopParts(budget: Budget, signal: AbortSignal): Parts {
-    const { conversation, frontend } = this;
+    const { conversation, frontend, settings } = this;
     return {
       conversation,
-      bash: (command) => {
+      bash: async (command) => {
         this.#check?.reset();
-        return this.#run(command, signal, this.settings);
+        const { content, images } = await this.#shell.run(command, signal, { confirm: settings.confirm });
+        return { content: this.#composer.withNotes(content), images };
       },
       check: async () => {
-        const failure = await this.#check?.run(this.#shellParts, signal);
-        return failure && this.#composer.forModel(failure);
+        const failure = await this.#check?.run(this.#shell, settings.timeout, signal);
+        return failure && this.#composer.withNotes(failure);
       },
       steering: async () => {
         const text = frontend.steering().join("\n");
@@ -184,16 +181,6 @@ export class Session {
       budget,
       loops: new LoopDetector(),
     };
-  }
-
-  async #run(command: Command, signal: AbortSignal, settings: Settings): Promise<CommandResult> {
-    const result = await runCommand(this.#shellParts, settings, command, signal);
-    return { ...result, content: this.#composer.forModel(result.content) };
-  }
-
-  get #shellParts(): ShellParts {
-    const { view, review, frontend, workspace } = this;
-    return { view, review, frontend, redact: workspace.secrets.redactor.redact, notes: this.#pending.notes };
   }
 
   get #waitingCode(): number {

@@ -1,6 +1,6 @@
 // The fields and messages that one endpoint accepts. They start from the table of providers, and change to fit its errors.
 import { type Image, imagesOf, type Message, withoutImages } from "../common/message.ts";
-import { cacheFields, type Endpoint, PROVIDERS } from "../config/providers.ts";
+import { type Endpoint, PROVIDERS } from "../config/providers.ts";
 import { CHAT, withImagesAfterResults } from "./chat.ts";
 import type { Fault } from "./faults.ts";
 import { RESPONSES } from "./responses.ts";
@@ -29,8 +29,9 @@ export class Dialect {
   readonly #refusedImages = new WeakSet<Image>();
   #needsTurns = false;
 
+  /** `endpoint` is changed as its provider and abilities come to light. */
   constructor(
-    private readonly endpoint: Endpoint,
+    readonly endpoint: Endpoint,
     private readonly notice: (text: string) => void,
   ) {}
 
@@ -40,8 +41,11 @@ export class Dialect {
 
   fields(conversation: string): Record<string, unknown> {
     const { provider, effort, showReasoning, model } = this.endpoint;
-    const own = PROVIDERS[provider].fields({ effort, showReasoning, conversation });
-    return { ...own, ...cacheFields(model), ...this.#learned };
+    const usual = { stream_options: { include_usage: true }, reasoning_effort: effort };
+    const own = PROVIDERS[provider].fields?.({ effort, showReasoning, conversation }) ?? usual;
+    // Claude caches only when asked. This goes by OpenRouter's name for the model, so it also works through a proxy.
+    const cache = /^~?anthropic\//.test(model) && { cache_control: { type: "ephemeral" } };
+    return { ...own, ...cache, ...this.#learned };
   }
 
   messages(stored: Message[]): Message[] {

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as acp from "@agentclientprotocol/sdk";
-import { BIN, later, model, world } from "./world.ts";
+import { BIN, later, model, until, world } from "./world.ts";
 
 const CHECK = "grep -q right a || { echo 'a is wrong'; exit 7; }";
 const eventsOf = ({ stdout }) => Bun.JSONL.parse(stdout);
@@ -31,6 +31,54 @@ test("if the check never passes, the changes wait and the task fails", async () 
   expect([code, stdout, w.read("a")]).toEqual([1, "", "old"]);
   expect(stderr).toMatch(/check still fails.*check not passed.*1 change waiting/s);
   expect((await w.cli("list")).stdout).toMatch(/failed .*\[check not passed\] \[1 waiting\]/);
+});
+
+test("a conversation goes on under a check that has yet to pass, so --yes still applies nothing", async () => {
+  const w = world({ a: "old" });
+  await w.run(["$ echo wrong >a"], ["--yes", "--check", CHECK]);
+  const { code, stderr } = await w.run(["$ touch b"], ["--continue", "--yes"]);
+  expect([code, w.tree()]).toEqual([1, { a: "644 old" }]);
+  expect(stderr).toContain("has yet to pass");
+});
+
+test("the check of a killed run is kept too", async () => {
+  const w = world({ a: "old" });
+  const endpoint = model(["$ echo wrong >a", () => new Promise(() => {})]);
+  const { child, done } = w.start(endpoint, ["--yes", "--check", CHECK, "go"]);
+  await until(() => endpoint.seen.length === 2);
+  child.kill("SIGKILL");
+  await done;
+  expect([(await w.run([], ["--continue", "--yes"])).code, w.read("a")]).toEqual([1, "old"]);
+});
+
+test("a check that has passed is not kept", async () => {
+  const w = world({ a: "old" });
+  await w.run(["$ echo right >a"], ["--yes", "--check", CHECK]);
+  const { code } = await w.run(["$ echo other >a"], ["--continue", "--yes"]);
+  expect([code, w.read("a")]).toEqual([0, "other\n"]);
+});
+
+test("--check replaces the check that a conversation has kept", async () => {
+  const w = world({ a: "old" });
+  await w.run(["$ echo wrong >a"], ["--yes", "--check", CHECK]);
+  const { code } = await w.run([], ["--continue", "--yes", "--check", "true"]);
+  expect([code, w.read("a")]).toEqual([0, "wrong\n"]);
+});
+
+test("a check with a secret is not stored, and has to be given again", async () => {
+  const w = world({ ".env": "API_TOKEN=tok9a8b7c6d5e4f3a2b\n" });
+  await w.run([], ["--check", "false tok9a8b7c6d5e4f3a2b"]);
+  expect(w.sh(`grep -r tok9a8 ${w.state}/projects || true`)).toBe("");
+  expect(await w.run([], ["--continue"])).toMatchObject({ code: 2, stderr: expect.stringContaining("--check again") });
+});
+
+test("the model is not told that a check failed which the user interrupted", async () => {
+  const w = world();
+  const screen = w.tty([], ["--check", "echo begun; sleep 60", "go"]);
+  await screen.see("│ begun", "\x03");
+  await screen.exit();
+  const { seen } = await w.run([], ["--continue", "--check", "true"]);
+  expect(seen[0].text).not.toContain("failed");
 });
 
 test("a limit that comes before the check leaves the changes waiting", async () => {

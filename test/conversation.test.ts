@@ -92,6 +92,12 @@ test("on an overflow, old output goes first, and a context too full to summarise
   expect(requests.some(({ tools }) => !tools)).toBe(true);
 });
 
+test("the smallest --context-window is kept to", async () => {
+  const script = (body, step) => (!body.tools ? "summary" : step > 12 ? "done" : { run: `seq ${step} 150` });
+  const { requests } = await world().run(script, ["--context-window", "2048"]);
+  expect(Math.max(...requests.map(sizeOf)) / 4).toBeLessThan(2048);
+});
+
 test("a task that cannot fit says so", async () => {
   const ran = await world().run(() => overflow(100));
   expect([ran.code, ran.requests.length]).toEqual([1, 1]);

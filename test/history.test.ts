@@ -1,16 +1,47 @@
 // What a saved conversation survives, and what the model hears when it goes on.
-import { expect, test } from "bun:test";
+import { expect, spyOn, test } from "bun:test";
 import * as fs from "node:fs";
-import { History } from "../conversation/history.ts";
-import { model, world } from "./world.ts";
+import { folderOf, History, own } from "../conversation/history.ts";
+import { model, until, world } from "./world.ts";
 
 test("a line that a full disk tore does not damage the lines after it", () => {
   const project = { state: world().state };
-  const history = new History(project);
-  history.add({ message: { role: "user", content: "béfore" } });
-  fs.appendFileSync(`${history.folder}/history.jsonl`, '{"message":{"role":"assis');
-  history.add({ message: { role: "user", content: "after" } });
-  expect(new History(project, history.id).messages.map(({ content }) => content)).toEqual(["béfore", "after"]);
+  fs.mkdirSync(folderOf(project, "abc"), { recursive: true });
+  const history = new History(project, "abc");
+  const say = (content) => history.add({ message: { role: "user", content } });
+  say("béfore");
+  using _full = spyOn(fs, "appendFileSync").mockImplementationOnce((file, line) => {
+    fs.writeFileSync(file, line.slice(0, 20), { flag: "a" });
+    throw new Error("ENOSPC");
+  });
+  expect(() => say("torn")).toThrow("ENOSPC");
+  say("after");
+  expect(new History(project, "abc").messages.map(({ content }) => content)).toEqual(["béfore", "after"]);
+});
+
+test("a conversation that is open elsewhere is refused before its state is read", async () => {
+  const w = world();
+  await w.run([]);
+  const folder = w.sh(`echo ${w.state}/projects/*/conversations/*`).trim();
+  using _other = own({ id: "", folder });
+  fs.writeFileSync(`${folder}/waiting.json`, "{");
+  expect((await w.run([], ["--continue"])).stderr).toContain("open in another glovebox");
+});
+
+test("a run that cannot start leaves no conversation behind", async () => {
+  const w = world();
+  expect((await w.run([], ["--share", "/etc"])).code).toBe(2);
+  expect(w.sh(`find ${w.state} -path '*/conversations/*'`)).toBe("");
+});
+
+test("a conversation that goes on after a torn line is listed as running", async () => {
+  const w = world();
+  await w.run([]);
+  fs.appendFileSync(w.sh(`find ${w.state} -name history.jsonl`).trim(), '{"message":{"role":"us');
+  const endpoint = model([() => new Promise(() => {})]);
+  w.start(endpoint, ["--continue", "more"]);
+  await until(() => endpoint.seen.length);
+  expect((await w.cli("list")).stdout).toContain("running");
 });
 
 test("a run of `exec` keeps its waiting changes when it is resumed and left without a task", async () => {

@@ -20,7 +20,7 @@ function store(change: Partial<Stored>): void {
 }
 
 /** The variable that is read for this address, besides GLOVEBOX_API_KEY. */
-const keyVariable = (baseUrl: string): string | undefined =>
+const ownVariable = (baseUrl: string): string | undefined =>
   baseUrl.startsWith("https:") ? PROVIDERS[providerAt(baseUrl)].key?.variable : undefined;
 
 export const KEY_VARIABLES = [
@@ -52,12 +52,7 @@ function keyFrom(variable: string, baseUrl: string): string {
   throw new UsageError(`${variable} holds a key for ${issuer}, so it is not sent to ${new URL(baseUrl).host}: ${fix}.`);
 }
 
-const variableWithKey = (baseUrl: string): string | undefined =>
-  ["GLOVEBOX_API_KEY", keyVariable(baseUrl)].find((name) => name && process.env[name]);
-
-async function findKey(baseUrl: string): Promise<string | undefined> {
-  const variable = variableWithKey(baseUrl);
-  if (variable) return keyFrom(variable, baseUrl);
+async function storedKey(baseUrl: string): Promise<string | undefined> {
   const key = stored().keys[baseUrl];
   if (key !== true) return key;
   return (await Bun.secrets.get({ service: "glovebox", name: baseUrl }).catch(() => null)) ?? undefined;
@@ -121,7 +116,9 @@ export function stayingWith(last: Partial<Endpoint> | undefined, settings: Setti
 
 export async function findEndpoint(settings: Settings): Promise<Endpoint> {
   const endpoint = chooseEndpoint(settings);
-  return { ...endpoint, key: await findKey(endpoint.baseUrl) };
+  const { baseUrl } = endpoint;
+  const keyVariable = ["GLOVEBOX_API_KEY", ownVariable(baseUrl)].find((name) => name && process.env[name]);
+  return { ...endpoint, keyVariable, key: keyVariable ? keyFrom(keyVariable, baseUrl) : await storedKey(baseUrl) };
 }
 
 /** Only the hosted services are sure to need one. */
@@ -131,7 +128,7 @@ export function requireUsable(endpoint: Endpoint): Endpoint {
   const { baseUrl, model } = endpoint;
   const { host } = new URL(baseUrl);
   if (lacksKey(endpoint)) {
-    const fix = `run \`glovebox login\`, or set ${keyVariable(baseUrl) ?? "GLOVEBOX_API_KEY"}`;
+    const fix = `run \`glovebox login\`, or set ${ownVariable(baseUrl) ?? "GLOVEBOX_API_KEY"}`;
     const others = foundKeys()
       .filter(({ provider }) => provider !== providerAt(baseUrl))
       .map(({ provider, source }) => ` To use the key from ${source}, add --provider ${provider}.`);

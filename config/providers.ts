@@ -112,6 +112,8 @@ export interface Endpoint {
   provider: ProviderName;
   model: string;
   key?: string;
+  /** Where the key came from, unless `login` stored it. */
+  keyVariable?: string;
   effort?: string;
   showReasoning?: boolean;
   idleTimeout?: number;

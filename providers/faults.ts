@@ -9,6 +9,9 @@ const WINDOW = /(?:context length is|"n_ctx":|tokens allowed \(|tokens > |input 
 /** The endpoint no longer accepts the signed reasoning of earlier replies. */
 const STALE_REASONING =
   /bound to a different conversation|(invalid|corrupted).{0,20}signature|signature is not valid|invalid_encrypted_content|required (following|.reasoning.) item/i;
+/** No credit is left, or a spending limit that the user set is reached. These come with status 400, 403 or 429. */
+const SPENT =
+  /insufficient_quota|credit balance is too low|key limit exceeded|reached your specified API usage limits/i;
 const NO_TOOLS = /support(s)? tool|--jinja|--enable-auto-tool-choice|tools with reasoning_effort/i;
 /** Servers such as llama.cpp report these with status 500, though the same request can never pass. */
 const UNFIT = /roles must alternate|unexpected role|image input is not supported|required for image input/i;
@@ -62,7 +65,7 @@ function statusOf({ code, type }: { code?: unknown; type?: unknown } = {}): numb
   if (/\binvalid_|policy|image/.test(`${code} ${type}`)) return 400;
 }
 
-export function toFault(thrown: unknown, { baseUrl, provider, model, key }: Endpoint): Fault {
+export function toFault(thrown: unknown, { baseUrl, provider, model, key, keyVariable }: Endpoint): Fault {
   if (thrown instanceof Fault) return thrown;
   const failure = thrown as Failure;
   // Gemini wraps its errors in an array.
@@ -89,10 +92,11 @@ export function toFault(thrown: unknown, { baseUrl, provider, model, key }: Endp
     });
 
   if (detail.includes("openrouter_in_flight_budget")) return retry();
-  if (status === 402 || /insufficient_quota|credit balance is too low/.test(detail))
-    return fault(`${host} says that the credit is spent (${said}): add credit, then go on with --continue.`, {
-      status: 402,
-    });
+  if (status === 402 || SPENT.test(detail))
+    return fault(
+      `${host} says that the credit is spent (${said}): add credit or raise your limit, then go on with --continue.`,
+      { status: 402 },
+    );
   // A request that is larger than a minute's allowance is marked as a rate limit, but no wait would let it pass.
   const tooLarge = status === 413 || /request too large/i.test(detail);
   if (!tooLarge && (status === 429 || /rate.?limit/i.test(detail))) return retry();
@@ -102,10 +106,12 @@ export function toFault(thrown: unknown, { baseUrl, provider, model, key }: Endp
       { action: "shorten", window: Number(WINDOW.exec(detail)?.[1]) || undefined },
     );
   }
-  if (status === 401 || /API_KEY_INVALID|valid API key/i.test(detail))
-    return fault(`${host} did not accept the API key (${said}): run \`glovebox login\`, or set GLOVEBOX_API_KEY.`, {
-      status: 401,
-    });
+  if (status === 401 || /API_KEY_INVALID|valid API key/i.test(detail)) {
+    const problem = key ? "did not accept the API key" : "needs an API key, and none was sent";
+    const login = "run `glovebox login`";
+    const fix = keyVariable ? `correct ${keyVariable}, or unset it and ${login}` : `${login}, or set GLOVEBOX_API_KEY`;
+    return fault(`${host} ${problem} (${said}): ${fix}.`, { status: 401 });
+  }
   if (NO_TOOLS.test(detail))
     return fault(
       `${model} cannot call tools at ${host} (${said}): pick another with --model, or turn tool calls on in the server.`,

@@ -96,7 +96,7 @@ test("cancel stops the command, and a failure carries its reason", async () => {
   await agent.notify("session/cancel", { sessionId });
   expect(await turn).toEqual({ stopReason: "cancelled" });
   await expect(agent.request("session/prompt", { sessionId, prompt: [text("again")] })).rejects.toThrow(
-    "did not accept the API key",
+    "needs an API key",
   );
   child.stdin.end();
   await child.exited;

@@ -63,11 +63,15 @@ test("a resumed model is told that its commands start in the user's folder again
   expect(requests[0].messages.at(-1).content).toContain(`You start in ${w.at("b")}.`);
 });
 
-test("nothing is cut from a long conversation while its endpoint takes no request", async () => {
+test.each([
+  [400, "Your credit balance is too low"],
+  [400, "You have reached your specified API usage limits."],
+  [403, "Key limit exceeded (monthly limit)."],
+])("nothing is cut from a long conversation while its endpoint says %d %j", async (status, message) => {
   const w = world();
   const steps = Array.from({ length: 8 }, (_, n) => ({ run: `echo ${n}`, say: `Fact ${n}. ${"More. ".repeat(500)}` }));
   await w.run(steps);
-  const spent = () => Response.json({ error: { message: "Your credit balance is too low" } }, { status: 400 });
+  const spent = () => Response.json({ error: { message } }, { status });
   const refused = await w.run(spent, ["--continue", "--context-window", "4096"]);
   expect([refused.code, refused.requests[0].tools]).toEqual([1, undefined]);
   expect((await w.run([], ["--continue"])).seen[0].text.match(/Fact \d/g)).toHaveLength(8);

@@ -2,6 +2,7 @@
 import { expect, test } from "bun:test";
 import { endpointForKey, firstRun } from "../cli/login.ts";
 import { findEndpoint, KEY_VARIABLES, requireUsable } from "../config/keys.ts";
+import { toFault } from "../providers/faults.ts";
 import { later, model, serve, world } from "./world.ts";
 
 const PROVIDERS = [
@@ -54,6 +55,17 @@ test.each([
 ])("Anthropic's key in %s is for no other, and the error says how to use it", async (variable, settings) => {
   withKeys({ [variable]: ANTHROPIC_KEY });
   await expect(findEndpoint(settings).then(requireUsable)).rejects.toThrow("add --provider anthropic");
+});
+
+test("a refused key from a variable is blamed on that variable, which `login` would not replace", async () => {
+  withKeys({ OPENROUTER_API_KEY: PROVIDERS[0][2] });
+  expect(toFault({ status: 401 }, await findEndpoint({})).message).toContain("correct OPENROUTER_API_KEY");
+});
+
+test("an endpoint that was sent no key is not said to have refused one", async () => {
+  const refuse = () => Response.json({ error: { message: "Invalid API Key" } }, { status: 401 });
+  const { stderr } = await world().run(refuse, [], { env: { OPENAI_API_KEY: "gsk_0123456789abcdef" } });
+  expect(stderr).toMatch(/none was sent.*GLOVEBOX_API_KEY/);
 });
 
 test("the first run offers the keys that it finds, and later runs keep to the pick", async () => {

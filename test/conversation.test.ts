@@ -26,35 +26,40 @@ test("the first request in a 2,000-file repository is under 2,800 bytes", async 
   expect((await w.run([], ["--provider", "openrouter"])).seen[0].text.length).toBeLessThan(2800);
 });
 
-test("instructions, skills, mentions and piped input reach the model, but never through a link out of the project", async () => {
-  const skill = "\ufeff---\r\nname: ship\r\ndescription: Use when: releasing\r\n---\r\nThe body";
-  const w = world(
-    {
-      "AGENTS.md": "\ufeffroot rule\r\n",
-      "CLAUDE.md": "shadowed",
-      "a/CLAUDE.md": "a rule",
-      "a/b/n o.txt": "spaced",
-      "a/b/f": "1\n2\n3\n4\n",
-      "z/AGENTS.md": "elsewhere",
-      ".agents/skills/ship/SKILL.md": skill,
-      "../outside": "private",
-    },
-    { git: true },
-  );
+test("instructions come from the user, then from the project's root down to the current folder", async () => {
+  const files = { "AGENTS.md": "\ufeffroot rule\r\n", "CLAUDE.md": "shadowed", "z/AGENTS.md": "elsewhere" };
+  const w = world({ ...files, "a/CLAUDE.md": "a rule", "a/b/f": "" }, { git: true });
   w.config("AGENTS.md", "user rule");
-  w.sh("ln -s ../../../outside a/b/AGENTS.md");
-  const stdin = Buffer.from(Array.from({ length: 50_000 }, (_, n) => `line ${n}\n`).join(""));
-  const { requests, results } = await w.run(["$ wc -l </tmp/glovebox/input"], [], {
-    cwd: w.at("a/b"),
-    stdin,
-    task: 'see @f:2-3, @"n o.txt" and @AGENTS.md; mail me@f',
-  });
-  const [system, task] = requests[0].messages.map(({ content }) => content);
-  expect(system).toMatch(/user rule.*AGENTS.md:\nroot rule\n.*a rule.*- ship: Use when: releasing/s);
-  expect(system + task).not.toMatch(/shadowed|elsewhere|private|The body/);
-  expect(task).toMatch(
-    /<file path="\S+\/project\/a\/b\/f" lines="2-3">\n2\n3\n<\/file>.*spaced.*line 0\n.*bytes omitted.*line 49999/s,
+  const { requests, seen } = await w.run([], [], { cwd: w.at("a/b") });
+  expect(requests[0].messages[0].content).toMatch(/user rule.*AGENTS.md:\nroot rule\n.*a rule/s);
+  expect(seen[0].text).not.toMatch(/shadowed|elsewhere/);
+});
+
+test("a skill is listed by its description, without its body", async () => {
+  const skill = "\ufeff---\r\nname: ship\r\ndescription: Use when: releasing\r\n---\r\nThe body";
+  const { seen } = await world({ ".agents/skills/ship/SKILL.md": skill }).run([]);
+  expect(seen[0].text).toContain("- ship: Use when: releasing");
+  expect(seen[0].text).not.toContain("The body");
+});
+
+test("neither instructions nor a named file are read through a link out of the project", async () => {
+  const w = world({ "../outside": "private" });
+  w.sh("ln -s ../outside AGENTS.md");
+  expect((await w.run([], [], { task: "see @AGENTS.md" })).seen[0].text).not.toContain("private");
+});
+
+test("named files are found from the current folder, and attached in their order", async () => {
+  const w = world({ "a/b/n o.txt": "spaced", "a/b/f": "1\n2\n3\n4\n" }, { git: true });
+  const { requests } = await w.run([], [], { cwd: w.at("a/b"), task: 'see @f:2-3, @"n o.txt"; mail me@f' });
+  expect(requests[0].messages[1].content).toMatch(
+    /<file path="\S+\/project\/a\/b\/f" lines="2-3">\n2\n3\n<\/file>.*spaced\n<\/file>$/s,
   );
+});
+
+test("the model gets both ends of long piped input, and commands get all of it", async () => {
+  const stdin = Buffer.from(Array.from({ length: 50_000 }, (_, n) => `line ${n}\n`).join(""));
+  const { requests, results } = await world().run(["$ wc -l </tmp/glovebox/input"], [], { stdin });
+  expect(requests[0].messages[1].content).toMatch(/line 0\n.*bytes omitted.*line 49999/s);
   expect(results[0]).toStartWith("50000\n");
 });
 
@@ -129,13 +134,28 @@ test("a conversation goes on after SIGKILL and a torn line, with its waiting cha
   await child.exited;
   fs.appendFileSync(file(), '{"message":{"role":"to');
   const [, id] = /^(\w{8}) .*\[2 waiting\] remember me\n$/.exec((await w.cli("list")).stdout);
-  await w.run([]);
   const ran = await w.run(["$ cat e/a b; ls"], ["--yes", "--resume", id]);
   expect([ran.code, isValid(ran.requests[0]), ran.results.at(-1)]).toEqual([0, true, "12\nb\ne\n[exit status 0]"]);
   expect(ran.requests[0].messages.at(-1).content).toMatch(/container is new.*back in it: b, e\/a/);
   expect(w.tree()).toEqual({ b: "644 2\n", e: "folder 755", "e/a": "644 1" });
+});
+
+test("--continue takes the conversation that was last active, not the last begun", async () => {
+  const w = world();
+  await w.run([], [], { task: "remember me" });
+  const id = (await w.cli("list")).stdout.slice(0, 8);
+  await w.run([]);
+  await w.run([], ["--resume", id]);
   expect((await w.run([], ["--continue"])).requests[0].messages[1].content).toBe("remember me");
-  expect(w.sh(`find ${w.state} ! -name lock -perm /077`)).toBe("");
+});
+
+test("all that is stored is private to the user", async () => {
+  const w = world({ "d/a": "1" });
+  await w.run(["$ mv d e; echo 2 >b"], [], { stdin: Buffer.from("input") });
+  const readable = () => w.sh(`find ${w.state} ! -name lock -perm /077`);
+  expect(readable()).toBe("");
+  await w.run([], ["--continue", "--yes"]);
+  expect(readable()).toBe("");
 });
 
 test("state from a later format is refused by name, not misread", async () => {

@@ -98,13 +98,19 @@ test("a conversation of format 1 that goes on has each task in its log once", as
   expect(tasks.map(({ text }) => text)).toEqual(["first", "second", "third"]);
 });
 
-test("a damaged run is named in list, and a torn log is still shown", async () => {
+test("a damaged run is named in list, and its log is still shown", async () => {
+  const { w, folder } = withFormat1();
+  await w.run([], ["--continue"], { task: "third" });
+  fs.writeFileSync(`${folder}/summary.json`, "{");
+  expect((await w.cli("list")).stdout).toContain("unreadable");
+  expect((await w.cli("log")).stdout).toContain("> third");
+});
+
+test("a log goes on after a torn line", async () => {
   const { w, folder } = withFormat1();
   await w.run([], ["--continue"], { task: "third" });
   fs.appendFileSync(`${folder}/events.jsonl`, '{"type":"te');
   await w.run([], ["--continue"], { task: "fourth" });
-  fs.writeFileSync(`${folder}/summary.json`, "{");
-  expect((await w.cli("list")).stdout).toContain("unreadable");
   expect((await w.cli("log")).stdout).toMatch(/> third.*damaged.*> fourth/s);
 });
 

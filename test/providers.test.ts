@@ -54,51 +54,58 @@ test("a bad call is not run, the history stays valid, and three in a row stop th
   expect(ran.stderr).toContain("3 times in a row");
 });
 
-test("OpenRouter: Claude's cache is asked for, each request extends the last, and reasoning goes back, also after --continue", async () => {
-  const w = world();
-  const part = (more) =>
-    delta({
-      reasoning: more.text,
-      reasoning_details: [{ type: "reasoning.text", format: "anthropic-claude-v1", index: 0, ...more }],
-    });
-  const usage = {
-    prompt_tokens: 1000,
-    completion_tokens: 10,
-    cost: 0.25,
-    prompt_tokens_details: { cached_tokens: 800 },
-  };
-  const encrypted = { type: "reasoning.encrypted", data: "abc", index: 1 };
-  const flags = ["--provider", "openrouter", "--effort", "high"];
-  const first = await w.run(
-    [
-      sse(
-        part({ text: "Let me " }),
-        part({ text: "look." }),
-        part({ signature: "sig" }),
-        delta({ reasoning_details: [encrypted] }),
-        calls(call("true", { index: 0, id: "a" })),
-        { choices: [], usage },
-      ),
-      "$ echo",
-    ],
-    [...flags, "--show-reasoning"],
+const OPENROUTER = ["--provider", "openrouter", "--effort", "high"];
+const THOUGHT = { type: "reasoning.text", format: "anthropic-claude-v1", index: 0 };
+const ENCRYPTED = { type: "reasoning.encrypted", data: "abc", index: 1 };
+
+/** Claude's reasoning as OpenRouter streams it, and then a call. */
+function reasoned() {
+  const part = (more) => delta({ reasoning: more.text, reasoning_details: [{ ...THOUGHT, ...more }] });
+  return sse(
+    part({ text: "Let me " }),
+    part({ text: "look." }),
+    part({ signature: "sig" }),
+    delta({ reasoning_details: [ENCRYPTED] }),
+    calls(call("true", { index: 0, id: "a" })),
   );
-  const second = await w.run([], [...flags, "--continue"]);
-  expect(first.stderr).toContain("Let me look.");
-  expect(first.stderr).toMatch(/% cached\).*\$0\.25/);
-  expect(first.requests[0]).toMatchObject({
+}
+
+test("OpenRouter is asked for Claude's cache, an effort and one provider for the conversation", async () => {
+  expect((await world().run([], OPENROUTER)).requests[0]).toMatchObject({
     cache_control: { type: "ephemeral" },
     reasoning: { effort: "high" },
     session_id: expect.any(String),
   });
+});
+
+test("OpenRouter's cost and cached share are shown", async () => {
+  const cached = { prompt_tokens_details: { cached_tokens: 800 } };
+  const usage = { prompt_tokens: 1000, completion_tokens: 10, cost: 0.25, ...cached };
+  const { stderr } = await world().run([sse(calls(call("true")), { choices: [], usage })], OPENROUTER);
+  expect(stderr).toMatch(/% cached\).*\$0\.25/);
+});
+
+test("--show-reasoning prints OpenRouter's reasoning", async () => {
+  expect((await world().run([reasoned()], [...OPENROUTER, "--show-reasoning"])).stderr).toContain("Let me look.");
+});
+
+test("each request extends the last, with its reasoning whole, also after --continue", async () => {
+  const w = world();
+  const first = await w.run([reasoned(), "$ echo"], OPENROUTER);
+  const second = await w.run([], [...OPENROUTER, "--continue"]);
   const texts = [...first.seen, ...second.seen].map(({ text }) => text.slice(0, -2));
   for (const [n, text] of texts.slice(1).entries()) expect(text).toStartWith(texts[n]);
   expect(assistant(second.requests[0]).reasoning_details).toEqual([
-    { type: "reasoning.text", format: "anthropic-claude-v1", index: 0, text: "Let me look.", signature: "sig" },
-    encrypted,
+    { ...THOUGHT, text: "Let me look.", signature: "sig" },
+    ENCRYPTED,
   ]);
   expect(second.requests[0].messages.at(-1).content).toContain("The container is new");
-  const other = await w.run([], ["--continue", "--model", "other"]);
+});
+
+test("another model is not sent the reasoning of the first", async () => {
+  const w = world();
+  await w.run([reasoned()], OPENROUTER);
+  const other = await w.run([], [...OPENROUTER, "--continue", "--model", "other"]);
   expect(assistant(other.requests[0]).reasoning_details).toBeUndefined();
 });
 
@@ -197,7 +204,6 @@ test("keep-alives are not a stall", async () => {
   }
   const slow = await world().run([() => stream(ReadableStream.from(think()))], ["--idle-timeout", "0.7"]);
   expect([slow.stdout, slow.requests.length]).toEqual(["Thought.\n", 1]);
-  expect(slow.stderr).toContain("only the step limit applies");
 });
 
 test.each([
@@ -232,13 +238,14 @@ test.each([
   expect(ran.stderr + w.sh(`grep -r sk-secret ${w.state} || true`)).not.toContain("sk-secret");
 });
 
-test("a reply that is cut off goes on, and an empty one is asked for again", async () => {
-  const ran = await world().run([
-    sse(delta({}, "stop")),
-    sse(delta({ content: "First half, " }, "length")),
-    "second half.",
-  ]);
+test("a reply that is cut off goes on", async () => {
+  const ran = await world().run([sse(delta({ content: "First half, " }, "length")), "second half."]);
   expect([ran.code, ran.stdout]).toEqual([0, "First half, second half.\n"]);
+});
+
+test("an empty reply is asked for again", async () => {
+  const ran = await world().run([sse(delta({}, "stop")), "Here."]);
+  expect([ran.code, ran.stdout]).toEqual([0, "Here.\n"]);
 });
 
 test("the same command with the same result gets a nudge and then a stop", async () => {
@@ -289,7 +296,10 @@ test("login checks a key, never echoes it, and stores it for that endpoint alone
   expect(fs.statSync(`${w.home}/.config/glovebox/keys.json`).mode & 0o777).toBe(0o600);
   expect((await w.run(endpoint)).seen[0].headers.get("authorization")).toBe("Bearer sk-good");
   expect((await w.run([])).seen[0].headers.get("authorization")).toBeNull();
-  const first = w.tty(undefined, ["go"]);
+});
+
+test("a first run without a key asks for one, and Ctrl-C ends it", async () => {
+  const first = world().tty(undefined, ["go"]);
   await first.see("Paste an API key for openrouter.ai", "\x03");
   expect(await first.exit()).toBe(1);
 });

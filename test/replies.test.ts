@@ -148,7 +148,7 @@ test("a task can follow a stopped one where a user's message may not follow a re
 test("that an endpoint reports no price is said once", async () => {
   const [w, endpoint] = [world(), model(() => sse(delta({ content: "Hi." }, "stop")))];
   const runs = [await w.run(endpoint), await w.run(endpoint)];
-  expect(runs.map(({ stderr }) => stderr.includes("no price"))).toEqual([true, false]);
+  expect(runs.map(({ stderr }) => stderr.includes("no price, so only the step limit applies"))).toEqual([true, false]);
 });
 
 test("the model is told when a program reads its answer, and when that changes", async () => {

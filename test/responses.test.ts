@@ -18,20 +18,21 @@ const called = (command, call_id = "call_a") => ({
 });
 const failed = (code, message) => events({ type: "response.failed", response: { error: { code, message } } });
 
-test("a task runs with nothing stored, and each item goes back in its place, also after --continue", async () => {
-  const w = world();
+test("the answer is the final message alone, and usage is summed over the steps", async () => {
   const usage = { input_tokens: 1000, input_tokens_details: { cached_tokens: 800 }, output_tokens: 10 };
-  const first = await w.run(
-    [
-      items([thought("rs_1"), said("Looking.", "commentary"), thought("rs_2"), called("echo hi")], { usage }),
-      items([said("Nearly.", "commentary"), said("It says hi.", "final_answer")], { usage }),
-    ],
-    [...OPENAI, "--effort", "high", "--json"],
-  );
-  expect(JSON.parse(first.stdout.trim().split("\n").at(-1))).toMatchObject({
+  const script = [
+    items([said("Looking.", "commentary"), called("echo hi")], { usage }),
+    items([said("Nearly.", "commentary"), said("It says hi.", "final_answer")], { usage }),
+  ];
+  const { stdout } = await world().run(script, [...OPENAI, "--json"]);
+  expect(Bun.JSONL.parse(stdout).at(-1)).toMatchObject({
     answer: "It says hi.",
     usage: { input: 2000, cached: 1600, output: 20, cost: null },
   });
+});
+
+test("a request asks that nothing be stored, and for the reasoning to come back", async () => {
+  const first = await world().run([], [...OPENAI, "--effort", "high"]);
   expect(first.seen[0].url).toEndWith("/v1/responses");
   expect(first.requests[0]).toMatchObject({
     model: "gpt-6.2-sol",
@@ -41,6 +42,12 @@ test("a task runs with nothing stored, and each item goes back in its place, als
     reasoning: { effort: "high" },
     tools: [{ type: "function", name: "bash", strict: false, parameters: { required: ["command"] } }],
   });
+});
+
+test("each item goes back in its place, also after --continue", async () => {
+  const w = world();
+  const reply = items([thought("rs_1"), said("Looking.", "commentary"), thought("rs_2"), called("echo hi")]);
+  const first = await w.run([reply], OPENAI);
   const second = await w.run([], [...OPENAI, "--continue"]);
   for (const { input } of [first.requests[1], second.requests[0]]) {
     expect(input.slice(1, 7)).toEqual([
@@ -93,13 +100,15 @@ test.each([
   expect([ran.code, ran.requests.length, ran.stderr]).toEqual([1, 1, expect.stringContaining(message)]);
 });
 
-test("commentary is no answer, and a reply that is cut off goes on without its last reasoning", async () => {
+test("commentary is no answer", async () => {
+  const ran = await world().run([items([said("I will look.", "commentary")]), "Here."], OPENAI);
+  expect(ran.stdout).toBe("Here.\n");
+});
+
+test("a reply that is cut off goes on without its last reasoning", async () => {
   const cutOff = { status: "incomplete", incomplete_details: { reason: "max_output_tokens" } };
-  const ran = await world().run(
-    [items([said("I will look.", "commentary")]), items([said("One, "), thought("rs_1")], cutOff), "two."],
-    OPENAI,
-  );
-  expect([ran.stdout, ran.seen[2].text.includes("rs_1")]).toEqual(["One, two.\n", false]);
+  const ran = await world().run([items([said("One, "), thought("rs_1")], cutOff), "two."], OPENAI);
+  expect([ran.stdout, ran.seen[1].text.includes("rs_1")]).toEqual(["One, two.\n", false]);
 });
 
 test("an account that gets no summaries keeps its effort", async () => {

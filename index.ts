@@ -25,13 +25,14 @@ async function main(): Promise<number> {
   const isExec = args.command === "exec" || args.command === "shell";
   terminal = new Terminal({ ...settings, leavesStdout: isExec });
   const frontend = json ? withJson(terminal) : terminal;
-  const project = new Project(args.folder);
-  if (!args.command) return (await import("./cli/run.ts")).run(args, project, settings, terminal, frontend);
-  if (isExec) return (await import("./cli/exec.ts")).exec(args, project, settings, terminal, frontend);
-  if (args.command === "prune") return (await import("./cli/prune.ts")).prune(args.words, settings, terminal, frontend);
-  if (args.command === "doctor") return (await import("./cli/setup.ts")).doctor(project, settings, terminal);
+  const notice = (text: string) => frontend.emit({ type: "notice", text });
+  const context = { args, settings, project: new Project(args.folder), terminal, frontend, notice };
+  if (!args.command) return (await import("./cli/run.ts")).run(context);
+  if (isExec) return (await import("./cli/exec.ts")).exec(context);
+  if (args.command === "prune") return (await import("./cli/prune.ts")).prune(context);
+  if (args.command === "doctor") return (await import("./cli/doctor.ts")).doctor(context);
   if (args.command === "login") return (await import("./cli/login.ts")).login(settings, terminal).then(() => 0);
-  return (await import("./cli/saved.ts")).runSaved(args, project, settings, terminal, frontend);
+  return (await import("./cli/saved.ts")).runSaved(context);
 }
 
 function fail(error: unknown): number {

@@ -23,10 +23,13 @@ export async function chat(
 ): Promise<number> {
   let session = open(id);
   let leaving = false;
+  /** Covers every conversation of this chat, so that /clear does not hide work that was lost or waits. */
+  let doneCode = 0;
   const close = async () => {
     await interrupts.during((signal) => session.finish(signal));
     await session.close();
-    if (session.waiting) terminal.sayWaiting(session.waiting, session.history.id);
+    if (doneCode !== 1) doneCode = session.doneCode || doneCode;
+    terminal.sayWaiting(session.waiting, session.history.id);
   };
   const commands: Record<string, Slash> = {
     diff: onWaiting("show the changes that wait", ({ workspace }, chosen) =>
@@ -79,5 +82,5 @@ export async function chat(
     await interrupts.during(work).catch((error) => terminal.emit({ type: "notice", text: messageOf(error) }));
   }
   await close();
-  return interrupts.exitCode ?? (terminal.interrupted ? 130 : session.doneCode);
+  return interrupts.exitCode ?? (terminal.interrupted ? 130 : doneCode);
 }

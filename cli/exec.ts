@@ -1,8 +1,6 @@
 // `glovebox exec` and `glovebox shell`: the user's own command in the sandbox, with no model.
-import { constants } from "node:os";
 import { recover } from "../changes/apply.ts";
 import { countOf } from "../changes/describe.ts";
-import type { Project } from "../changes/project.ts";
 import { Queue, unlessAborted } from "../common/async.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Ending, Event, Frontend } from "../common/events.ts";
@@ -14,14 +12,14 @@ import { folderOf, noUsage, own } from "../conversation/history.ts";
 import { Recorder } from "../conversation/recorder.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
-import type { Terminal } from "../ui/terminal.ts";
 import { grantsFor, openView } from "../workspace/open.ts";
 import { offerToKeep, reportOf, stopAndInspect } from "../workspace/report.ts";
 import { Review } from "../workspace/review.ts";
 import { quoted } from "../workspace/tool-setup.ts";
 import type { View } from "../workspace/view.ts";
 import { Workspace } from "../workspace/workspace.ts";
-import type { Args } from "./args.ts";
+import { type Context, endingWithResult } from "./context.ts";
+import { Interrupts } from "./interrupts.ts";
 import { type Divert, Streams } from "./streams.ts";
 
 /** As timeout(1) has it. */
@@ -65,82 +63,75 @@ class Exec implements AsyncDisposable {
   readonly #review: Review;
   readonly #view: View;
   readonly #lock: Disposable;
-  /** Ends glovebox's own waits and questions. */
-  readonly #leaving = new AbortController();
+  readonly interrupts: Interrupts;
   readonly #turns = new Queue();
   /** While the command runs, or its output is still coming. */
   #streams?: Streams;
   /** What glovebox has to say would garble a program that draws on the terminal, so it waits for the end. */
   readonly #heldBack: Event[] = [];
-  #signal?: NodeJS.Signals;
-  /** A sandbox that is still starting may have more to say after the result. */
-  #isOver = false;
 
-  constructor(
-    private readonly project: Project,
-    private readonly settings: Settings,
-    private readonly terminal: Terminal,
-    frontend: Frontend,
-  ) {
+  constructor(private readonly context: Context) {
+    const { project, settings, terminal } = context;
     const id = this.#id;
     const folder = folderOf(project, id);
     this.#workspace = new Workspace(project, folder, settings);
     const { redactor } = this.#workspace.secrets;
     for (const key of realKeys(knownKeys())) redactor.add(key, "API key");
-    this.#recorder = new Recorder(project, id, this.#sharingTerminal(frontend), (text) => redactor.redact(text));
+    this.#recorder = new Recorder(project, id, endingWithResult(this.#sharingTerminal()), redactor.redact);
     this.#review = new Review(this.#workspace, id, settings, this.#recorder, () => {});
     this.#view = openView(this.#workspace, settings, grantsFor(settings), this.#recorder);
     this.#lock = own({ id, folder });
-    for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(name, () => this.#onSignal(name));
-    terminal.onEscape = () => this.#streams || this.#onSignal("SIGINT");
+    this.interrupts = new Interrupts(terminal, (name) => this.#forward(name));
+    terminal.onEscape = () => this.#streams || process.emit("SIGINT");
     terminal.onClosed = () => {};
   }
 
-  async run({ command, words, flags }: Args): Promise<number> {
+  async run(signal: AbortSignal): Promise<number> {
+    const { args, settings, terminal } = this.context;
     const recorder = this.#recorder;
-    const { text, argv } = commandOf(words);
+    const { text, argv } = commandOf(args.words);
     // The command line goes into the log before any survey has ended.
-    if (command === "exec") this.#workspace.secrets.lookAhead();
-    recorder.emit({ type: "task", conversation: this.#id, text: command === "shell" ? "shell" : `exec ${text}` });
+    if (args.command === "exec") this.#workspace.secrets.lookAhead();
+    recorder.emit({ type: "task", conversation: this.#id, text: args.command === "shell" ? "shell" : `exec ${text}` });
     let [ending, exitCode]: [Ending, number] = [{ status: "done", answer: "" }, 0];
     try {
-      await this.#start();
-      exitCode = await this.#runToItsEnd(argv, text, { seconds: flags.timeout, isLogged: command === "exec" });
+      await this.#start(signal);
+      exitCode = await this.#runToItsEnd(argv, text, signal);
       if (exitCode) ending = { status: "failed", reason: `The exit status was ${exitCode}.` };
     } catch (error) {
       [ending, exitCode] = [{ status: "failed", reason: messageOf(error) }, 1];
-      if (!this.#signal) this.#notice(ending.reason);
+      if (!signal.aborted) this.#notice(ending.reason);
     }
-    if (this.#signal) [ending, exitCode] = [{ status: "interrupted" }, 128 + constants.signals[this.#signal]];
+    if (signal.aborted) [ending, exitCode] = [{ status: "interrupted" }, this.interrupts.exitCode ?? 130];
     const [applied, waiting] = [countOf(this.#review.applied), countOf(this.#workspace.waiting.all())];
     const counts = { steps: 0, applied, waiting, usage: noUsage() };
     recorder.emit({ type: "result", ...ending, conversation: this.#id, ...counts, exitCode });
-    if (waiting && !this.settings.json) this.terminal.sayWaiting(waiting, this.#id);
+    if (!settings.json) terminal.sayWaiting(waiting, this.#id);
     return exitCode;
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
     using _lock = this.#lock;
     this.#recorder[Symbol.dispose]();
-    this.#isOver = true;
     await this.#view.close();
   }
 
-  async #start(): Promise<void> {
-    const { signal } = this.#leaving;
-    await recover(this.project, this.#notice);
-    if (this.project.empty && !this.#workspace.shares.added.length)
+  async #start(signal: AbortSignal): Promise<void> {
+    const { project, terminal } = this.context;
+    await recover(project, this.#notice);
+    if (project.empty && !this.#workspace.shares.added.length)
       this.#notice("In your home folder or above it, the workspace starts empty. Name a folder with -C or --share.");
     await unlessAborted(this.#view.prepare(), signal);
     signal.throwIfAborted();
     const kept = this.#view.sandbox.environment?.kept;
     if (kept?.names.length && process.stderr.isTTY) this.#notice(`With the kept installs: ${some(kept.names, 5)}.`);
-    this.terminal.close();
+    terminal.close();
   }
 
   /** The command, the report and the questions after it. Returns the exit status. */
-  async #runToItsEnd(argv: string[], text: string, how: { seconds?: number; isLogged: boolean }): Promise<number> {
-    const [view, recorder, settings] = [this.#view, this.#recorder, this.settings];
+  async #runToItsEnd(argv: string[], text: string, signal: AbortSignal): Promise<number> {
+    const { args, settings, terminal } = this.context;
+    const [view, recorder] = [this.#view, this.#recorder];
     const { sandbox } = view;
     const [id, start, ended] = [newId(), performance.now(), new AbortController()];
     const divert: Divert = (stream, text) => recorder.emit({ type: "output", id, text, stream });
@@ -149,28 +140,22 @@ class Exec implements AsyncDisposable {
     sandbox.gate.during(ended.signal);
     const streams = new Streams(
       sandbox.guest as Guest,
-      this.terminal,
+      terminal,
       settings.maxOutput,
       settings.json ? divert : undefined,
     );
     this.#streams = streams;
     const setup = streams.attachment.terminal ? terminalSetup(settings) : "";
-    const { status, stopped } = await view.attach(argv, setup, how.seconds);
+    const { status, stopped } = await view.attach(argv, setup, args.flags.timeout);
     const ms = Math.round(performance.now() - start);
     ended.abort();
     const found = await stopAndInspect(view).finally(() => this.#turns.run(() => streams.close()));
     this.#streams = undefined;
-    for (const event of this.#heldBack) this.terminal.emit(event);
+    for (const event of this.#heldBack) terminal.emit(event);
 
-    recorder.emit({
-      type: "exit",
-      id,
-      status,
-      stopped,
-      output: how.isLogged ? streams.sample(this.#workspace.secrets.redactor) : "",
-      ms,
-    });
-    if (stopped === "timeout") this.#notice(`The command was stopped after ${how.seconds} s.`);
+    const output = args.command === "exec" ? streams.sample(this.#workspace.secrets.redactor) : "";
+    recorder.emit({ type: "exit", id, status, stopped, output, ms });
+    if (stopped === "timeout") this.#notice(`The command was stopped after ${args.flags.timeout} s.`);
     if (stopped === "memory")
       this.#notice(`A process was killed for using more than ${size(settings.memory)} of memory.`);
     recorder.emit(reportOf(this.#id, this.#workspace, view, found));
@@ -180,7 +165,6 @@ class Exec implements AsyncDisposable {
         `The sandbox was lost: ${lost.message}. Nothing was applied, and its latest changes may have been dropped.`,
       );
 
-    const { signal } = this.#leaving;
     await this.#review.afterTask(signal);
     const isKept = signal.aborted || (await offerToKeep(view, found, settings, recorder, signal));
     const dropped = this.#workspace.losses.take();
@@ -188,46 +172,35 @@ class Exec implements AsyncDisposable {
     return stopped === "timeout" ? TIMED_OUT : status || Number(!isKept);
   }
 
-  /** While the command runs, Ctrl-C is its business. Being told to go ends it, and leaves its changes waiting. */
-  #onSignal(name: NodeJS.Signals): void {
+  /** Returns whether a command got the signal. One that is told to go does not get long to do so. */
+  #forward(name: NodeJS.Signals): boolean {
     const attachment = this.#streams?.attachment;
     attachment?.signal(name);
-    if (attachment && name === "SIGINT") return;
-    if (this.#signal && name === "SIGINT") process.exit(130);
-    this.#signal ??= name;
-    this.#leaving.abort();
-    this.terminal.stopAsking();
-    setTimeout(() => attachment?.signal("SIGKILL"), GRACE_MS);
-    // After this, what is left on the engine is left for the next start to remove.
-    setTimeout(() => process.exit(128 + constants.signals[name]), 3 * GRACE_MS);
+    if (name !== "SIGINT") setTimeout(() => attachment?.signal("SIGKILL"), GRACE_MS);
+    return !!attachment;
   }
 
   /** While the command has the terminal, glovebox takes it back for each question. */
-  #sharingTerminal({ emit, ask }: Frontend): Frontend {
+  #sharingTerminal(): Frontend {
+    const { settings, terminal, frontend } = this.context;
+    const { emit, ask } = frontend;
     const aside = <T>(work: () => Promise<T>) => this.#turns.run(() => this.#streams?.aside(work) ?? work());
     return {
       emit: (event) => {
-        if (this.#isOver) return;
-        if (this.settings.json) emit(event);
+        if (settings.json) emit(event);
         else if (FRAME.includes(event.type)) return;
         else if (this.#streams?.attachment.terminal) this.#heldBack.push(event);
         else if (this.#streams) void aside(async () => emit(event));
         else emit(event);
       },
-      ask: async (question, signal) => (this.terminal.canAsk ? aside(() => ask(question, signal)) : undefined),
+      ask: async (question, signal) => (terminal.canAsk ? aside(() => ask(question, signal)) : undefined),
     };
   }
 
   readonly #notice = (text: string): void => this.#recorder.emit({ type: "notice", text });
 }
 
-export async function exec(
-  args: Args,
-  project: Project,
-  settings: Settings,
-  terminal: Terminal,
-  frontend: Frontend,
-): Promise<number> {
-  await using run = new Exec(project, settings, terminal, frontend);
-  return await run.run(args);
+export async function exec(context: Context): Promise<number> {
+  await using run = new Exec(context);
+  return await run.interrupts.during((signal) => run.run(signal));
 }

@@ -1,4 +1,5 @@
 // Esc and Ctrl-C stop the step; Ctrl-C twice exits. Being told to go, by a signal or a closed pipe, also cleans up first.
+import { constants } from "node:os";
 import type { Terminal } from "../ui/terminal.ts";
 
 /** After this, what is left on the engine is left for the next start to remove. */
@@ -9,13 +10,22 @@ export class Interrupts {
   exitCode?: number;
   #step = new AbortController();
 
-  constructor(private readonly terminal: Terminal) {
+  /** `forward` passes a signal on to the user's own command, if one is running. Ctrl-C is then that command's business. */
+  constructor(
+    private readonly terminal: Terminal,
+    forward?: (name: NodeJS.Signals) => boolean,
+  ) {
     process.on("SIGINT", () => {
+      if (forward?.("SIGINT")) return;
       if (this.exitCode !== undefined) process.exit(130);
       if (this.#step.signal.aborted) this.#leave(130);
       this.#step.abort();
     });
-    process.on("SIGTERM", () => this.#leave(143)).on("SIGHUP", () => this.#leave(129));
+    for (const name of ["SIGTERM", "SIGHUP"] as const)
+      process.on(name, () => {
+        forward?.(name);
+        this.#leave(128 + constants.signals[name]);
+      });
     terminal.onEscape = () => this.#step.abort();
     terminal.onClosed = () => this.#leave(141);
   }

@@ -5,7 +5,6 @@ import { countOf } from "../changes/describe.ts";
 import type { Project } from "../changes/project.ts";
 import { Waiting } from "../changes/waiting.ts";
 import { messageOf } from "../common/errors.ts";
-import type { Frontend } from "../common/events.ts";
 import { unlessAbsent } from "../common/paths.ts";
 import { stateFolder } from "../common/state.ts";
 import { brief, count, oneLine } from "../common/text.ts";
@@ -13,7 +12,7 @@ import { newestFirst, runs, type Saved } from "../conversation/history.ts";
 import { rootOf, type Summary, summaryOf } from "../conversation/summary.ts";
 import { dollars } from "../ui/format.ts";
 import { printJson } from "../ui/json.ts";
-import type { Terminal } from "../ui/terminal.ts";
+import type { Context } from "./context.ts";
 
 export interface Run extends Saved {
   /** The project's folder. Format 1 did not store it. */
@@ -87,7 +86,7 @@ export function rows(project: Project, all: (Saved & { label?: string })[], widt
 }
 
 /** A terminal has no room for a column of folders, so there each is a heading. */
-function listing(project: Project, found: Run[], { all }: { all?: boolean }): string[] {
+function listing(project: Project, found: Run[], all?: boolean): string[] {
   const { isTTY, columns } = process.stdout;
   if (!isTTY) return rows(project, all ? found.map((run) => ({ ...run, label: run.where })) : found);
   return [...Map.groupBy(found, ({ where }) => where)].flatMap(([where, runs]) => [
@@ -96,20 +95,15 @@ function listing(project: Project, found: Run[], { all }: { all?: boolean }): st
   ]);
 }
 
-export function list(
-  project: Project,
-  { all, json }: { all?: boolean; json: boolean },
-  terminal: Terminal,
-  frontend: Frontend,
-): number {
+export function list({ args: { all }, settings: { json }, project, terminal, notice }: Context): number {
   const found = all ? runsEverywhere(project) : runsHere(project);
   if (json)
     for (const run of found) {
       const { id, time, root = null } = run;
       printJson({ type: "conversation", id, time: localTime(time), folder: root, ...factsOf(project, run) });
     }
-  else for (const line of listing(project, found, { all })) terminal.print(line);
+  else for (const line of listing(project, found, all)) terminal.print(line);
   const none = `There are no saved conversations${all ? "." : " here. `glovebox list --all` covers every folder."}`;
-  if (!found.length) frontend.emit({ type: "notice", text: none });
+  if (!found.length) notice(none);
   return 0;
 }

@@ -1,14 +1,13 @@
 // `glovebox log`: a run, replayed.
 import type { Project } from "../changes/project.ts";
 import { UsageError } from "../common/errors.ts";
-import type { Frontend } from "../common/events.ts";
 import { count } from "../common/text.ts";
 import { escapeWord } from "../common/words.ts";
-import type { Settings } from "../config/settings.ts";
 import type { Recorded } from "../conversation/recorder.ts";
 import { readEvents } from "../conversation/replay.ts";
 import { printJson } from "../ui/json.ts";
-import { Replay } from "../ui/replay.ts";
+import { replay } from "../ui/replay.ts";
+import type { Context } from "./context.ts";
 import { factsOf, localTime, type Run, runsEverywhere, runsHere } from "./list.ts";
 
 const STATES: Record<string, string> = {
@@ -16,6 +15,8 @@ const STATES: Record<string, string> = {
   killed: "This run was killed before it could end.",
   unfinished: "This run stopped without an answer.",
 };
+
+const asNotice = (text: string): Recorded => ({ type: "notice", text });
 
 /** An id that `list --all` gave works in any folder. */
 function find(project: Project, id: string): Run {
@@ -36,21 +37,17 @@ function closingNotes(project: Project, run: Run): string[] {
   return [STATES[status], waiting > 0 && waits].filter((text) => typeof text === "string");
 }
 
-export function log(project: Project, id: string | undefined, settings: Settings, frontend: Frontend): number {
+export function log({ args: { id }, project, settings, notice }: Context): number {
   const run = id ? find(project, id) : runsHere(project)[0];
   if (!run) {
-    frontend.emit({ type: "notice", text: "There are no saved runs here. `glovebox list --all` covers every folder." });
+    notice("There are no saved runs here. `glovebox list --all` covers every folder.");
     return 0;
   }
-  const notice = (text: string): Recorded => ({ type: "notice", text });
   const events = readEvents(run);
-  if (settings.json) {
-    // As when the run was live, a script finds the result on the last line.
-    const notes = events.at(-1)?.type === "result" ? [] : closingNotes(project, run);
-    for (const event of [...events, ...notes.map(notice)]) printJson(event);
-  } else {
-    const heading = notice(`Run ${run.id} in ${run.where}, last active ${localTime(run.time)}`);
-    new Replay(process.stdout, settings).all([heading, ...events, ...closingNotes(project, run).map(notice)]);
-  }
+  const notes = closingNotes(project, run).map(asNotice);
+  const heading = asNotice(`Run ${run.id} in ${run.where}, last active ${localTime(run.time)}`);
+  if (!settings.json) replay([heading, ...events, ...notes], process.stdout, settings.showReasoning);
+  // As when the run was live, a script finds the result on the last line.
+  else for (const event of events.at(-1)?.type === "result" ? events : [...events, ...notes]) printJson(event);
   return 0;
 }

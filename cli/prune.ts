@@ -8,13 +8,12 @@ import type { Frontend } from "../common/events.ts";
 import { isLocked, tryLock } from "../common/locks.ts";
 import { fromText } from "../common/paths.ts";
 import { count, oneLine, size } from "../common/text.ts";
-import type { Settings } from "../config/settings.ts";
 import { runs } from "../conversation/history.ts";
 import { rootOf } from "../conversation/summary.ts";
 import { connect, findEngine } from "../sandbox/engine.ts";
 import { IN_USE, type Stored, storedOn } from "../sandbox/stored.ts";
 import { printJson } from "../ui/json.ts";
-import type { Terminal } from "../ui/terminal.ts";
+import type { Context } from "./context.ts";
 import { projectStates } from "./list.ts";
 
 const KINDS: Record<Stored["kind"], { noun: string; cost: string }> = {
@@ -85,13 +84,9 @@ async function pick(items: Stored[], { ask }: Frontend): Promise<Stored[] | unde
   return picked;
 }
 
-export async function prune(
-  names: string[],
-  settings: Settings,
-  terminal: Terminal,
-  frontend: Frontend,
-): Promise<number> {
-  const notice = (text: string) => frontend.emit({ type: "notice", text });
+export async function prune({ args, settings, terminal, frontend, notice }: Context): Promise<number> {
+  // The setting is about applying changes. What cannot be brought back needs the flag.
+  const { yes } = args.flags;
   let exitCode = 0;
   const fail = (text: string): [] => {
     notice(text);
@@ -105,7 +100,7 @@ export async function prune(
   const states = projectStates();
   const hasUndo = (state: string) => existsSync(join(state, "undo")) && readdirSync(join(state, "undo")).length > 0;
   const all = [...onEngine, ...states.filter(hasUndo).map(undoOf)];
-  const items = names.length ? [...new Set(names.flatMap((name) => named(all, name)))] : all;
+  const items = args.words.length ? [...new Set(args.words.flatMap((name) => named(all, name)))] : all;
 
   const saved = states.reduce((sum, state) => sum + bytesIn(join(state, "conversations")), 0);
   if (settings.json) for (const item of items) printJson({ type: "stored", ...item });
@@ -113,9 +108,9 @@ export async function prune(
 
   const free = items.filter(({ stays }) => !stays);
   if (!free.length) notice("There is nothing to remove.");
-  else if (!settings.yes && !terminal.canAsk) notice("Nothing was removed: name kinds or ids, and pass --yes.");
+  else if (!yes && !terminal.canAsk) notice("Nothing was removed: name kinds or ids, and pass --yes.");
   const removed: Stored[] = [];
-  for (const item of settings.yes ? free : ((await pick(free, frontend)) ?? [])) {
+  for (const item of yes ? free : ((await pick(free, frontend)) ?? [])) {
     const failure = await item.remove().then((isGone) => (isGone ? undefined : IN_USE), messageOf);
     if (failure) fail(`${item.id} stays: ${failure}`);
     else removed.push(item);

@@ -1,23 +1,19 @@
 // Runs one task, or hands over to the interactive prompt.
 import { join } from "node:path";
-import type { Project } from "../changes/project.ts";
 import { UsageError } from "../common/errors.ts";
-import type { Frontend } from "../common/events.ts";
 import { size } from "../common/text.ts";
 import { findEndpoint, lacksKey, requireUsable, stayingWith } from "../config/keys.ts";
-import type { Settings } from "../config/settings.ts";
 import { textOf } from "../conversation/binary.ts";
 import { conversations, findConversation, folderOf, lastEndpoint } from "../conversation/history.ts";
 import { Session } from "../conversation/session.ts";
-import type { Terminal } from "../ui/terminal.ts";
-import type { Args } from "./args.ts";
+import { type Context, endingWithResult } from "./context.ts";
 import { Interrupts } from "./interrupts.ts";
 
 const INPUT_LIMIT = 2 ** 28;
 
-async function readPiped(frontend: Frontend): Promise<Buffer> {
+async function readPiped({ notice }: Context): Promise<Buffer> {
   const text = "Still waiting for piped input to end. If none is meant, add </dev/null.";
-  const timer = setTimeout(() => frontend.emit({ type: "notice", text }), 500);
+  const timer = setTimeout(() => notice(text), 500);
   const chunks: Uint8Array[] = [];
   let total = 0;
   for await (const chunk of Bun.stdin.stream()) {
@@ -32,9 +28,9 @@ async function readPiped(frontend: Frontend): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-async function conversationToResume(args: Args, project: Project, terminal: Terminal): Promise<string | undefined> {
-  if (typeof args.id === "string") return findConversation(project, args.id).id;
-  if (!args.id && !args.continue) return;
+async function conversationToResume({ args, project, terminal }: Context): Promise<string | undefined> {
+  if (args.id) return findConversation(project, args.id).id;
+  if (!args.resume && !args.continue) return;
   const recent = conversations(project).slice(0, 9);
   if (!recent.length)
     throw new UsageError("There is no conversation here to go on with: start one without --continue or --resume.");
@@ -46,35 +42,8 @@ async function conversationToResume(args: Args, project: Project, terminal: Term
   return picked.id;
 }
 
-async function showLastExchange(project: Project, id: string, settings: Settings): Promise<void> {
-  const [{ readEvents }, { Replay }] = await Promise.all([
-    import("../conversation/replay.ts"),
-    import("../ui/replay.ts"),
-  ]);
-  const events = readEvents({ id, folder: folderOf(project, id) });
-  new Replay(process.stdout.isTTY ? process.stdout : process.stderr, settings).lastExchange(events);
-}
-
-/** Scripts read the last line, and a sandbox that is still starting may have more to say after the result. */
-function endingWithResult({ emit, ask, steering }: Frontend, interrupts: Interrupts): Frontend {
-  let over = false;
-  return {
-    ask,
-    steering,
-    emit(event) {
-      if (!over) emit(event.type === "result" ? { ...event, exitCode: interrupts.exitCode ?? event.exitCode } : event);
-      over ||= event.type === "result";
-    },
-  };
-}
-
-export async function run(
-  args: Args,
-  project: Project,
-  settings: Settings,
-  terminal: Terminal,
-  frontend: Frontend,
-): Promise<number> {
+export async function run(context: Context): Promise<number> {
+  const { args, project, settings, terminal, frontend } = context;
   if (settings.confirm && !terminal.canAsk)
     throw new UsageError(
       `--confirm asks before each command, and ${settings.noInput ? "--no-input forbids that" : "there is no terminal to ask on"}: pass --confirm=false, or drop it.`,
@@ -82,27 +51,30 @@ export async function run(
   const interactive = !args.task && process.stdin.isTTY;
   if (interactive && !terminal.canAsk)
     throw new UsageError('There is no task, and none can be asked for: glovebox "the task".');
-  const id = await conversationToResume(args, project, terminal);
+  const id = await conversationToResume(context);
   const forEndpoint = id ? stayingWith(lastEndpoint(project, id), settings) : settings;
   let endpoint = await findEndpoint(forEndpoint);
   if (lacksKey(endpoint) && terminal.canAsk && process.stdin.isTTY)
     endpoint = await (await import("./login.ts")).firstRun(forEndpoint, terminal);
   requireUsable(endpoint);
-  const input = process.stdin.isTTY ? undefined : await readPiped(frontend);
+  const input = process.stdin.isTTY ? undefined : await readPiped(context);
   const text = args.task ?? (input ? textOf(input)?.trim() : "");
   if (text === undefined)
     throw new UsageError('The piped input is not UTF-8 text, so it cannot be the task: glovebox "the task" <FILE.');
   if (!text && !interactive) throw new UsageError('There is no task: glovebox "the task".');
 
-  if (id && !settings.json && (interactive || args.id)) await showLastExchange(project, id, settings);
+  if (id && !settings.json && (interactive || args.resume))
+    (await import("../ui/replay.ts")).replayLastExchange({ id, folder: folderOf(project, id) });
   const interrupts = new Interrupts(terminal);
   const open = (id?: string, using = endpoint) => new Session(project, settings, using, frontend, id);
   if (interactive) return (await import("./chat.ts")).chat(open, id, terminal, interrupts);
   terminal.completeIn(join(project.root, project.start));
-  const session = new Session(project, settings, endpoint, endingWithResult(frontend, interrupts), id);
+  const shownTo = endingWithResult(frontend, () => interrupts.exitCode);
+  const session = new Session(project, settings, endpoint, shownTo, id);
   try {
     const task = { text, input: args.task ? input : undefined, last: true, piped: !process.stdout.isTTY };
-    const { exitCode } = await interrupts.during((signal) => session.task(task, signal));
+    const { exitCode, waiting } = await interrupts.during((signal) => session.task(task, signal));
+    if (!settings.json) terminal.sayWaiting(waiting, session.history.id);
     return interrupts.exitCode ?? exitCode;
   } finally {
     await session.close();

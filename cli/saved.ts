@@ -8,19 +8,18 @@ import type { Change } from "../changes/change.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
 import { PATCH_LIMIT, patch } from "../changes/patch.ts";
 import { plan } from "../changes/plan.ts";
-import type { Project } from "../changes/project.ts";
-import type { Frontend } from "../common/events.ts";
 import { count, size } from "../common/text.ts";
-import type { Settings } from "../config/settings.ts";
-import { findConversation, folderOf, own, runs } from "../conversation/history.ts";
+import { findConversation, folderOf, own, runs, type Saved } from "../conversation/history.ts";
 import { leaveNotes } from "../conversation/notes.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import { choose } from "../workspace/choose.ts";
 import { Review } from "../workspace/review.ts";
 import { undo, undoneNote } from "../workspace/undo.ts";
 import { Workspace } from "../workspace/workspace.ts";
-import type { Args } from "./args.ts";
+import type { Context } from "./context.ts";
 import { list, rows } from "./list.ts";
+
+const nobodyToAsk = (command?: string): string => `Nobody can be asked here: pass --yes to ${command} these.`;
 
 export async function showDiff({ project, waiting }: Workspace, changes: Change[], terminal: Terminal): Promise<void> {
   const { held, done } = plan(project, waiting, changes);
@@ -42,31 +41,30 @@ export async function showDiff({ project, waiting }: Workspace, changes: Change[
     );
 }
 
-export async function runSaved(
-  { command, id, paths, all }: Args,
-  project: Project,
-  settings: Settings,
-  terminal: Terminal,
-  frontend: Frontend,
-): Promise<number> {
-  const notice = (text: string) => frontend.emit({ type: "notice", text });
+export async function runSaved(context: Context): Promise<number> {
+  const { args, project, notice } = context;
   await recover(project, notice);
-  if (command === "log")
-    return (await import("./log.ts")).log(project, typeof id === "string" ? id : undefined, settings, frontend);
-  const named = typeof id === "string" ? findConversation(project, id) : undefined;
-  const unasked = () => notice(`Nobody can be asked here: pass --yes to ${command} these.`);
+  if (args.command === "list") return list(context);
+  if (args.command === "log") return (await import("./log.ts")).log(context);
+  const named = args.id ? findConversation(project, args.id) : undefined;
+  return args.command === "undo" ? undoLast(context, named) : reviewWaiting(context, named);
+}
 
-  if (command === "list") return list(project, { all, json: settings.json }, terminal, frontend);
-  if (command === "undo") {
-    const outcome = await undo(project, frontend, { yes: settings.yes, conversation: named?.id });
-    if (!outcome) notice("There is nothing to undo.");
-    else if (!outcome.answer) unasked();
-    else if (outcome.applied.length)
-      leaveNotes(folderOf(project, outcome.conversation), [undoneNote(project, outcome)]);
-    if (outcome?.isPartial) return 4;
-    return outcome && !outcome.answer ? 1 : 0;
-  }
+async function undoLast({ project, settings, frontend, notice }: Context, named?: Saved): Promise<number> {
+  const outcome = await undo(project, frontend, { yes: settings.yes, conversation: named?.id });
+  if (!outcome) notice("There is nothing to undo.");
+  else if (!outcome.answer) notice(nobodyToAsk("undo"));
+  else if (outcome.applied.length) leaveNotes(folderOf(project, outcome.conversation), [undoneNote(project, outcome)]);
+  if (outcome?.isPartial) return 4;
+  return outcome && !outcome.answer ? 1 : 0;
+}
 
+/** `diff`, `apply` and `discard`. */
+async function reviewWaiting(
+  { args, project, settings, terminal, frontend, notice }: Context,
+  named?: Saved,
+): Promise<number> {
+  const { command, paths, flags } = args;
   const recent = named ? [named] : runs(project);
   const candidates = recent.filter(({ folder }) => named || existsSync(join(folder, "waiting.json")));
   const [saved, ...others] = candidates;
@@ -87,10 +85,12 @@ export async function runSaved(
   const changes = choose(workspace, paths);
   if (command === "diff") return showDiff(workspace, changes, terminal).then(() => 0);
   const review = new Review(workspace, saved.id, settings, frontend, (note) => leaveNotes(saved.folder, [note]));
-  if (command === "discard") await review.discard(() => changes, settings);
-  else if (!(await review.apply(() => changes, settings))) return 1;
+  // The setting is about applying changes. What cannot be brought back needs the flag.
+  const yes = command === "apply" ? settings.yes : !!flags.yes;
+  if (command === "discard") await review.discard(() => changes, { yes });
+  else if (!(await review.apply(() => changes, { yes }))) return 1;
   const left = changes.filter(({ path }) => workspace.waiting.get(path));
-  if (left.length && !settings.yes && !terminal.canAsk) unasked();
+  if (left.length && !yes && !terminal.canAsk) notice(nobodyToAsk(command));
   if (left.length) frontend.emit({ type: "outcome", outcome: "waiting", count: countOf(left) });
   return left.length ? 4 : 0;
 }

@@ -11,7 +11,8 @@ import { findEndpoint, requireUsable, stayingWith } from "../config/keys.ts";
 import type { Settings } from "../config/settings.ts";
 import type { FromEditor } from "../conversation/attachments.ts";
 import type { Task } from "../conversation/composer.ts";
-import { findConversation, lastEndpoint, readEntries } from "../conversation/history.ts";
+import { findConversation, lastEndpoint } from "../conversation/history.ts";
+import { readEvents } from "../conversation/replay.ts";
 import { Session } from "../conversation/session.ts";
 import { version } from "../package.json";
 import { Panel } from "./panel.ts";
@@ -75,7 +76,7 @@ export async function serve(settings: Settings): Promise<number> {
     const endpoint = requireUsable(await findEndpoint(stayingWith(lastEndpoint(project, id), settings)));
     const session = new Session(project, settings, endpoint, panel, id);
     sessions.set(id, { session, panel });
-    await panel.replay(readEntries(session.history.folder));
+    await panel.replay(readEvents(session.history));
     // A client cannot take updates for a session before it has heard of it.
     setTimeout(() => panel.offerCommands(SLASH));
     return { sessionId: id };

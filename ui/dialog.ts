@@ -2,40 +2,38 @@
 import { unlessAborted } from "../common/async.ts";
 import type { Answer, FileChange, Question } from "../common/events.ts";
 import { AnswerReader } from "./answer-reader.ts";
-import { changeLines, wholeDiff } from "./format.ts";
+import { changeLines } from "./format.ts";
 import type { Keyboard } from "./keyboard.ts";
 import type { Key } from "./keys.ts";
+import type { Pager } from "./pager.ts";
 import { pickFiles } from "./pick.ts";
 import { CONFIRM_ALWAYS, type Wording, wording, wordOf } from "./questions.ts";
 import type { Screen } from "./screen.ts";
 import type { Typeahead } from "./typeahead.ts";
 
-export interface DialogParts {
-  screen: Screen;
-  keyboard: Keyboard;
-  typeahead: Typeahead;
-  page(lines: string[]): Promise<void>;
-  pageOutput(): Promise<void>;
-  /** For Ctrl-C and Esc. */
-  stop(key: Key): void;
-}
-
 /** Stands for Ctrl-O among the answers. */
 const PAGE = "^O";
 
 export class Dialog {
-  constructor(private readonly parts: DialogParts) {}
+  /** `stop` gets Ctrl-C and Esc. */
+  constructor(
+    private readonly screen: Screen,
+    private readonly keyboard: Keyboard,
+    private readonly typeahead: Typeahead,
+    private readonly pager: Pager,
+    private readonly stop: (key: Key) => void,
+  ) {}
 
   async ask(question: Question, signal: AbortSignal): Promise<Answer | undefined> {
-    const { screen, keyboard } = this.parts;
+    const { screen, keyboard } = this;
     const files = "files" in question ? question.files : [];
     for (;;) {
-      const word = await this.#chooseFor(files, wording(question), signal);
+      const word = await this.#choose(wording(question), signal, files);
       if (word === undefined) return;
       if (word === "pick")
         return pickFiles(files, (file, asked) => {
           screen.stream.write(screen.indented(changeLines([file], screen.style)));
-          return this.#chooseFor([file], asked, signal);
+          return this.#choose(asked, signal, [file]);
         });
       if (word === "tell") {
         const { editLine } = await import("./line-editor.ts");
@@ -48,37 +46,37 @@ export class Dialog {
     }
   }
 
-  /** One of `words`, each of which starts with its key. Enter gives "no" if that is among them, else "". */
-  async word(prompt: string, words: string[], signal: AbortSignal): Promise<string | undefined> {
+  /**
+   * One of `words`, each of which starts with its key. Enter gives "no" if that is among them, else "".
+   * It asks again after paging a result, or the diff of `files`.
+   */
+  async word(
+    prompt: string,
+    words: string[],
+    signal: AbortSignal,
+    files: FileChange[] = [],
+  ): Promise<string | undefined> {
     for (;;) {
       const word = await this.#read(prompt, words, signal);
-      if (word !== PAGE) return word;
-      await this.parts.pageOutput();
+      if (word === PAGE) await this.pager.output();
+      else if (word === "diff") await this.pager.diff(files);
+      else return word;
     }
   }
 
-  /** Asks again after showing the diff of `files`. */
-  async #chooseFor(files: FileChange[], asked: Wording, signal: AbortSignal): Promise<string | undefined> {
-    for (;;) {
-      const word = await this.#choose(asked, signal);
-      if (word !== "diff") return word;
-      await this.parts.page(wholeDiff(files, this.parts.screen.style));
-    }
-  }
-
-  #choose({ title, choices }: Wording, signal: AbortSignal): Promise<string | undefined> {
-    const { style, width } = this.parts.screen;
+  #choose({ title, choices }: Wording, signal: AbortSignal, files?: FileChange[]): Promise<string | undefined> {
+    const { style, width } = this.screen;
     let prompt = style.bold(style.yellow(title));
     for (const [n, choice] of choices.entries()) {
       const label = `[${style.bold(choice[0] ?? "")}]${choice.slice(1)}`;
       const fits = Bun.stringWidth(`${prompt.split("\n").at(-1)}  ${label} y`) < width;
       prompt += (fits ? (n ? "  " : " ") : "\n  ") + label;
     }
-    return this.word(prompt, choices.map(wordOf), signal);
+    return this.word(prompt, choices.map(wordOf), signal, files);
   }
 
   async #read(prompt: string, words: string[], signal: AbortSignal): Promise<string | undefined> {
-    const { screen, keyboard, typeahead, stop } = this.parts;
+    const { screen, keyboard, typeahead, stop } = this;
     screen.footer = () => typeahead.rows(screen);
     await keyboard.drain();
     screen.draw();

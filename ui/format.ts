@@ -5,7 +5,12 @@ import type { Style } from "./style.ts";
 
 /** A change set is shown whole if its files, and then its diff, fit this many lines. */
 const SHORT = { files: 14, diff: 40 };
+/** The most lines for each part of a longer set. Deletions and warnings come last, next to the question. */
+const SECTIONS = { added: 3, modified: 3, moved: 3, deleted: 8, held: 4, flagged: Infinity };
 export const MARKS = { added: "A", modified: "M", deleted: "D", moved: "R" };
+
+export const pathsOf = ({ from, path }: Pick<FileChange, "from" | "path">): string =>
+  from ? `${from} → ${path}` : path;
 
 const hunksOf = (file: FileChange): Bun.diff.Hunk[] | undefined => {
   const texts = file.texts?.();
@@ -13,10 +18,10 @@ const hunksOf = (file: FileChange): Bun.diff.Hunk[] | undefined => {
 };
 
 function fileLine(file: FileChange, hunks: Bun.diff.Hunk[] | undefined, style: Style): string[] {
-  const { status, kind, path, from, detail, flag, held } = file;
+  const { status, kind, detail, flag, held } = file;
   const lines = hunks?.flatMap((hunk) => hunk.lines) ?? [];
   const [added, removed] = ["+", "-"].map((sign) => lines.filter((line) => line.startsWith(sign)).length);
-  const name = oneLine(`${from ? `${from} → ` : ""}${path}${kind === "folder" ? "/" : ""}`);
+  const name = oneLine(pathsOf(file) + (kind === "folder" ? "/" : ""));
   const paint = { added: style.green, modified: style.yellow, moved: style.cyan, deleted: style.red }[status];
   const facts = [
     added && style.green(`+${added}`),
@@ -55,42 +60,23 @@ function grouped(files: FileChange[], most: number, style: Style): string[] {
   const at = (depth: number) =>
     Map.groupBy(files, ({ path }) => path.split("/").slice(0, -1).slice(0, depth).join("/"));
   const groups = [3, 2, 1, 0].map(at).find((groups) => groups.size <= most) ?? at(0);
-  return [...groups].flatMap(([folder, [first, ...others]]) => {
-    if (!first || !others.length) return first ? fileLine(first, undefined, style) : [];
-    const example = first.from ? `${first.from} → ${first.path}` : first.path;
-    return fileLine(
-      {
-        ...first,
-        kind: "file",
-        from: undefined,
-        path: `${count(others.length + 1, "file")} ${first.status}${folder && ` in ${folder}/`}`,
-        detail: `such as ${example}`,
-      },
-      undefined,
-      style,
-    );
-  });
+  return [...groups].flatMap(([folder, files]) => fileLine(standIn(files, folder), undefined, style));
+}
+
+/** One entry for all the files of a folder. */
+function standIn(files: FileChange[], folder: string): FileChange {
+  const first = files[0] as FileChange;
+  if (files.length === 1) return first;
+  const path = `${count(files.length, "file")} ${first.status}${folder && ` in ${folder}/`}`;
+  return { ...first, kind: "file", from: undefined, path, detail: `such as ${pathsOf(first)}` };
 }
 
 export function changeLines(files: FileChange[], style: Style): string[] {
   if (files.length > SHORT.files) {
-    // Deletions, and whatever carries a warning, come last, next to the question.
-    const {
-      plain = [],
-      flagged = [],
-      held = [],
-    } = Object.groupBy(files, (file) => (file.held ? "held" : file.flag || file.kind === "git" ? "flagged" : "plain"));
-    const of = (status: string) =>
-      grouped(
-        plain.filter((file) => file.status === status),
-        status === "deleted" ? 8 : 3,
-        style,
-      );
-    return [
-      ...Object.keys({ added: 0, modified: 0, moved: 0, deleted: 0 }).flatMap(of),
-      ...grouped(held, 4, style),
-      ...grouped(flagged, flagged.length, style),
-    ];
+    const sections = Map.groupBy(files, ({ held, flag, kind, status }): string =>
+      held ? "held" : flag || kind === "git" ? "flagged" : status,
+    );
+    return Object.entries(SECTIONS).flatMap(([name, most]) => grouped(sections.get(name) ?? [], most, style));
   }
   const diffs = files.map((file) => ({ file, hunks: hunksOf(file) }));
   const shown = diffs.flatMap(({ file, hunks }) =>

@@ -2,6 +2,7 @@
 import { closeSync, openSync } from "node:fs";
 import type { Writable } from "node:stream";
 import { ReadStream } from "node:tty";
+import { unlessAborted } from "../common/async.ts";
 import { readText } from "../common/state.ts";
 import { type Key, KeyDecoder } from "./keys.ts";
 import type { Screen } from "./screen.ts";
@@ -60,6 +61,13 @@ export class Keyboard {
     if (this.screen.animated) this.screen.stream.write(MARK_PASTES.off);
   }
 
+  /** Lets another program read the terminal meanwhile. */
+  without<T>(work: () => Promise<T>): Promise<T> {
+    const wasGrabbed = this.#grabbed;
+    this.release();
+    return work().finally(() => wasGrabbed && this.grab());
+  }
+
   /** Sends what the user types to a program until disposed of: each key as it is, or else whole lines and their end. */
   lend(to: Writable, unit: "keys" | "lines"): Disposable {
     this.release();
@@ -85,22 +93,19 @@ export class Keyboard {
   }
 
   /** Hands keys to `listen`'s reader, until it calls `done` or the signal ends the wait. */
-  read<T>(
+  async read<T>(
     listen: (done: (value: T | undefined) => void) => (key: Key) => void,
     signal: AbortSignal,
   ): Promise<T | undefined> {
+    if (signal.aborted) return;
     this.grab();
-    return new Promise((resolve) => {
-      const done = (value?: T) => {
-        signal.removeEventListener("abort", abort);
-        this.#reader = undefined;
-        resolve(value);
-      };
-      const abort = () => done();
-      if (signal.aborted) return done();
-      signal.addEventListener("abort", abort);
-      this.#reader = listen(done);
-    });
+    const { promise, resolve } = Promise.withResolvers<T | undefined>();
+    const done = (value?: T) => {
+      this.#reader = undefined;
+      resolve(value);
+    };
+    this.#reader = listen(done);
+    return unlessAborted(promise, signal).finally(done);
   }
 
   /** There is only ever one reader: a second would lose keys to the first, whose read cannot be called off. */

@@ -2,7 +2,7 @@
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { PassThrough } from "node:stream";
+import { PassThrough, type Writable } from "node:stream";
 import { privateFolder, readText, stateFolder, writeWhole } from "../common/state.ts";
 import type { Completer } from "./complete.ts";
 import type { Keyboard } from "./keyboard.ts";
@@ -41,7 +41,7 @@ export interface Edited {
 /** Ctrl-D and the signal give nothing. */
 export async function editLine(
   keyboard: Keyboard,
-  output: NodeJS.WriteStream,
+  output: Writable,
   { prompt, text = "", history, complete }: Editing,
   signal: AbortSignal,
 ): Promise<Edited | undefined> {
@@ -68,8 +68,11 @@ export async function editLine(
     } else input.write("\r");
   };
   const edited = await keyboard.read<Edited>((done) => {
-    const end = (key: Edited["key"], line: string) => done({ key, line: line.replaceAll(BREAK, "\n") });
-    editor.on("line", (line) => end("enter", line.trim())).on("close", () => done(undefined));
+    const end = (key: Edited["key"], shown: string) => {
+      const line = shown.replaceAll(BREAK, "\n");
+      done({ key, line: key === "enter" ? line.trim() : line });
+    };
+    editor.on("line", (line) => end("enter", line)).on("close", () => done(undefined));
     editor.prompt();
     insert(text);
     return (key) => (key.name === "interrupt" || key.name === "page" ? end(key.name, editor.line) : press(key));

@@ -2,9 +2,9 @@
 import { resolve } from "node:path";
 import type * as acp from "@agentclientprotocol/sdk";
 import { unlessAborted } from "../common/async.ts";
-import type { Answer, Ask, Emit, FileChange, Frontend } from "../common/events.ts";
+import type { Answer, Ask, Emit, Event, FileChange, Frontend } from "../common/events.ts";
 import { brief, plain, visible } from "../common/text.ts";
-import type { Entry } from "../conversation/history.ts";
+import type { Recorded } from "../conversation/recorder.ts";
 import { changeLines, exitText, summaryLine } from "./format.ts";
 import { pickFiles } from "./pick.ts";
 import { wording, wordOf } from "./questions.ts";
@@ -63,24 +63,14 @@ export class Panel implements Frontend {
       case "retry":
         return this.#remark(`${event.reason}. Retrying in ${event.seconds} s.`);
       case "command":
-        this.#settleChanges("completed");
-        this.#output = "";
-        return this.#startCommand(event.id, event.command, event.check && "Check: ");
+        return this.#startCommand(event, "in_progress");
       case "output":
         this.#output = (this.#output + event.text).slice(-4000);
-        return this.#update({
-          sessionUpdate: "tool_call_update",
-          toolCallId: event.id,
-          content: [fenced(plain(this.#output))],
-        });
+        return this.#updateCall(event.id, { content: [fenced(plain(this.#output))] });
       case "exit": {
         const status = event.status === 0 && !event.stopped ? "completed" : "failed";
-        return this.#update({
-          sessionUpdate: "tool_call_update",
-          toolCallId: event.id,
-          status,
-          content: [fenced(`${event.output}[${exitText(event)}]`)],
-        });
+        const output = event.output && `${event.output.trimEnd()}\n`;
+        return this.#updateCall(event.id, { status, content: [fenced(`${output}[${exitText(event)}]`)] });
       }
       case "changes":
         this.#settleChanges("completed");
@@ -103,18 +93,14 @@ export class Panel implements Frontend {
   readonly ask: Ask = async (question, signal) => {
     if (this.settings.noInput) return;
     const { title, context, choices } = wording(question);
-    const about = "files" in question ? this.#changes : question.kind === "run" ? this.#command : undefined;
-    const choice = about
-      ? await this.#choose(
-          { ...about, title: question.kind === "run" ? `${title} ${about.title}` : title },
-          choices,
-          signal,
-        )
-      : await this.#chooseApart(
-          { title, kind: question.kind === "host" ? "fetch" : "other", content: [fenced(visible(context ?? ""))] },
-          choices,
-          signal,
-        );
+    let choice: string | undefined;
+    if ("files" in question && this.#changes) choice = await this.#choose({ ...this.#changes, title }, choices, signal);
+    else if (question.kind === "run" && this.#command)
+      choice = await this.#choose({ ...this.#command, title: `${title} ${this.#command.title}` }, choices, signal);
+    else {
+      const kind = question.kind === "host" ? "fetch" : "other";
+      choice = await this.#chooseApart({ title, kind, content: [fenced(visible(context ?? ""))] }, choices, signal);
+    }
     if (choice !== "pick" || !("files" in question)) return choice ? ({ choice } as Answer) : undefined;
     return pickFiles(question.files, (file, { title, choices }) =>
       this.#chooseApart({ title, kind: "edit", content: this.#diffs([file]) }, choices, signal),
@@ -131,20 +117,13 @@ export class Panel implements Frontend {
   }
 
   /** Shows a saved conversation again. */
-  replay(entries: Entry[]): Promise<unknown> {
-    for (const { message, task, said = task } of entries.filter((entry) => "message" in entry)) {
-      if (said !== undefined) this.#update({ sessionUpdate: "user_message_chunk", content: text(said) });
-      if (message.role === "tool")
-        this.#update({
-          sessionUpdate: "tool_call_update",
-          toolCallId: message.tool_call_id,
-          status: "completed",
-          content: [fenced(message.content)],
-        });
-      if (message.role !== "assistant") continue;
-      if (message.content) this.emit({ type: "text", text: message.content });
-      for (const call of message.tool_calls ?? [])
-        this.#startCommand(call.id, String(JSON.parse(call.function.arguments).command));
+  replay(events: Recorded[]): Promise<unknown> {
+    for (const event of events) {
+      if (event.type === "task" || event.type === "said")
+        this.#update({ sessionUpdate: "user_message_chunk", content: text(event.text) });
+      // A command stays failed if glovebox was killed before its exit.
+      else if (event.type === "command") this.#startCommand(event, "failed");
+      else if (event.type === "text" || event.type === "exit") this.emit(event);
     }
     return this.sent;
   }
@@ -173,69 +152,54 @@ export class Panel implements Frontend {
     this.#update({ sessionUpdate: "tool_call", ...toolCall });
     const choice = await this.#choose(toolCall, choices, signal);
     const status = choice && KINDS[choice]?.startsWith("allow") ? "completed" : "failed";
-    this.#update({ sessionUpdate: "tool_call_update", toolCallId: toolCall.toolCallId, status });
+    this.#updateCall(toolCall.toolCallId, { status });
     return choice;
   }
 
-  #startCommand(toolCallId: string, command: string, label = ""): void {
+  #startCommand({ id, command, check }: Extract<Event, { type: "command" }>, status: acp.ToolCallStatus): void {
     const title = brief(command, 200);
+    this.#settleChanges("completed");
+    this.#output = "";
     this.#command = {
-      toolCallId,
-      title: label + title,
+      toolCallId: id,
+      title: check ? `Check: ${title}` : title,
       kind: "execute",
-      status: "in_progress",
+      status,
       rawInput: { command },
       content: title === command ? [] : [fenced(visible(command))],
     };
     this.#update({ sessionUpdate: "tool_call", ...this.#command });
   }
 
+  /** A list of the files, and then their diffs. */
   #diffs(files: FileChange[]): acp.ToolCallContent[] {
-    let left = DIFFS.bytes;
-    const diffs = files.slice(0, DIFFS.files).flatMap((file): acp.ToolCallContent[] => {
-      const texts = left > 0 ? file.texts?.() : undefined;
-      left -= (texts?.before.length ?? 0) + (texts?.after.length ?? 0);
-      return texts && left > 0
-        ? [
-            {
-              type: "diff",
-              path: resolve(this.root, file.path),
-              oldText: file.status === "added" ? null : texts.before,
-              newText: texts.after,
-            },
-          ]
-        : [];
-    });
-    return [
-      fenced(
-        changeLines(
-          files.map((file) => ({ ...file, texts: undefined })),
-          styleFor({}),
-        ).join("\n"),
-      ),
-      ...diffs,
-    ];
+    const withoutTexts = files.map((file) => ({ ...file, texts: undefined }));
+    const content = [fenced(changeLines(withoutTexts, styleFor({})).join("\n"))];
+    let bytes = 0;
+    for (const file of files.slice(0, DIFFS.files)) {
+      const texts = file.texts?.();
+      if (!texts) continue;
+      bytes += texts.before.length + texts.after.length;
+      if (bytes >= DIFFS.bytes) break;
+      const oldText = file.status === "added" ? null : texts.before;
+      content.push({ type: "diff", path: resolve(this.root, file.path), oldText, newText: texts.after });
+    }
+    return content;
   }
 
   #settleChanges(status: acp.ToolCallStatus, outcome = "waiting"): void {
-    if (this.#changes)
-      this.#update({
-        sessionUpdate: "tool_call_update",
-        toolCallId: this.#changes.toolCallId,
-        status,
-        title: `Changes ${outcome}`,
-      });
+    if (this.#changes) this.#updateCall(this.#changes.toolCallId, { status, title: `Changes ${outcome}` });
     this.#changes = undefined;
   }
 
   /** glovebox's own words, set off from the model's. They may quote a file's name, which must not become a link. */
   #remark(words: string): void {
-    this.emit({
-      type: "text",
-      text: `\n\n${visible(words)
-        .replace(/[[\]<]/g, "\\$&")
-        .replace(/^/gm, "> ")}\n\n`,
-    });
+    const escaped = visible(words).replace(/[[\]<]/g, "\\$&");
+    this.emit({ type: "text", text: `\n\n${escaped.replace(/^/gm, "> ")}\n\n` });
+  }
+
+  #updateCall(toolCallId: string, fields: Partial<acp.ToolCall>): void {
+    this.#update({ sessionUpdate: "tool_call_update", toolCallId, ...fields });
   }
 
   #update(update: acp.SessionUpdate): void {

@@ -75,11 +75,7 @@ export function wording(question: Question): Wording {
       const { grant, command } = question;
       const who = command ? `\`${brief(command, 52)}\`` : "A background job";
       const context = `${who} wants to connect${question.private ? " to your own machine or network" : ""}.`;
-      return {
-        context,
-        title: `Allow ${grant}?`,
-        choices: ["yes", "always", "no"],
-      };
+      return { context, title: `Allow ${grant}?`, choices: ["yes", "always", "no"] };
     }
   }
 }

@@ -1,7 +1,7 @@
 // The report of a run as lines of text: short enough for a screen, or whole.
 import type { FileChange, HostTraffic, Report, SystemGroup } from "../common/events.ts";
 import { count, oneLine, size, some } from "../common/text.ts";
-import { MARKS } from "./format.ts";
+import { MARKS, pathsOf } from "./format.ts";
 import type { Style } from "./style.ts";
 
 type Length = "short" | "whole";
@@ -11,7 +11,7 @@ type File = Pick<FileChange, "path" | "status" | "from">;
 const ROWS = { shared: 3, notable: 5, folders: 4, hosts: 4 };
 const LABEL_WIDTH = "Elsewhere  ".length;
 
-const fileLine = ({ status, path, from }: File): string => `${MARKS[status]} ${from ? `${from} → ` : ""}${path}`;
+const fileLine = (file: File): string => `${MARKS[file.status]} ${pathsOf(file)}`;
 
 const totals = (files: File[]): string =>
   [...Map.groupBy(files, ({ status }) => status)]

@@ -1,22 +1,19 @@
 // The terminal front end: shows events, asks questions and reads tasks.
 import { fstatSync } from "node:fs";
+import { PassThrough } from "node:stream";
 import { Queue } from "../common/async.ts";
-import type { Ask, Emit, Event, FileChange } from "../common/events.ts";
+import type { Ask, Emit, FileChange } from "../common/events.ts";
 import { errorCode } from "../common/paths.ts";
 import { count, oneLine, visible } from "../common/text.ts";
 import { completer } from "./complete.ts";
 import { Dialog } from "./dialog.ts";
-import { isClipped, wholeDiff } from "./format.ts";
 import { hasKeyboard, Keyboard } from "./keyboard.ts";
 import type { Key } from "./keys.ts";
-import { runPager } from "./pager.ts";
+import { Pager } from "./pager.ts";
 import { wording } from "./questions.ts";
 import { Screen } from "./screen.ts";
 import { Transcript } from "./transcript.ts";
 import { Typeahead } from "./typeahead.ts";
-
-/** How many results can be paged. The sandbox keeps as many logs. */
-const KEPT_RESULTS = 20;
 
 export interface TerminalSettings {
   noInput: boolean;
@@ -39,63 +36,52 @@ export class Terminal {
   readonly #keyboard: Keyboard;
   readonly #dialog: Dialog;
   readonly #typeahead = new Typeahead();
-  /** Newest first. */
-  #results: Extract<Event, { type: "exit" }>[] = [];
+  readonly #pager: Pager;
   readonly #asking = new AbortController();
   /** Where the output is piped, as into a pager, the keyboard is left alone between questions. */
   readonly #ownsKeyboard: boolean;
   /** Whether keys are read from a task's start. Runs that xargs starts share the terminal, and get /dev/null as input. */
   readonly #steerable: boolean;
   readonly #turns = new Queue();
-  #chatting = false;
 
-  constructor(settings: TerminalSettings) {
+  constructor(private readonly settings: TerminalSettings) {
     const own = process.stdout.isTTY && !settings.json && !settings.leavesStdout;
     const screen = new Screen(own ? process.stdout : process.stderr);
     this.#screen = screen;
     this.canAsk = !settings.noInput && !!screen.stream.isTTY && hasKeyboard();
     this.#ownsKeyboard = this.canAsk && own;
     this.#steerable = this.#ownsKeyboard && (process.stdin.isTTY || !fstatSync(0).isCharacterDevice());
-    this.#transcript = new Transcript(screen, { ...settings, canPage: this.#steerable });
+    const answerTo = process.stdout.isTTY ? undefined : process.stdout;
+    this.#transcript = new Transcript(screen, { ...settings, canPage: this.#steerable, answerTo });
     this.#keyboard = new Keyboard(screen, (key) => this.#press(key));
+    this.#pager = new Pager(screen, this.canAsk ? this.#keyboard : undefined);
+    this.#dialog = new Dialog(screen, this.#keyboard, this.#typeahead, this.#pager, (key) => this.#stop(key));
     screen.footer = () => this.#typeahead.rows(screen);
-    this.#dialog = new Dialog({
-      screen,
-      keyboard: this.#keyboard,
-      typeahead: this.#typeahead,
-      page: (lines) => this.#page(lines),
-      pageOutput: () => this.#pageOutput(1),
-      stop: (key) => this.#stop(key),
-    });
     for (const stream of [process.stdout, process.stderr]) stream.on("error", () => this.onClosed());
     process.on("exit", () => this.close());
   }
 
   readonly emit: Emit = (event) => {
     if (event.type === "task" && this.#steerable) this.#keyboard.grab();
-    if (event.type === "exit" && this.canAsk) this.#results = [event, ...this.#results].slice(0, KEPT_RESULTS);
+    if (event.type === "exit" && this.canAsk) this.#pager.remember(event);
     if (event.type === "result" && event.status !== "done") this.#typeahead.withdraw();
     this.#transcript.show(event);
-    if (event.type === "result" && event.waiting && !this.#chatting)
-      this.sayWaiting(event.waiting, event.conversation ?? "");
   };
 
   readonly ask: Ask = async (question, signal) => {
     if (!this.canAsk) return;
     const { context } = wording(question);
-    return this.#alone(
-      signal,
-      (signal) => this.#dialog.ask(question, signal),
-      () => {
-        if (question.kind === "run" && !this.#ownsKeyboard) this.#screen.lines(visible(question.command).split("\n"));
-        if (context) this.#transcript.show({ type: "notice", text: context });
-      },
-    );
+    const introduce = () => {
+      // Under --json, the terminal has not been shown the command.
+      if (question.kind === "run" && this.settings.json) this.#screen.lines(visible(question.command).split("\n"));
+      if (context) this.#transcript.show({ type: "notice", text: context });
+    };
+    return this.#alone(signal, (signal) => this.#dialog.ask(question, signal), introduce);
   };
 
   readonly steering = (): string[] => {
     const lines = this.#typeahead.takeForModel();
-    for (const line of lines) this.#transcript.said(line);
+    for (const line of lines) this.#transcript.show({ type: "said", text: line });
     return lines;
   };
 
@@ -114,12 +100,14 @@ export class Terminal {
 
   greet(where: string): void {
     const { style } = this.#screen;
-    this.#chatting = true;
     this.#screen.lines([`${style.bold("glovebox")} ${style.dim(`${oneLine(where)} · /help`)}`], "");
   }
 
   sayWaiting(waiting: number, id: string): void {
-    this.#screen.lines([`${count(waiting, "change")} waiting: \`glovebox diff ${id}\`, then \`glovebox apply ${id}\``]);
+    if (waiting)
+      this.#screen.lines([
+        `${count(waiting, "change")} waiting: \`glovebox diff ${id}\`, then \`glovebox apply ${id}\``,
+      ]);
   }
 
   /** The next task, or nothing when the user leaves. */
@@ -140,7 +128,7 @@ export class Terminal {
         if (!edited) return;
         const { key, line } = edited;
         if (key === "enter" && line) return line;
-        if (key === "page") await this.#pageOutput(1);
+        if (key === "page") await this.#pager.output();
         text = key === "page" ? line : "";
         const leaving = key === "interrupt" && !line;
         this.interrupted = leaving && warned;
@@ -153,24 +141,15 @@ export class Terminal {
 
   readSecret(prompt: string): Promise<string | undefined> {
     return this.#alone(undefined, async (signal) => {
-      const { stream } = this.#screen;
+      const { editLine } = await import("./line-editor.ts");
       await this.#keyboard.drain();
       // It may be the start of the secret, which must not be shown.
       this.#typeahead.withdraw();
       this.#typeahead.takeDraft();
-      stream.write(prompt);
-      let typed = "";
-      const secret = await this.#keyboard.read<string>(
-        (done) => (key) => {
-          if (key.name === "interrupt" || (key.name === "other" && key.sequence === "\x04")) done(undefined);
-          else if (key.name === "enter") done(typed);
-          else if (key.name === "backspace") typed = typed.slice(0, -1);
-          else if ("text" in key) typed += key.text.replaceAll("\n", "");
-        },
-        signal,
-      );
-      stream.write("\n");
-      return secret;
+      this.#screen.stream.write(prompt);
+      const typed = await editLine(this.#keyboard, new PassThrough().resume(), { prompt: "" }, signal);
+      this.#screen.stream.write("\n");
+      return typed?.key === "enter" ? typed.line : undefined;
     });
   }
 
@@ -186,12 +165,12 @@ export class Terminal {
   }
 
   page(files: FileChange[]): Promise<void> {
-    return this.#alone(undefined, () => this.#page(wholeDiff(files, this.#screen.style)));
+    return this.#alone(undefined, () => this.#pager.diff(files));
   }
 
   /** Shows all of a command's output: the last one's for 1. */
   pageOutput(back: number): Promise<void> {
-    return this.#alone(undefined, () => this.#pageOutput(back));
+    return this.#alone(undefined, () => this.#pager.output(back));
   }
 
   /** Ends any open question or prompt, and all to come. */
@@ -239,25 +218,5 @@ export class Terminal {
     if (key.name === "escape") this.onEscape();
     // Outside a task nobody listens, and there is nothing to clean up.
     else if (!process.emit("SIGINT")) process.exit(130);
-  }
-
-  async #pageOutput(back: number): Promise<void> {
-    const { style } = this.#screen;
-    const result = this.#results[back - 1];
-    if (!result) return this.#page([style.dim("There is no such result.")]);
-    const output = (isClipped(result.output) && (await result.whole?.())) || result.output;
-    const lines = output.trimEnd().split("\n");
-    await this.#page(lines.map((line) => `│ ${line}`));
-  }
-
-  /** What fits the screen is just printed. */
-  async #page(lines: string[]): Promise<void> {
-    const { stream } = this.#screen;
-    const text = this.#screen.indented(lines);
-    const rows = stream.rows || 24;
-    const long = this.canAsk && text.split("\n", rows).length >= rows - 1;
-    if (long) this.#keyboard.release();
-    if (!long || !(await runPager(text, this.#screen))) stream.write(text);
-    if (long && this.#ownsKeyboard) this.#keyboard.grab();
   }
 }

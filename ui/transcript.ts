@@ -1,14 +1,28 @@
 // Shows a task as it happens: the model's text, each command with its output folded, and what became of changes.
-import type { Event } from "../common/events.ts";
-import { count, fit, plain, visible } from "../common/text.ts";
+import type { Event, Result } from "../common/events.ts";
+import { count, fit, oneLine, plain, visible } from "../common/text.ts";
+import type { Recorded } from "../conversation/recorder.ts";
 import { changeLines, exitText, isClipped, summaryLine } from "./format.ts";
 import { MarkdownStream } from "./markdown.ts";
-import { reportLines } from "./report.ts";
+import { wording } from "./questions.ts";
+import { hostLine, reportLines } from "./report.ts";
 import type { Screen } from "./screen.ts";
 import { MARK } from "./typeahead.ts";
 
 const FOLD = { command: 6, live: 4, head: 5, tail: 4 };
 const MODEL = "Waiting for the model";
+/** These may come in the middle of the model's text, and do not end it. */
+const WITHIN_TEXT: Recorded["type"][] = ["text", "reasoning", "progress", "retry"];
+
+interface Options {
+  showReasoning: boolean;
+  confirm?: boolean;
+  canPage?: boolean;
+  /** The run is a stored one, so what the user typed is not on the screen already. */
+  isReplay?: boolean;
+  /** A redirected stdout, which gets the final answer. */
+  answerTo?: NodeJS.WriteStream;
+}
 
 export class Transcript {
   readonly #markdown: MarkdownStream;
@@ -16,41 +30,45 @@ export class Transcript {
   #thought = "";
   /** The model's text, where it is not shown until it is known not to be the answer. */
   #pending = "";
+  /** Outside a task, a command is the user's own. */
   #inTask = false;
   #lastProgress = 0;
 
   constructor(
     private readonly screen: Screen,
-    private readonly options: {
-      showReasoning: boolean;
-      confirm: boolean;
-      canPage: boolean;
-      unfolded?: boolean;
-      wholeReport?: boolean;
-    },
+    private readonly options: Options,
   ) {
     this.#markdown = new MarkdownStream(screen);
   }
 
-  show(event: Event): void {
-    const { screen } = this;
+  show(event: Recorded): void {
+    const { screen, options } = this;
     const { style } = screen;
     if (event.type !== "reasoning") this.#flushThought("all");
+    if (!WITHIN_TEXT.includes(event.type)) this.#markdown.flush();
     switch (event.type) {
       case "task":
         this.#inTask = true;
+        if (options.isReplay)
+          screen.write(`\n${screen.indented(visible(event.text).split("\n"), style.bold(style.cyan("> ")))}`);
+        return screen.wait(MODEL);
+      case "said":
+        this.#releasePending();
+        screen.lines(visible(event.text).split("\n"), style.cyan(MARK));
         return screen.wait(MODEL);
       case "progress":
         return this.#progress(event.text);
       case "reasoning":
-        if (this.options.showReasoning) this.#thought += event.text;
+        if (options.showReasoning) this.#thought += event.text;
         this.#flushThought("whole lines");
         return screen.wait("The model is thinking", () =>
           this.#thought ? [style.dim(plain(this.#thought.slice(6 - screen.width)))] : [],
         );
       case "text":
-        if (screen.stream.isTTY) this.#markdown.add(event.text);
-        else this.#pending += event.text;
+        if (options.answerTo && !screen.stream.isTTY) this.#pending += event.text;
+        else this.#markdown.add(event.text);
+        // A stored reply is in one piece.
+        if (options.isReplay) this.#markdown.flush();
         return screen.wait("The model is writing", () => this.#markdown.live());
       case "retry":
         this.#markdown.drop();
@@ -63,60 +81,61 @@ export class Transcript {
         this.#recent = (this.#recent + event.text).slice(-8192);
         return screen.wait("Running", () => this.#live());
       case "exit":
-        if (!this.#inTask) screen.lines(event.output ? event.output.trimEnd().split("\n") : []);
-        else screen.lines(this.#fold(event.output));
+        if (this.#inTask || options.isReplay) screen.lines(this.#fold(event.output));
+        else screen.lines(event.output ? event.output.trimEnd().split("\n") : []);
         screen.lines([(event.status === 0 && !event.stopped ? style.dim : style.red)(`└ ${exitText(event)}`)]);
         return this.#inTask ? screen.wait(MODEL) : screen.rest();
       case "changes":
-        this.#markdown.flush();
         return screen.lines(changeLines(event.files, style));
       case "report":
-        this.#markdown.flush();
-        return screen.lines(reportLines(event, screen, this.options.wholeReport ? "whole" : "short"), "");
-      case "outcome":
-        return screen.lines([
-          style.dim(
-            event.outcome === "waiting"
-              ? `${count(event.count, "change")} still waiting`
-              : `${count(event.count, "change")} ${event.outcome}`,
-          ),
-        ]);
+        return screen.lines(reportLines(event, screen, options.isReplay ? "whole" : "short"), "");
+      case "outcome": {
+        const fate = event.outcome === "waiting" ? "still waiting" : event.outcome;
+        return screen.lines([style.dim(`${count(event.count, "change")} ${fate}`)]);
+      }
       case "notice":
-        this.#markdown.flush();
         return screen.lines(visible(event.text).split("\n").map(style.dim));
+      case "question": {
+        const { question, answer } = event;
+        const reason = answer?.reason ? `: ${answer.reason}` : "";
+        return screen.lines(answer ? [oneLine(`${wording(question).title} ${answer.choice}${reason}`)] : []);
+      }
+      case "hosts":
+        return screen.lines(event.hosts.map(hostLine).map(style.dim), style.dim("Hosts: "));
       case "result":
-        this.#inTask = false;
-        if (event.status === "done") this.#markdown.flush();
-        else this.#releasePending();
-        this.#pending = "";
-        screen.rest();
-        if (event.status === "done" && !process.stdout.isTTY) process.stdout.write(`${visible(event.answer).trim()}\n`);
-        if (event.status !== "done")
-          screen.lines([style.red(event.status === "interrupted" ? "Interrupted." : visible(event.reason))]);
-        if (event.usage.input || event.status !== "failed")
-          screen.lines([style.dim(summaryLine(event))], style.dim("─ "));
+        return this.#result(event);
     }
   }
 
-  /** What the user typed during the task, at the point where the model gets it. */
-  said(line: string): void {
-    const { screen } = this;
+  #result(result: Result): void {
+    const { screen, options } = this;
+    const { style } = screen;
+    this.#inTask = false;
+    if (result.status === "done") this.#pending = "";
     this.#releasePending();
-    screen.lines(visible(line).split("\n"), screen.style.cyan(MARK));
-    screen.wait(MODEL);
+    screen.rest();
+    if (result.status === "done") options.answerTo?.write(`${visible(result.answer).trim()}\n`);
+    else screen.lines([style.red(result.status === "interrupted" ? "Interrupted." : visible(result.reason))]);
+    if (result.usage.input || result.status !== "failed" || options.isReplay)
+      screen.lines([style.dim(summaryLine(result))], style.dim("─ "));
+  }
+
+  /** A stored run is shown whole in a pipe or a file. */
+  get #folds(): boolean {
+    return !this.options.isReplay || this.screen.stream.isTTY;
   }
 
   #command({ command, check }: Extract<Event, { type: "command" }>): void {
-    const { screen } = this;
+    const { screen, options } = this;
+    const { style } = screen;
     this.#releasePending();
     this.#recent = "";
     const lines = visible(command).trimEnd().split("\n");
+    const hidden = lines.length - FOLD.command;
     // What the user is asked to approve is never folded.
-    const folded = lines.length > FOLD.command + 1 && !this.options.confirm && !this.options.unfolded;
-    const shown = folded
-      ? [...lines.slice(0, FOLD.command), screen.style.dim(`… ${count(lines.length - FOLD.command, "more line")}`)]
-      : lines;
-    if (this.#inTask) screen.lines(shown.map(screen.style.bold), screen.style.cyan(check ? "check $ " : "$ "));
+    if (hidden > 1 && this.#folds && !options.confirm)
+      lines.splice(FOLD.command, hidden, style.dim(`… ${count(hidden, "more line")}`));
+    if (this.#inTask || options.isReplay) screen.lines(lines.map(style.bold), style.cyan(check ? "check $ " : "$ "));
     screen.wait("Running");
   }
 
@@ -134,7 +153,7 @@ export class Transcript {
   #fold(output: string): string[] {
     const { style, width, stream } = this.screen;
     const rows = this.#rows(output);
-    if (this.options.unfolded) return rows;
+    if (!this.#folds) return rows;
     const hidden = rows.length - FOLD.head - FOLD.tail;
     const amount = isClipped(output) ? "more" : count(hidden, "more line");
     const gap = style.dim(`┊ … ${amount}${this.options.canPage ? " (Ctrl-O shows all)" : ""}`);

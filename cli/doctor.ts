@@ -2,19 +2,17 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { Project } from "../changes/project.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
 import { findEndpoint, requireUsable } from "../config/keys.ts";
-import type { Settings } from "../config/settings.ts";
 import { Model } from "../model.ts";
 import { connect, findEngine } from "../sandbox/engine.ts";
 import { ensureImage } from "../sandbox/image.ts";
-import type { Terminal } from "../ui/terminal.ts";
 import { openView } from "../workspace/open.ts";
 import { Workspace } from "../workspace/workspace.ts";
+import type { Context } from "./context.ts";
 
-export async function doctor(project: Project, settings: Settings, terminal: Terminal): Promise<number> {
+export async function doctor({ project, settings, terminal }: Context): Promise<number> {
   let failed = false;
   const check = async <T>(name: string, work: () => Promise<[T, string]>): Promise<T | undefined> => {
     try {

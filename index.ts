@@ -45,6 +45,7 @@ function fail(error: unknown): number {
 for (const event of ["uncaughtException", "unhandledRejection"])
   process.on(event, (error) => process.exit(fail(error)));
 main()
+  .finally(() => terminal?.finish())
   .catch(fail)
   .then(async (exitCode) => {
     terminal?.close();

@@ -111,5 +111,5 @@ function withCommand(args: Args): Args {
     throw misuse("takes mirrors, environments, images, undo or ids: put a task in quotes");
   if (rest.length > COMMANDS[command] || (paths.length && !/diff|apply|discard/.test(command)))
     throw misuse("does not take these arguments: put a task in quotes, and paths after --");
-  return { ...args, command, id: rest[0], words: rest };
+  return { ...args, command, id: rest[0] ?? args.id, words: rest };
 }

@@ -84,18 +84,35 @@ test("a loaded conversation shows what was typed during its tasks", async () => 
   await child.exited;
 });
 
-test("cancel stops the command, and a failure carries its reason", async () => {
+test("a loaded conversation shows how each command ended", async () => {
   const w = world();
-  const { agent, where, updates, child } = await editor(
-    w,
-    model(["$ echo begun; sleep 60", new Response("{}", { status: 401 })]),
-  );
+  await w.run(["$ true", "$ false"]);
+  const { agent, where, updates } = await editor(w, model([]));
+  const [sessionId] = (await w.cli("list")).stdout.split(" ");
+  await agent.request("session/load", { ...where, sessionId });
+  const ends = updates.filter(({ sessionUpdate }) => sessionUpdate === "tool_call_update");
+  expect(ends.map(({ status }) => status)).toEqual(["completed", "failed"]);
+});
+
+test("cancel stops the command, and the conversation can go on", async () => {
+  const w = world();
+  const { agent, where, updates, child } = await editor(w, model(["$ echo begun; sleep 60", "Fine."]));
   const { sessionId } = await agent.request("session/new", where);
   const turn = agent.request("session/prompt", { sessionId, prompt: [text("wait")] });
   await until(() => updates.some((update) => update.sessionUpdate === "tool_call_update"));
   await agent.notify("session/cancel", { sessionId });
   expect(await turn).toEqual({ stopReason: "cancelled" });
-  await expect(agent.request("session/prompt", { sessionId, prompt: [text("again")] })).rejects.toThrow(
+  expect(await agent.request("session/prompt", { sessionId, prompt: [text("again")] })).toEqual({
+    stopReason: "end_turn",
+  });
+  child.stdin.end();
+  await child.exited;
+});
+
+test("a failure carries its reason", async () => {
+  const { agent, where, child } = await editor(world(), model([new Response("{}", { status: 401 })]));
+  const { sessionId } = await agent.request("session/new", where);
+  await expect(agent.request("session/prompt", { sessionId, prompt: [text("go")] })).rejects.toThrow(
     "needs an API key",
   );
   child.stdin.end();

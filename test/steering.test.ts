@@ -115,6 +115,29 @@ test("a result shows its first and last lines, and all of it can be paged", asyn
   expect(w.read("../paged")).toBe(Array.from({ length: 100_000 }, (_, n) => `  │ ${n + 1}\n`).join(""));
 });
 
+test("a task that ends while the pager is open waits for it, and then shows its answer", async () => {
+  const w = world();
+  const answer = held("The answer.");
+  const PAGER = "echo opened; until [ -e ../quit ]; do sleep 0.1; done; echo closed";
+  const screen = w.tty(["$ seq 100", answer.reply], ["go"], { env: { PAGER } });
+  await screen.see("100 lines", "\x0f");
+  await screen.see("opened");
+  answer.release();
+  await until(async () => (await w.cli("list")).stdout.includes("done"));
+  await Bun.sleep(1000);
+  w.write("../quit", "");
+  expect([await screen.exit(), screen.text]).toEqual([0, expect.stringMatching(/closed.*The answer/s)]);
+});
+
+test("output is printed if the pager is not installed", async () => {
+  const screen = world().tty([], [], { env: { PAGER: "no-such-pager" } });
+  await screen.task("!seq 100");
+  await screen.task("/output");
+  await screen.see("│ 50\n");
+  await screen.task("/exit");
+  expect(await screen.exit()).toBe(0);
+});
+
 test("with --no-input, what is typed is left for the shell", async () => {
   const reply = held("Done.");
   const endpoint = model([reply.reply]);

@@ -25,15 +25,31 @@ test("questions reach the terminal while stdin and stdout are pipes, and the ter
   expect([w.read("a"), w.read("../out"), lines.at(-1)]).toEqual(["piped\n", "The answer.\n", lines[0]]);
 });
 
-test("--confirm asks before running, the step limit checks in, and --no-input never asks", async () => {
-  const w = world();
-  const screen = w.tty(["$ echo one", "$ echo two", "$ echo three"], ["--confirm", "--max-steps", "1", "go"]);
+test("--confirm asks before each command", async () => {
+  const screen = world().tty(["$ echo one", "$ echo two"], ["--confirm", "go"]);
   await screen.see("Run?", "n");
-  await screen.see("Continue?", "y");
   await screen.see("Run?", "y");
+  await screen.exit();
+  expect(screen.endpoint.results).toEqual(["[not run: the user declined]", "two\n[exit status 0]"]);
+});
+
+test.each(["", "--json"])("with stdout redirected, --confirm %s shows the command once", async (flag) => {
+  const line = `${BIN} --base-url ${model(["$ true once"]).url} --confirm ${flag} go >/dev/null`;
+  const screen = world().tty(undefined, ["-c", line], { bin: ["bash"] });
+  await screen.see("Run?", "y");
+  await screen.exit();
+  expect(screen.text.match(/true once/g)).toHaveLength(1);
+});
+
+test("at the step limit, a yes grants as many steps again and a no ends the task", async () => {
+  const screen = world().tty(["$ echo one", "$ echo two", "$ echo three"], ["--max-steps", "1", "go"]);
+  await screen.see("Continue?", "y");
   await screen.see("Continue?", "n");
-  expect([await screen.exit(), screen.endpoint.results]).toEqual([3, ["[not run: the user declined]"]]);
-  expect(await w.tty(["$ touch a"], ["--no-input", "go"]).exit()).toBe(4);
+  expect([await screen.exit(), screen.endpoint.results]).toEqual([3, ["one\n[exit status 0]"]]);
+});
+
+test("--no-input never asks", async () => {
+  expect(await world().tty(["$ touch a"], ["--no-input", "go"]).exit()).toBe(4);
 });
 
 test("Ctrl-C stops a command or a request and keeps the conversation usable; twice, it exits", async () => {
@@ -66,59 +82,115 @@ test("Ctrl-C at a question leaves the changes waiting", async () => {
   expect((await w.cli("diff")).stdout).toContain("b/a");
 });
 
-test("a paste is one task, lines can be edited, and history outlives the run", async () => {
+test.each([
+  ["a marked paste", ["\x1b[200~one\r\ttwo\rthree\x1b[201~", "\r"], "one\n\ttwo\nthree"],
+  ["a paste that is not marked", ["a\rb\rc\r"], "a\nb\nc"],
+  ["a line that was edited", ["tsk\x1b[D\x1b[Da\r"], "task"],
+  ["a paste between line breaks", ["\x1b[200~\rone\r\x1b[201~", "\r"], "one"],
+  ["a line after an empty one of two rows", ["\x1b\r", "\r", "go\r"], "go"],
+])("%s is one task", async (_, keys, task) => {
+  const screen = world().tty([], []);
+  await screen.see("\n> ");
+  await screen.typeSlowly(keys, 200);
+  await screen.see("1 step");
+  await screen.see("\n> ", "\x04");
+  expect(await screen.exit()).toBe(0);
+  expect(screen.endpoint.requests.map(({ messages }) => messages.at(-1).content)).toEqual([task]);
+});
+
+test("Backspace works on a dumb terminal", async () => {
+  const screen = world().tty([], [], { env: { TERM: "dumb" } });
+  await screen.see("\n> ", "gox");
+  await screen.see("gox", "\x7f");
+  await screen.see("\b", "\r");
+  await screen.task("/exit");
+  expect(screen.endpoint.requests[0].messages.at(-1).content).toBe("go");
+});
+
+test("the history of tasks outlives the run", async () => {
   const w = world();
   const first = w.tty([], []);
-  await first.see("\n> ", "\x1b[200~one\r\ttwo\rthree\x1b[201~");
-  await first.see("three", "\r");
-  await first.task("a\rb\rc");
-  await first.see("\n> ", "tsk\x1b[D\x1b[Da\r");
-  await first.see("\n> ", "\x04");
-  expect(await first.exit()).toBe(0);
-  expect(first.endpoint.requests.map(({ messages }) => messages.at(-1).content)).toEqual([
-    "one\n\ttwo\nthree",
-    "a\nb\nc",
-    "task",
-  ]);
-  const dumb = world().tty([], [], { env: { TERM: "dumb" } });
-  await dumb.see("\n> ", "gox");
-  await dumb.see("gox", "\x7f");
-  await dumb.see("\b", "\r");
-  await dumb.task("/exit");
-  expect(dumb.endpoint.requests[0].messages.at(-1).content).toBe("go");
+  for (const line of ["a\rb\rc", "/exit"]) await first.task(line);
+  await first.exit();
   const second = w.tty([], []);
   await second.see("\n> ", "\x1b[A\x1b[A\r");
   await second.task("/exit");
   expect(second.endpoint.requests[0].messages.at(-1).content).toBe("a\nb\nc");
 });
 
-test("slash commands and !command", async () => {
+/** A chat whose changes wait. `step` enters a line, waits for some text and then presses keys. */
+function chat(script, flags = []) {
   const w = world();
-  const screen = w.tty(["$ echo hi >a", "ok", "$ ls", "ok", "ok"], ["--scratch"]);
+  const screen = w.tty(script, ["--scratch", ...flags]);
   const step = async (line, seen, keys) => {
     await screen.task(line);
     await screen.see(seen, keys);
   };
-  await step("/help", "/compact");
-  await step("/nope", "no command /nope");
+  const exit = () => screen.task("/exit").then(() => screen.exit());
+  return { w, step, exit, endpoint: screen.endpoint };
+}
+
+test.each([
+  ["/help", "/compact"],
+  ["/nope", "no command /nope"],
+  ["/cost", "$0.0010"],
+  ["/compact", "as short as it gets"],
+])("after a task, %s says %j", async (line, said) => {
+  const { step, exit } = chat([]);
+  await step("go", "1 step");
+  await step(line, said);
+  expect(await exit()).toBe(0);
+});
+
+test("/diff, /apply and /undo work on a task's changes, and the model hears of the undo", async () => {
+  const { w, step, exit, endpoint } = chat(["$ echo hi >a", "ok", "$ ls"]);
   await step("write", "1 waiting");
   await step("/diff", "+hi");
   await step("/apply", "Apply?", "y");
   await step("/undo", "Undo?", "y");
-  await step("!echo mine; touch b", "A b");
-  await step("/model other", "The model is other");
   await step("look", "steps");
-  expect(screen.endpoint.requests[2].messages.at(-1).content).toMatch(
-    /undid.*The user ran `echo mine; touch b`:\nmine/s,
-  );
-  expect([screen.endpoint.requests[2].model, screen.endpoint.results[1]]).toEqual(["other", "b\n[exit status 0]"]);
+  expect(endpoint.requests[2].messages.at(-1).content).toContain("undid");
+  expect([await exit(), endpoint.results[1], w.tree()]).toEqual([0, "[exit status 0]", {}]);
+});
+
+test("!COMMAND runs in the model's sandbox, and the model hears of it", async () => {
+  const { step, exit, endpoint } = chat(["$ ls"]);
+  await step("!echo mine; touch b", "A b");
+  await step("look", "steps");
+  expect(endpoint.requests[0].messages.at(-1).content).toContain("The user ran `echo mine; touch b`:\nmine");
+  expect([await exit(), endpoint.results]).toEqual([0, ["b\n[exit status 0]"]]);
+});
+
+test("/discard drops what waits", async () => {
+  const { w, step, exit } = chat(["$ touch a"]);
+  await step("write", "1 waiting");
   await step("/discard", "Discard?", "y");
-  await step("/cost", "$0.0040");
-  await step("/compact", "as short as it gets");
+  await exit();
+  expect([w.tree(), (await w.cli("diff")).stdout]).toEqual([{}, ""]);
+});
+
+test("/model changes the model, and /clear keeps it", async () => {
+  const { step, exit, endpoint } = chat([]);
+  await step("/model other", "The model is other");
+  await step("one", "1 step");
   await step("/clear", "new conversation");
-  await step("fresh", "1 step");
-  await screen.task("/exit");
-  expect([await screen.exit(), screen.endpoint.requests[4].messages.length, w.tree()]).toEqual([0, 2, {}]);
+  await step("two", "1 step");
+  expect([await exit(), endpoint.requests.map(({ model }) => model)]).toEqual([0, ["other", "other"]]);
+});
+
+test("/clear forgets the conversation", async () => {
+  const { step, exit, endpoint } = chat([]);
+  await step("one", "1 step");
+  await step("/clear", "new conversation");
+  await step("two", "1 step");
+  expect([await exit(), endpoint.requests[1].messages.length]).toEqual([0, 2]);
+});
+
+test("work that was lost before /clear still fails the chat", async () => {
+  const { step, exit } = chat(["$ truncate -s 100M big"], ["--disk", "64m"]);
+  await step("write", "big");
+  await step("/clear", "new conversation");
+  expect(await exit()).toBe(1);
 });
 
 test("no text from a model, a command or a file name can move the cursor, set a title or imitate a question", async () => {
@@ -141,7 +213,7 @@ test("no text from a model, a command or a file name can move the cursor, set a 
   expect(screen.text.match(/[\r\n]Apply\?/g)).toHaveLength(2);
 });
 
-test("5,000 renames fit a screen, with the deletion in sight; NO_COLOR and TERM=dumb are heeded", async () => {
+test("5,000 renames fit a screen, with the deletion in sight, and a dumb terminal gets no escapes", async () => {
   const w = world({
     precious: "x",
     ...Object.fromEntries(Array.from({ length: 5000 }, (_, n) => [`old/${n % 50}/${n}`, `${n}`])),
@@ -156,18 +228,22 @@ test("5,000 renames fit a screen, with the deletion in sight; NO_COLOR and TERM=
     false,
     "57",
   ]);
+});
+
+test("NO_COLOR turns colours off", async () => {
   const plain = world().tty(["$ touch a", "**bold** `code`"], ["--yes", "go"], { env: { NO_COLOR: "1" } });
   await plain.exit();
   expect(plain.raw.split("\x1b").filter((part) => /^\[[\d;]*m/.test(part))).toEqual([]);
 });
 
-test("--json prints one typed event a line, ending with a result, also on failure", async () => {
+const events = ({ stdout }) =>
+  stdout
+    .trimEnd()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+
+test("--json prints one typed event a line, ending with a result", async () => {
   const w = world();
-  const events = ({ stdout }) =>
-    stdout
-      .trimEnd()
-      .split("\n")
-      .map((line) => JSON.parse(line));
   const all = events(await w.run(["$ echo hi; touch a", "Made."], ["--json", "--yes"])).filter(
     ({ type }) => type !== "output",
   );
@@ -189,6 +265,10 @@ test("--json prints one typed event a line, ending with a result, also on failur
       usage: { cost: 0.002 },
     },
   ]);
+});
+
+test("--json ends with a result on failure too", async () => {
+  const w = world();
   expect(events(await w.run([], ["--json", "--image", "Not:An:Image"])).at(-1)).toMatchObject({
     type: "result",
     exitCode: 1,
@@ -251,7 +331,7 @@ test("a socket without permission says how to get it", async () => {
   expect((await w.run([], [], options)).stderr).toContain("no permission to use");
 });
 
-test("a config file reads the same as people save it, below variables and flags, and errors name the file and key", async () => {
+test("a config file reads the same as people save it, below variables and flags", async () => {
   const w = world();
   w.config(
     "config.toml",
@@ -264,6 +344,10 @@ test("a config file reads the same as people save it, below variables and flags,
     "from-env",
     "from-flag",
   ]);
+});
+
+test("an error in a config file names the file and the key or line", async () => {
+  const w = world();
   for (const [text, message] of [
     ['modle = "x"', /config.toml has the unknown key "modle".*"model"/],
     ['timeout = "soon"', /"timeout" in .*config.toml must be/],
@@ -275,7 +359,7 @@ test("a config file reads the same as people save it, below variables and flags,
   }
 });
 
-test("doctor checks each part, and --help fits a screen", async () => {
+test("doctor checks each part", async () => {
   const w = world({ a: "" });
   const good = await w.start(
     model([], () => Response.json({ data: [] })),
@@ -285,12 +369,18 @@ test("doctor checks each part, and --help fits a screen", async () => {
     0,
     ["engine", "image", "overlay", "key", "endpoint"],
   ]);
-  const bad = await w.start(undefined, ["doctor"], { env: { DOCKER_HOST: "unix:///nowhere" } }).done;
+});
+
+test("doctor says how to mend what fails", async () => {
+  const bad = await world().start(undefined, ["doctor"], { env: { DOCKER_HOST: "unix:///nowhere" } }).done;
   expect([bad.code, bad.stdout]).toEqual([
     1,
     expect.stringMatching(/FAIL +engine.*start it.*FAIL +key.*glovebox login/s),
   ]);
-  const help = (await w.cli("--help")).stdout.trimEnd().split("\n");
+});
+
+test("--help fits a screen", async () => {
+  const help = (await world().cli("--help")).stdout.trimEnd().split("\n");
   expect([help.length < 24, help.every((line) => line.length <= 80)]).toEqual([true, true]);
 });
 
@@ -303,10 +393,46 @@ test("the result of a run that is told to go has its real exit status", async ()
   expect([code, JSON.parse(stdout.trimEnd().split("\n").at(-1)).exitCode]).toEqual([143, 143]);
 });
 
-test("/clear keeps the model that /model chose", async () => {
-  const screen = world().tty([], []);
-  for (const line of ["/model cheap", "/clear", "go", "/exit"]) await screen.task(line);
-  expect([await screen.exit(), screen.endpoint.requests[0].model]).toEqual([0, "cheap"]);
+test("a link's definition is shown", async () => {
+  const screen = world().tty(["See [the docs][1].\n\n[1]: http://example.com/a\n"], ["go"]);
+  await screen.exit();
+  expect(screen.text).toContain("http://example.com/a");
+});
+
+test("a relative path in a flag starts from the folder of -C", async () => {
+  const w = world({ "sub/project/a": "", "sub/data/d": "found" });
+  expect((await w.cli("--read", "../data", "-C", "sub/project", "exec", "--", "cat ../data/d")).stdout).toBe("found");
+});
+
+test("`yes` in the config discards nothing unasked", async () => {
+  const w = world();
+  await w.run(["$ touch a"]);
+  w.config("config.toml", "yes = true");
+  expect(await w.cli("discard")).toMatchObject({ code: 4, stderr: expect.stringContaining("pass --yes") });
+  expect([(await w.cli("apply")).code, w.has("a")]).toEqual([0, true]);
+});
+
+test("`yes` in the config prunes nothing unasked", async () => {
+  const w = world();
+  w.config("config.toml", "yes = true");
+  await w.run(["$ touch a"]);
+  expect((await w.cli("prune", "undo")).stderr).toContain("Nothing was removed");
+  expect([(await w.cli("undo")).code, w.has("a")]).toEqual([0, false]);
+});
+
+test("after Ctrl-Z and fg, a question or a half-typed task is shown again", async () => {
+  const w = world();
+  const job = `${BIN} --base-url ${model(["$ touch a"]).url}; echo once; fg; echo twice; fg`;
+  const screen = w.tty(undefined, ["-mc", job], { bin: ["bash"] });
+  await screen.see("\n> ", "half");
+  await screen.see("half", "\x1a");
+  await screen.see("once\n");
+  await screen.see("> half", "\r");
+  await screen.see("Apply?", "\x1a");
+  await screen.see("twice\n");
+  await screen.see("Apply?", "y");
+  await screen.task("/exit");
+  expect([await screen.exit(), w.has("a")]).toEqual([0, true]);
 });
 
 test("prose after a code block that ends in a blank line is prose", async () => {

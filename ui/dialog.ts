@@ -11,8 +11,8 @@ import { CONFIRM_ALWAYS, type Wording, wording, wordOf } from "./questions.ts";
 import type { Screen } from "./screen.ts";
 import type { Typeahead } from "./typeahead.ts";
 
-/** Stands for Ctrl-O among the answers. */
-const PAGE = "^O";
+/** Ctrl-O and Ctrl-Z end a reading like an answer, and the question is then put again. */
+const ASIDES = ["page", "suspend"];
 
 export class Dialog {
   /** `stop` gets Ctrl-C and Esc. */
@@ -48,7 +48,7 @@ export class Dialog {
 
   /**
    * One of `words`, each of which starts with its key. Enter gives "no" if that is among them, else "".
-   * It asks again after paging a result, or the diff of `files`.
+   * It asks again after paging a result or the diff of `files`, and after Ctrl-Z.
    */
   async word(
     prompt: string,
@@ -58,9 +58,9 @@ export class Dialog {
   ): Promise<string | undefined> {
     for (;;) {
       const word = await this.#read(prompt, words, signal);
-      if (word === PAGE) await this.pager.output();
+      if (word === "page") await this.pager.output();
       else if (word === "diff") await this.pager.diff(files);
-      else return word;
+      else if (word !== "suspend") return word;
     }
   }
 
@@ -110,7 +110,7 @@ export class Dialog {
     const word = await keyboard.read<string>((done) => {
       reader = new AnswerReader(words, typeahead, done);
       return (key) => {
-        if (key.name === "page") return done(PAGE);
+        if (ASIDES.includes(key.name)) return done(key.name);
         if (key.name !== "interrupt" && key.name !== "escape") return reader?.press(key);
         done(undefined);
         stop(key);
@@ -119,7 +119,7 @@ export class Dialog {
     reader?.[Symbol.dispose]();
     screen.footer = () => [];
     screen.erase();
-    const key = word === PAGE ? "" : (word?.[0] ?? "");
+    const key = word && words.includes(word) ? word.charAt(0) : "";
     echo(key);
     screen.stream.write(below ? `  ${key}\n` : "\n");
     return word;

@@ -136,19 +136,19 @@ export class Keyboard {
     const patience = this.#decoder.patience();
     if (patience) this.#timer = setTimeout(() => this.#take(this.#decoder.flush()), patience);
     for (const key of keys) {
-      if (key.name === "suspend") this.#suspend();
+      if (key.name === "suspend") this.#suspend(key);
       else (this.#reader ?? this.unasked)(key);
     }
     this.screen.draw();
   }
 
   /** Outside line mode, the terminal no longer turns Ctrl-Z into a signal. */
-  #suspend(): void {
+  #suspend(key: Key): void {
     this.screen.erase();
     this.release();
     process.kill(0, "SIGTSTP");
     this.grab();
-    // The line editor redraws on this.
-    process.stdout.emit("resize");
+    // The shell has written meanwhile, so a question or a prompt must be shown again.
+    this.#reader?.(key);
   }
 }

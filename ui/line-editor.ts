@@ -60,6 +60,7 @@ export async function editLine(
     else if (key.name === "other") input.write(key.sequence);
     else if (key.name === "tab") input.write("\t");
     else if (key.name === "backspace") rubOut();
+    else if (key.name === "suspend") editor.prompt(true);
     else if (key.name !== "enter") return;
     else if (key.more) insert(editor.line ? "\n" : "");
     else if (editor.line.endsWith("\\")) {

@@ -52,7 +52,8 @@ export class MarkdownStream {
     if (!stream.isTTY) return text.trimEnd().split("\n");
     // An entity can spell a control character, so the result is checked again.
     const rendered = Bun.markdown.ansi(text, { colors: style.on, columns: width - 3, hyperlinks: false });
-    return rendered
+    // A block that only defines links renders as nothing, and the text that uses them has been printed without them.
+    return (rendered.trim() ? rendered : text)
       .split(COLOUR)
       .map((part, n) => (n % 2 ? part : visible(part)))
       .join("")

@@ -178,6 +178,12 @@ export class Terminal {
     this.#asking.abort();
   }
 
+  /** Resolves when the terminal is free. A task may end while the user reads in the pager. */
+  finish(): Promise<unknown> {
+    this.stopAsking();
+    return this.#turns.idle;
+  }
+
   close(): void {
     this.#screen.rest();
     this.#typeahead.withdraw();

@@ -1,7 +1,8 @@
 // Takes a repository back, one applied set after another, for as long as it means what each set left it meaning.
-import { writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
-import { ancestors, raw, toText, within } from "../common/paths.ts";
+import { fromText, parentOf, raw, toText, within } from "../common/paths.ts";
 import type { Change, Entry } from "./change.ts";
 import { Disk, readFile } from "./disk.ts";
 import { differences, type GitState, type GitStates, PACKED, readGitState } from "./git-state.ts";
@@ -35,6 +36,8 @@ export class RepositoryUndo {
   #state: GitState;
   /** Git has since moved refs between their own files and the packed one, so the kept files cannot bring them back. */
   readonly #repacked: boolean;
+  /** By name within "objects", the kept files that the sets so far would bring back. */
+  readonly #keptObjects = new Map<string, string>();
 
   /** `transitions` are those of the task's sets, newest first. */
   constructor(
@@ -62,7 +65,7 @@ export class RepositoryUndo {
   }
 
   /** Why the next older set cannot be taken back, if it cannot. */
-  objection(transition: Transition): string | undefined {
+  objection(transition: Transition, changes: Change[]): string | undefined {
     const { before, after } = transition;
     const changed = differences(before, after).filter((name) => name !== PACKED);
     const moved = [...changed, ...this.#reliedOn(transition, changed)].find(
@@ -70,9 +73,7 @@ export class RepositoryUndo {
     );
     if (moved) return `you have changed ${inWords(moved)} since`;
 
-    const restored = idsOf(before, changed);
-    if (/ missing$/m.test(this.#git(["cat-file", "--batch-check"], restored)))
-      return "git has since removed commits that it would need";
+    if (!this.#wouldBeWhole(idsOf(before, changed), changes)) return "git has since removed commits that it would need";
     // What the earlier refs reached was the user's. Anything else that is let go was made by the task.
     const letGo = (kept: string[]) =>
       this.#git(["rev-list", "--ignore-missing", "--stdin"], [...idsOf(after, changed), ...kept.map((id) => `^${id}`)]);
@@ -90,19 +91,16 @@ export class RepositoryUndo {
   refChanges(store: string): Change[] {
     if (!this.#repacked) return [];
     const disk = new Disk();
-    const changes = new Map<string, Change>();
+    const changes: Change[] = [];
     const put = (name: string, text: string | undefined) => {
       const path = `${this.folder}/${name}`;
       const before = disk.get(path);
-      if (text === undefined) return before && changes.set(path, { path, before });
-      const mtime = Date.now();
-      for (const folder of ancestors(path).filter((folder) => !disk.get(folder)))
-        changes.set(folder, { path: folder, after: { kind: "folder", mode: 0o755, size: 0, mtime } });
+      if (text === undefined) return before && changes.push({ path, before });
       const file = join(store, `${Bun.hash(path)}.ref`);
       writeFileSync(file, raw(text));
       const hash = Bun.SHA256.hash(raw(text), "base64");
-      const after: Entry = { kind: "file", mode: before?.mode ?? 0o644, size: text.length, mtime, hash };
-      changes.set(path, { path, before, after, data: { file: relative(this.project.state, file), offset: 0 } });
+      const after: Entry = { kind: "file", mode: before?.mode ?? 0o644, size: text.length, mtime: Date.now(), hash };
+      changes.push({ path, before, after, data: { file: relative(this.project.state, file), offset: 0 } });
     };
     const names = differences(this.#found, this.#state).filter(isRef);
     for (const name of names) put(name, this.#state[name] && `${this.#state[name]}\n`);
@@ -112,7 +110,7 @@ export class RepositoryUndo {
     // A tag's line is followed by one with the commit that it names.
     const rest = packed.replace(/^\w+ (refs\/.*)\n(\^.*\n)?/gm, (lines, name) => (removed.has(name) ? "" : lines));
     if (rest !== packed) put(PACKED, rest);
-    return [...changes.values()];
+    return changes;
   }
 
   #without({ before, after }: Transition): GitState {
@@ -130,8 +128,26 @@ export class RepositoryUndo {
     return [...(touchesCheckout ? checkout : []), ...Object.keys(this.#state).filter(onChangedBranch)];
   }
 
-  #git(args: string[], lines: string[]): string {
+  /** Whether git would have all that these ids reach, once it has the objects back that the task removed. */
+  #wouldBeWhole(ids: string[], changes: Change[]): boolean {
+    const objects = `${this.folder}/objects`;
+    for (const change of changes.filter(({ path, after }) => within(path, objects) && after?.kind === "file"))
+      this.#keptObjects.set(change.path.slice(objects.length), this.project.keptVersion(change) ?? change.path);
+    if (!ids.length || !Bun.which("git")) return true;
+
+    const trial = mkdtempSync(join(tmpdir(), "glovebox-"));
+    using _removed = { [Symbol.dispose]: () => rmSync(trial, { recursive: true }) };
+    for (const [name, kept] of this.#keptObjects) {
+      mkdirSync(raw(fromText(trial) + parentOf(name)), { recursive: true });
+      symlinkSync(raw(kept), raw(fromText(trial) + name));
+    }
+    // It prints no count if an object is missing.
+    const walk = ["rev-list", "--objects", "--missing=allow-promisor", "--count", "--stdin", "--not", "--all"];
+    return !!this.#git(walk, ids, { GIT_ALTERNATE_OBJECT_DIRECTORIES: trial });
+  }
+
+  #git(args: string[], lines: string[], env?: Record<string, string>): string {
     const input = lines.map((line) => `${line}\n`).join("");
-    return input && this.project.git([`--git-dir=${toText(this.folder)}`, ...args], { input });
+    return input && this.project.git([`--git-dir=${toText(this.folder)}`, ...args], { input, env });
   }
 }

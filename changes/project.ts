@@ -18,6 +18,13 @@ export const homeFolder = (): string => realPath(homedir());
 export const readable = (path: string): string =>
   isUtf8(raw(path)) ? toText(path) : path.replace(/[\x80-\xff]/g, (byte) => `\\x${byte.charCodeAt(0).toString(16)}`);
 
+interface GitOptions {
+  input?: string;
+  /** The folder of another repository. */
+  top?: string;
+  env?: Record<string, string>;
+}
+
 export class Project {
   /** As text. */
   readonly root: string;
@@ -89,14 +96,13 @@ export class Project {
     return new Set(untracked.map((path) => path.replace(/\/$/, "")));
   }
 
-  /** Git's output, or "" where there is no git or no repository. `top` is the folder of another repository. */
-  git(args: string[], { input, top = this.path }: { input?: string; top?: string } = {}): string {
+  /** Git's output, or "" where there is no git or no repository. */
+  git(args: string[], { input, top = this.path, env }: GitOptions = {}): string {
     if (!Bun.which("git")) return "";
     const cwd = toText(top) || "/";
     const settings = ["-c", "core.fsmonitor=false", "-c", `safe.directory=${cwd}`, "-C", cwd];
     const stdin = input === undefined ? "ignore" : raw(input);
-    return Bun.spawnSync(["git", ...settings, ...args], { cwd: "/", stdin, stderr: "ignore" }).stdout.toString(
-      "latin1",
-    );
+    const options = { cwd: "/", stdin, stderr: "ignore", env: env && { ...process.env, ...env } } as const;
+    return Bun.spawnSync(["git", ...settings, ...args], options).stdout.toString("latin1");
   }
 }

@@ -1,4 +1,5 @@
 // Works out what takes a task back. Each of its applied sets is reversed only where things are as it left them.
+import { ancestors } from "../common/paths.ts";
 import { type Change, EDITED, isBranch, removesFolder, sameContents, sameVersion, sourcesOf } from "./change.ts";
 import { Disk } from "./disk.ts";
 import { gitFolderOf, repositoryOfObject } from "./git.ts";
@@ -42,7 +43,7 @@ export function reversalOf(project: Project, sets: KeptSet[]): Reversal {
     const held = new Map<Change, string>();
     const transitions = Object.entries(set.repositories ?? {});
     for (const [folder, transition] of transitions) {
-      const objection = stuck.get(gitFolderOf(folder)) ?? repositories.get(folder)?.objection(transition);
+      const objection = stuck.get(gitFolderOf(folder)) ?? repositories.get(folder)?.objection(transition, set.changes);
       if (objection) stuck.set(gitFolderOf(folder), objection);
     }
     for (const stored of set.changes) {
@@ -73,6 +74,7 @@ export function reversalOf(project: Project, sets: KeptSet[]): Reversal {
     for (const change of undo.refChanges(sets[0]?.folder ?? "")) changes.set(change.path, change);
   for (const { path, before, after } of changes.all()) if (!before && !after) changes.set(path, undefined);
   keepGitObjects(changes);
+  for (const folder of repositories.keys()) remakeFolders(changes, folder);
   const host = new Disk().readFor(changes.all().filter(({ path }) => isBookkeeping(path)));
   for (const { path } of repositories.size ? reconcile({ host, waiting: changes }).conflicts.keys() : [])
     if (isBookkeeping(path)) changes.set(path, undefined);
@@ -144,4 +146,15 @@ function keepGitObjects(changes: PathMap<Change>): void {
     for (const child of disk.children(path)) sweep(child);
   };
   for (const folder of gone) if (gitFolderOf(folder) === folder) sweep(`${folder}/objects`);
+}
+
+/** Git removes a folder of refs or objects once it is empty, so one that comes back may need its folder too. */
+function remakeFolders(changes: PathMap<Change>, repository: string): void {
+  const disk = new Disk();
+  const homes = [`${repository}/refs/`, `${repository}/objects/`];
+  const returning = changes.all().filter(({ path, before }) => !before && homes.some((home) => path.startsWith(home)));
+  for (const path of returning.flatMap(({ path }) => ancestors(path))) {
+    if (disk.get(path) || changes.get(path)) continue;
+    changes.set(path, { path, after: { kind: "folder", mode: 0o755, size: 0, mtime: Date.now() } });
+  }
 }

@@ -33,10 +33,9 @@ import { hasHoles, isHeldOpen, openFiles, writeNew } from "./write.ts";
 
 const SELF: Owner = { uid: USER ?? 0, gid: process.getegid?.() ?? 0 };
 
-const BEFORE_UMASK = new Map([
-  [0o644, 0o666],
-  [0o755, 0o777],
-]);
+/** The mode that a program asked for, if it may be a usual one. A private file may have been meant to be so. */
+const beforeUmask = (mode: number): number | undefined =>
+  mode & 0o077 ? [0o666, 0o777].find((asked) => (asked & ~process.umask()) === mode) : undefined;
 
 export class Preparer {
   /** The path being worked on, for an error to name. */
@@ -109,7 +108,7 @@ export class Preparer {
   #underDefaultAcl(step: Step): Step {
     const { path, before, after, twin } = step;
     if (before || twin || !after || this.#modelFor(step) || this.project.keptVersion(step)) return step;
-    const asked = BEFORE_UMASK.get(after.mode);
+    const asked = beforeUmask(after.mode);
     const { acl } = this.#defaultsFor(path);
     return acl && asked ? { ...step, after: { ...after, mode: asked & modeFrom(acl) } } : step;
   }

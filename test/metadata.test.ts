@@ -28,6 +28,16 @@ test("a new file inherits the default ACL of its own folder, and of no other", a
   expect(["with/new", "without/new", "without/a"].filter(named)).toEqual(["with/new"]);
 });
 
+test.each([
+  ["002", 0o660],
+  ["077", 0o600],
+])("with umask %s, a default ACL keeps others out of a new file", async (umask, mode) => {
+  const w = world({ a: "" });
+  setAttribute(w, ".", "system.posix_acl_default", ACL);
+  await w.run(["$ touch new"], ["--yes"], { bin: ["sh", "-c", `umask ${umask}; exec "$0" "$@"`, BIN] });
+  expect(stat(w, "new").mode & 0o777).toBe(mode);
+});
+
 test.skipIf(!isRoot)("for a user who is not root, owners and groups are kept or inherited", async () => {
   const w = world({ mine: "old", theirs: "old", moved: "old", "team/a": "" });
   const options = asUser(w);

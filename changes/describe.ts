@@ -52,9 +52,12 @@ export const namesOf = (project: Project, changes: Change[]): string =>
 
 export function describe(project: Project, changes: Change[], remarks: Remarks): FileChange[] {
   const sources = vacated(changes);
+  // A submodule's ".git" is a file that only points to its repository.
+  const isGitFile = ({ path, before, after }: Change) => gitFolderOf(path) === path && isLeaf(before) && !after;
+  const hasOwnLine = (change: Change) => remarks(change).flag || isGitFile(change);
   const groups = Map.groupBy(
     changes.toSorted(byPath),
-    (change) => (!remarks(change).flag && gitFolderOf(change.path)) || "",
+    (change) => (!hasOwnLine(change) && gitFolderOf(change.path)) || "",
   );
   const files = notable(groups.get("") ?? []).map((change) => {
     const own = sources.has(change.path) ? { ...change, before: undefined } : change;

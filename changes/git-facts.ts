@@ -49,13 +49,15 @@ export function gitFacts(project: Project, git: string, changes: Change[], shown
 
   const prefix = ownPrefix(project, git);
   const log = `${prefix}logs/HEAD`;
-  const logged = changed.has(log) ? new Set(linesOf(log, "after")).difference(new Set(linesOf(log, "before"))) : [];
+  const isUndo = changes.some((change) => project.keptVersion(change));
+  const logged =
+    changed.has(log) && !isUndo ? new Set(linesOf(log, "after")).difference(new Set(linesOf(log, "before"))) : [];
   const commits = [...logged].flatMap((line) => /\tcommit[^:]*: (.*)/.exec(line)?.[1] ?? []);
   const head = changed.has(`${prefix}HEAD`) && linesOf(`${prefix}HEAD`, "after")[0]?.replace("ref: refs/heads/", "");
   const lost = [...changed].filter(([name, { after }]) => !after && name.startsWith("objects/")).length;
   // A commit of what is staged already leaves the index as it is. An undo, a reset and a checkout take in nothing.
   const index = changed.get(`${prefix}index`) ?? { path: `${git}/${prefix}index` };
-  const takesIn = (commits.length || !(head || refs.length)) && !changes.some((change) => project.keptVersion(change));
+  const takesIn = (commits.length || !(head || refs.length)) && !isUndo;
   const unseen = takesIn ? neverShown(project, index, shown, commits) : [];
   const names = some(
     unseen.map((path) => project.relative(path)),

@@ -79,6 +79,18 @@ export function withNeeds(all: PathMap<Change>, chosen: Change[], workFiles?: Wo
   return neededBy;
 }
 
+/** What is dropped when the `chosen` changes are, so that all that is left can still be applied. */
+export function droppedWith(all: PathMap<Change>, chosen: Change[]): Change[] {
+  const dropped = new Map<string, Change>();
+  // A new folder stays for the other changes in it.
+  for (const change of chosen.toSorted(byPath).reverse())
+    if (!makesFolder(change) || all.children(change.path).every((path) => dropped.has(path)))
+      dropped.set(change.path, change);
+  const neededBy = withNeeds(all, all.all());
+  for (const change of dropped.values()) for (const other of neededBy.get(change) ?? []) dropped.set(other.path, other);
+  return [...dropped.values()];
+}
+
 /** Adds to `held` all that cannot go without what is in it. */
 export function holdDependents(
   project: Project,

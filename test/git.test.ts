@@ -170,3 +170,16 @@ test("a secret counts as unignored also where its folder was what git ignored", 
   const { stderr } = await w.run(["$ sed -i /node_modules/d .gitignore", "$ rm .gitignore"], ["--yes"]);
   expect([w.read(".gitignore"), stderr]).toEqual(["local/\n", expect.stringContaining("no longer ignore local/.env")]);
 });
+
+test("the removal of a submodule's .git file is not called that of a repository", async () => {
+  const w = repository();
+  w.sh("git clone -q . ../origin; git -c protocol.file.allow=always submodule add -q ../origin sub");
+  const { stderr } = await w.run(["$ git submodule deinit -f sub"]);
+  expect(stderr).toMatch(/D sub\/\.git +−1\n/);
+});
+
+test("under --yes, a file that waited only with a commit lands once the commit is taken back", async () => {
+  const w = repository();
+  const script = ["$ echo 1 >a; touch .envrc; git add -A; git commit -qm two", "$ git reset -q HEAD~; rm .envrc"];
+  expect([(await w.run(script, ["--yes"])).code, w.read("a")]).toEqual([0, "1\n"]);
+});

@@ -152,3 +152,23 @@ test("undo --yes leaves a database that is open, and the sandbox's own use of on
   using reopened = new Database(w.at("db"));
   expect(reopened.query("select x from t").values()).toEqual([[1], [2]]);
 });
+
+test.each([
+  ["a file in a new folder", "mkdir new; echo 1 | tee new/a new/b", "new/a", ["new", "new/b", "old", "old/a", "old/b"]],
+  ["the only file in a new folder", "mkdir new; touch new/a c", "new/a", ["c", "old", "old/a", "old/b"]],
+  ["one move into a new folder", "mv old new", "new/a", ["new", "new/b", "old", "old/a"]],
+  ["one removal in a removed folder", "rm -r old", "old/a", ["old", "old/a"]],
+])("after a discard of %s, the rest can be applied", async (_, command, path, expected) => {
+  const w = world({ "old/a": "a", "old/b": "b" });
+  await w.run([`$ ${command}`]);
+  await w.cli("discard", "--yes", "--", path);
+  const { code, stderr } = await w.cli("apply", "--yes");
+  expect([code, Object.keys(w.tree()).sort(), stderr]).toEqual([0, expected, expect.not.stringContaining("Kept")]);
+});
+
+test("apply says so if the user has made the same changes", async () => {
+  const w = world();
+  await w.run(["$ echo 1 >a"]);
+  w.write("a", "1\n");
+  expect((await w.cli("apply", "--yes")).stderr).toContain("have these changes already");
+});

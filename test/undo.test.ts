@@ -184,3 +184,46 @@ test("reversing a set after a crash keeps the objects that the user has built on
   expect((await w.cli("list")).stderr).toContain("reversed");
   expect(w.sh("git fsck --no-dangling; git log --format=%s")).toBe("mine\ntwo\nfirst\n");
 });
+
+const PURGE = "git reflog expire --expire=now --all; git gc -q --prune=now";
+
+test.each([
+  ["a repository that was made anew", ["$ rm -rf .git; git init -q; git add -A; git commit -qm anew"]],
+  ["a commit that was purged", [`$ git commit -q --amend -m other; ${PURGE}`]],
+  ["a commit that a later command purged", ["$ git commit -q --amend -m other", `$ ${PURGE}`]],
+])("undo brings back %s", async (_, script) => {
+  const w = repository();
+  await w.run(script, ["--yes"]);
+  expect([(await w.cli("undo", "--yes")).code, state(w)]).toEqual([0, "first\n"]);
+});
+
+test("undo brings back a purged commit whose folder the user's git has since removed", async () => {
+  const w = repository();
+  const folder = `.git/objects/${w.sh("git rev-parse HEAD").slice(0, 2)}`;
+  await w.run([`$ git commit -q --amend -m other; ${PURGE}; mkdir -p ${folder}`], ["--yes"]);
+  w.sh("git gc -q");
+  expect(w.has(folder)).toBe(false);
+  expect([(await w.cli("undo", "--yes")).code, state(w)]).toEqual([0, "first\n"]);
+});
+
+test("a commit is not brought back once the user's git has purged it", async () => {
+  const w = repository();
+  await w.run(["$ git commit -q --amend -m other"], ["--yes"]);
+  w.sh(PURGE);
+  expect((await w.cli("undo", "--yes")).stderr).toContain("git has since removed commits");
+  expect(state(w)).toBe("other\n");
+});
+
+test("undo says so if the user has taken the task back already", async () => {
+  const w = repository();
+  await w.run(["$ echo 1 >a"], ["--yes"]);
+  w.sh("git checkout -q a");
+  expect((await w.cli("undo", "--yes")).stderr).toContain("already as they were before that task");
+});
+
+test("the undo of a branch does not say that it kept .git for the user's branch beside it", async () => {
+  const w = repository();
+  await w.run(["$ git branch fix/a"], ["--yes"]);
+  w.sh("git branch fix/mine");
+  expect((await w.cli("undo", "--yes")).stderr).not.toContain("Kept");
+});

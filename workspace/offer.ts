@@ -3,6 +3,7 @@
 import { apply, exclusively } from "../changes/apply.ts";
 import { type Change, removesFolder } from "../changes/change.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
+import { gitFolderOf } from "../changes/git.ts";
 import type { PathMap } from "../changes/path-map.ts";
 import { OpenedFolders } from "../changes/permissions.ts";
 import { DECLINED, type Plan, plan, withNeeds } from "../changes/plan.ts";
@@ -46,10 +47,8 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
   const { all, chosen, yes, trusted, origin, midTask, signal } = wanted;
   const tell = (text: string) => frontend.emit({ type: "notice", text });
   const carryOut = ({ ready, ...rest }: Plan, keep: Pick<Origin, "bytes" | "lost">): Verdict => {
-    if (rest.spared.length)
-      tell(
-        `Kept ${namesOf(project, rest.spared.filter(removesFolder))}: on the host it holds files that the sandbox did not see.`,
-      );
+    const kept = rest.spared.filter((change) => removesFolder(change) && !gitFolderOf(change.path));
+    if (kept.length) tell(`Kept ${namesOf(project, kept)}: on the host it holds files that the sandbox did not see.`);
     if (!ready.length) return { ...rest, applied: [] };
     const applied = apply(project, ready, tell, origin && { ...origin, ...keep, time: nextTime(project) });
     frontend.emit({ type: "outcome", outcome: origin ? "applied" : "undone", count: countOf(ready) });

@@ -3,7 +3,7 @@ import { type Change, isDependencies, isFolder, makesFolder, removesFolder, sour
 import { isCache } from "../changes/dependencies.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
 import { GitIsBusy } from "../changes/git-locks.ts";
-import { withNeeds } from "../changes/plan.ts";
+import { droppedWith, withNeeds } from "../changes/plan.ts";
 import type { Earlier } from "../changes/trees.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
@@ -28,7 +28,7 @@ export class Review {
   /** An answer that holds for the rest of this task. */
   #standing?: "all" | "later";
   /** Changes that have been offered at the end of a task, and are not offered unasked again. */
-  readonly #offered = new WeakSet<Change>();
+  #offered = new WeakSet<Change>();
   readonly #mentioned = new Set<string>();
 
   constructor(
@@ -87,7 +87,7 @@ export class Review {
 
   discard(choose: () => Change[], { yes }: { yes: boolean }): Promise<void> {
     return this.workspace.queue.run(async () => {
-      const changes = choose();
+      const changes = droppedWith(this.workspace.waiting, choose());
       const files = describe(this.workspace.project, changes, () => ({}));
       this.frontend.emit({ type: "changes", files });
       if (!yes && (await this.frontend.ask({ kind: "discard", files }))?.choice !== "yes") return;
@@ -114,7 +114,12 @@ export class Review {
 
   #takeTouched(): Earlier {
     const earlier = this.workspace.trees.takeTouched();
-    for (const [path, change] of earlier) this.#atStart.getOrInsert(path, change);
+    for (const [path, change] of earlier) {
+      this.#atStart.getOrInsert(path, change);
+      // Others may have been held back only with a change that is now gone.
+      const wasHeld = this.policy.yes && change && this.#offered.has(change);
+      if (wasHeld && !this.workspace.waiting.get(path)) this.#offered = new WeakSet();
+    }
     return earlier;
   }
 
@@ -222,6 +227,8 @@ export class Review {
       return true;
     }
     if (applied.length) workspace.applied(applied);
+    if (!onNo && done.length >= chosen.length && !applied.length)
+      frontend.emit({ type: "notice", text: "Your files have these changes already." });
     const settled = [...done, ...spared];
     if (settled.length) trees.restore(new Map(settled.map(({ path }) => [path, undefined])));
     for (const { path } of [...applied, ...settled]) this.#atStart.delete(path);

@@ -38,6 +38,8 @@ export async function undo(
     .entries()
     .take(5))
     tell(`Not undone: ${namesOf(project, group)}: ${reason}.`);
+  if (verdict.done.length === chosen.length && !stays.size)
+    tell("Your files are already as they were before that task. Undo again to take back the task before it.");
   if (stays.size)
     tell(`Left ${count(countOf([...stays.keys()]), "change")} alone.${whereKept(project, [...stays.keys()])}`);
   if (again.size) tell(`To undo ${namesOf(project, [...again.keys()])} too, undo again and answer the question.`);

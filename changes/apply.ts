@@ -15,7 +15,7 @@ import { isClosed, lockedFolders } from "./permissions.ts";
 import { Preparer } from "./prepare.ts";
 import type { Project } from "./project.ts";
 import { Stage } from "./stage.ts";
-import { type Step, slot } from "./step.ts";
+import { type Step, slotsOf } from "./step.ts";
 import { saveDurably, sync } from "./sync.ts";
 import { withLandingTimes } from "./times.ts";
 import { keepForUndo, keptStage, type Origin } from "./undo-log.ts";
@@ -113,20 +113,22 @@ function unlockingFor(changes: Change[]): Change[] {
 
 /** What must be on disk before anything of the user's is touched. */
 function stagedPaths(stages: string[], steps: Step[]): string[] {
-  const files = steps.flatMap((step, n) => [
-    ...(step.staged ? [slot(stages, step, n, "new")] : []),
-    ...(step.overwrites ? [slot(stages, step, n, "old")] : []),
-    ...(step.carries ? [slot(stages, step, n, "next"), slot(stages, step, n, "last")] : []),
+  const slot = slotsOf(stages, steps);
+  const files = steps.flatMap(({ path, staged, overwrites, carries }) => [
+    ...(staged ? [slot(path, "new")] : []),
+    ...(overwrites ? [slot(path, "old")] : []),
+    ...(carries ? [slot(path, "next"), slot(path, "last")] : []),
   ]);
   return [...files, ...stages, ...stages.map(parentOf)];
 }
 
 /** What must be on disk before the journal calls a set finished or reversed. */
 function touchedPaths(stages: string[], steps: Step[]): string[] {
-  const touched = steps.flatMap((step, n) => [
-    parentOf(step.path),
-    ...(step.staged && !step.overwrites && !step.carries ? [] : [step.path]),
-    ...(step.before ? [slot(stages, step, n, "old")] : []),
+  const slot = slotsOf(stages, steps);
+  const touched = steps.flatMap(({ path, before, staged, overwrites, carries }) => [
+    parentOf(path),
+    ...(staged && !overwrites && !carries ? [] : [path]),
+    ...(before ? [slot(path, "old")] : []),
   ]);
   return [...touched, ...stages];
 }

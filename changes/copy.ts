@@ -2,13 +2,20 @@
 import * as fs from "node:fs";
 import { dirname } from "node:path";
 import { errorCode, fromText, raw, seconds } from "../common/paths.ts";
-import { copyMetadata } from "./metadata.ts";
+import { copyMetadata, SETGID } from "./metadata.ts";
 import { syncFileSystem } from "./sync.ts";
 import { hasHoles, wholeFile, writeNew } from "./write.ts";
 
 export function copyFolder(from: string, to: string): void {
   const cp = Bun.spawnSync(["cp", "-a", from, to]);
   if (!cp.success) throw new Error(cp.stderr.toString().trim());
+}
+
+/** Makes an empty folder with the metadata of another. Its owner may write to it, whatever the other's mode. */
+export function makeFolderLike(model: string, path: string): void {
+  fs.mkdirSync(raw(path), 0o700);
+  copyMetadata(model, path);
+  fs.chmodSync(raw(path), 0o700 | (fs.lstatSync(raw(model)).mode & SETGID));
 }
 
 /** Can be run again after a crash. `from` may be left behind. */

@@ -93,26 +93,18 @@ function describeOne(project: Project, change: Change, vacated: Set<string | und
   const was = from?.entry ?? before;
   const kind = isLeaf(entry) ? (entry?.kind as "file" | "link") : "folder";
   const status = moved ? "moved" : !after ? "deleted" : before ? "modified" : "added";
+  const isSameKind = was?.kind === after?.kind;
+  const hasNewKind = !moved && before && after && before.kind !== after.kind;
+  const hasNewMode = was && after && isSameKind && was.mode !== after.mode;
+  const keepsContents = status === "modified" && isSameKind && (from || isFolder(after));
   const details = [
     moved && before && "replaces what was there",
-    !moved &&
-      before &&
-      after &&
-      before.kind !== after.kind &&
-      `was a ${isDependencies(before) ? "folder" : before.kind}`,
+    hasNewKind && `was a ${isDependencies(before) ? "folder" : before.kind}`,
     after?.kind === "link" && `→ ${readable(after.target ?? "")}`,
     change.twin && `a hard link to ${project.name(change.twin)}`,
     isDependencies(before) && (after ? "all in it goes" : "and all in it"),
-    was &&
-      after &&
-      was.kind === after.kind &&
-      was.mode !== after.mode &&
-      `mode ${was.mode.toString(8)} → ${after.mode.toString(8)}`,
-    status === "modified" &&
-      (from || isFolder(after)) &&
-      was?.kind === after?.kind &&
-      was?.mode === after?.mode &&
-      "time only",
+    hasNewMode && `mode ${was.mode.toString(8)} → ${after.mode.toString(8)}`,
+    keepsContents && !hasNewMode && "time only",
     kind === "file" && !from && (entry?.size ?? 0) > 2 ** 20 && size(entry?.size ?? 0),
   ];
   const file: FileChange = {

@@ -1,5 +1,5 @@
 // Takes a repository back, one applied set after another, for as long as it means what each set left it meaning.
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempDisposableSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { fromText, parentOf, raw, toText, within } from "../common/paths.ts";
@@ -135,15 +135,14 @@ export class RepositoryUndo {
       this.#keptObjects.set(change.path.slice(objects.length), this.project.keptVersion(change) ?? change.path);
     if (!ids.length || !Bun.which("git")) return true;
 
-    const trial = mkdtempSync(join(tmpdir(), "glovebox-"));
-    using _removed = { [Symbol.dispose]: () => rmSync(trial, { recursive: true }) };
+    using trial = mkdtempDisposableSync(join(tmpdir(), "glovebox-"));
     for (const [name, kept] of this.#keptObjects) {
-      mkdirSync(raw(fromText(trial) + parentOf(name)), { recursive: true });
-      symlinkSync(raw(kept), raw(fromText(trial) + name));
+      mkdirSync(raw(fromText(trial.path) + parentOf(name)), { recursive: true });
+      symlinkSync(raw(kept), raw(fromText(trial.path) + name));
     }
     // It prints no count if an object is missing.
     const walk = ["rev-list", "--objects", "--missing=allow-promisor", "--count", "--stdin", "--not", "--all"];
-    return !!this.#git(walk, ids, { GIT_ALTERNATE_OBJECT_DIRECTORIES: trial });
+    return !!this.#git(walk, ids, { GIT_ALTERNATE_OBJECT_DIRECTORIES: trial.path });
   }
 
   #git(args: string[], lines: string[], env?: Record<string, string>): string {

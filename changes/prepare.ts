@@ -12,22 +12,13 @@ import {
   sameVersion,
   sourcesOf,
 } from "./change.ts";
-import { copy, copyFolder, linkOrCopy, tryLink } from "./copy.ts";
+import { copy, copyFolder, linkOrCopy, makeFolderLike, tryLink } from "./copy.ts";
 import { Disk, entryAt, hasherFor, hashOf, isOwn, mayWrite, USER, unlessDenied } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
-import {
-  copyMetadata,
-  type Defaults,
-  defaultsOf,
-  inherit,
-  modeFrom,
-  type Owner,
-  SETGID,
-  setOwner,
-} from "./metadata.ts";
+import { copyMetadata, type Defaults, defaultsOf, inherit, modeFrom, type Owner, setOwner } from "./metadata.ts";
 import { mayOverwrite } from "./permissions.ts";
 import type { Project } from "./project.ts";
-import { displaces, onlyStamps, type Step, type Suffix, slot } from "./step.ts";
+import { displaces, onlyStamps, type Slot, type Step, slotsOf } from "./step.ts";
 import { justStored } from "./waiting.ts";
 import { hasHoles, isHeldOpen, openFiles, writeNew } from "./write.ts";
 
@@ -42,7 +33,8 @@ export class Preparer {
   current = "";
   /** When root applies changes, new files go to whoever owns the project. */
   readonly #creator: Owner;
-  readonly #numbers: Map<string, number>;
+  readonly #byPath: Map<string, Step>;
+  readonly #slot: Slot;
   readonly #sources: Set<string | undefined>;
   /** The files that leave their paths, and that no move has taken yet. */
   readonly #leaving: Set<string>;
@@ -62,7 +54,8 @@ export class Preparer {
     private readonly steps: Step[],
   ) {
     this.#creator = USER === 0 ? fs.statSync(project.root) : SELF;
-    this.#numbers = new Map(steps.map(({ path }, n) => [path, n]));
+    this.#byPath = new Map(steps.map((step) => [step.path, step]));
+    this.#slot = slotsOf(stages, steps);
     this.#sources = sourcesOf(steps);
     this.#leaving = new Set(steps.filter((step) => !onlyStamps(step)).map(({ path }) => path));
     for (const { path, from, metadataFrom } of steps) this.#pairFolders(path, from?.path ?? metadataFrom ?? "");
@@ -76,7 +69,7 @@ export class Preparer {
       const step = this.#movedFolders.has(planned.path) ? planned : this.#underDefaultAcl(planned);
       const { path, after } = step;
       this.current = path;
-      if (removesFolder(step)) this.#copyFolderItself(path, this.#slot(path, "old"));
+      if (removesFolder(step)) makeFolderLike(path, this.#slot(path, "old"));
       if (makesFolder(step)) this.#stageFolder(step);
       return !after || isFolder(after) || onlyStamps(step) ? step : this.#stage(step, after);
     });
@@ -114,11 +107,7 @@ export class Preparer {
   }
 
   #stepAt(path = ""): Step | undefined {
-    return this.steps[this.#numbers.get(path) ?? -1];
-  }
-
-  #slot(path: string, suffix: Suffix): string {
-    return slot(this.stages, this.#stepAt(path), this.#numbers.get(path) ?? -1, suffix);
+    return this.#byPath.get(path);
   }
 
   /** Notes the folders that have moved along with a path. */
@@ -138,17 +127,10 @@ export class Preparer {
     return replaced.find((other) => this.#stepAt(other)?.before?.kind === after?.kind);
   }
 
-  /** Makes an empty folder with the metadata of another. */
-  #copyFolderItself(from: string, to: string): void {
-    fs.mkdirSync(raw(to), 0o700);
-    copyMetadata(from, to);
-    fs.chmodSync(raw(to), 0o700 | (fs.lstatSync(raw(from)).mode & SETGID));
-  }
-
   /** A folder is made in its place. One that moves or comes back then takes its metadata from a staged one. */
   #stageFolder(step: Step): void {
     const model = this.project.keptVersion(step) ?? this.#movedFolders.get(step.path);
-    if (model && stat(model)?.isDirectory()) this.#copyFolderItself(model, this.#slot(step.path, "new"));
+    if (model && stat(model)?.isDirectory()) makeFolderLike(model, this.#slot(step.path, "new"));
   }
 
   /** Gives a folder that was just made its owner. The rest it has inherited. */
@@ -180,20 +162,17 @@ export class Preparer {
     const isIdentical = isDressed && !(kept && step.before?.ino === after.ino);
     const overwrites = (!twin && this.#mustKeepInode(step, { isIdentical })) || undefined;
     if (overwrites) copy(path, this.#slot(path, "old"));
-    return {
-      ...step,
-      staged: entryAt(staged),
-      overwrites,
-      metadataFrom: isIdentical || overwrites ? model : undefined,
-    };
+    const metadataFrom = isIdentical || overwrites ? model : undefined;
+    return { ...step, staged: entryAt(staged), overwrites, metadataFrom };
   }
 
+  /** A source that cannot be linked to is left unstaged, to be renamed, if it leaves its path on the same disk. */
   #stageMove(planned: Step, from: string): Step {
     const step = { ...planned, metadataFrom: undefined };
     const [source, staged] = [this.#stepAt(from), this.#slot(step.path, "new")];
-    if (isDependencies(step.after)) return { ...step, renames: true };
+    if (isDependencies(step.after)) return step;
     if (!tryLink(from, staged)) {
-      if (source && displaces(source) && source.stage === step.stage) return { ...step, renames: true };
+      if (source && displaces(source) && source.stage === step.stage) return step;
       copy(from, staged);
     }
     return { ...step, staged: entryAt(staged) };
@@ -245,12 +224,9 @@ export class Preparer {
     for (const { path, after } of landed) {
       const pack = this.#packs.get(path);
       if (!pack || !after) continue;
-      const isUntouched = sameStamp(
-        after,
-        unlessDenied(() => entryAt(path)),
-      );
+      const now = unlessDenied(() => entryAt(path));
       fs.rmSync(raw(pack));
-      if (isUntouched) after.ctime = entryAt(path)?.ctime;
+      if (sameStamp(after, now)) after.ctime = entryAt(path)?.ctime;
     }
   }
 

@@ -2,65 +2,57 @@
 // rename, so it is always whole, unless it must keep its inode: then its old contents are on disk first.
 import * as fs from "node:fs";
 import { foldCase, list, nameOf, parentOf, raw, seconds, stat } from "../common/paths.ts";
-import {
-  type Entry,
-  isDependencies,
-  isFolder,
-  isLeaf,
-  makesFolder,
-  removesFolder,
-  sameInode,
-  sameStamp,
-  sameTime,
-} from "./change.ts";
-import { linkOrCopy } from "./copy.ts";
+import { type Entry, isFolder, isLeaf, makesFolder, removesFolder, sameInode, sameStamp, sameTime } from "./change.ts";
+import { linkOrCopy, makeFolderLike } from "./copy.ts";
 import { Disk, entryAt, isOwn, USER } from "./disk.ts";
 import { repositoryOfObject } from "./git.ts";
 import { touch } from "./libc.ts";
-import { copyMetadata, SETGID } from "./metadata.ts";
-import { displaces, type Step, type Suffix, slot } from "./step.ts";
+import { SETGID } from "./metadata.ts";
+import { displaces, renames, type Slot, type Step, slotsOf } from "./step.ts";
 import { isBetween, overwrite } from "./write.ts";
 
-/** The journals of format 1 did not mark the move of a dependency folder. */
-const renames = (step: Step): boolean => !!step.renames || (isDependencies(step.after) && !!step.from);
+const rename = (from: string, to: string): void => fs.renameSync(raw(from), raw(to));
+
+/** A reversal changes the disk as it goes, so nothing that was read earlier is used again. */
+const look = (path: string): Entry | undefined => new Disk().get(path);
 
 export class Stage {
   /** The path being worked on, for an error to name. */
   current = "";
-  readonly #numbers: Map<string | undefined, number>;
+  readonly #slot: Slot;
 
   constructor(
-    private readonly folders: string[],
+    folders: string[],
     private readonly steps: Step[],
   ) {
-    this.#numbers = new Map(steps.map(({ path }, n) => [path, n]));
+    this.#slot = slotsOf(folders, steps);
   }
 
   /** Lands all but the modes and times of folders. */
   commit(ownFolder: (path: string) => void): void {
     const { steps } = this;
-    this.#unlockFolders(steps);
-    for (const [n, step] of [...steps.entries()].reverse()) {
-      if (!displaces(step)) continue;
+    this.#unlockFolders();
+    for (const step of steps.filter(displaces).reverse()) {
       this.#expect(step.path, step.before);
       if (removesFolder(step)) fs.rmdirSync(raw(step.path));
-      else this.#rename(step.path, this.#slot(n, "old"));
+      else rename(step.path, this.#slot(step.path, "old"));
     }
-    for (const [n, step] of steps.entries()) {
+    for (const step of steps) {
       const { path, before, after, staged } = step;
       if (!after) continue;
+      const fresh = this.#landsFrom(step);
       this.#expect(path, displaces(step) ? undefined : before);
-      if (makesFolder(step)) this.#makeFolder(path, this.#slot(n, "new"), ownFolder);
-      else if (step.overwrites) this.#overwrite(path, this.#slot(n, "new"), after);
+      if (makesFolder(step)) this.#makeFolder(path, fresh, ownFolder);
+      else if (step.overwrites) this.#overwrite(path, fresh, after);
       else if (staged || renames(step)) {
-        if (before && !displaces(step)) linkOrCopy(path, this.#slot(n, "old"));
-        this.#rename(staged ? this.#slot(n, "new") : this.#sourceSlot(step), path);
+        if (before && !displaces(step)) linkOrCopy(path, this.#slot(path, "old"));
+        rename(fresh, path);
       }
     }
-    for (const [n, { path, after, staged, carries }] of steps.entries()) {
+    for (const { path, after, staged, carries } of steps) {
       if (!carries || !after) continue;
       this.#expect(path, staged);
-      this.#overwrite(path, this.#slot(n, "next"), after);
+      this.#overwrite(path, this.#slot(path, "next"), after);
     }
     // A file that was just written has its mode and time. One that was moved or kept for undo may have others.
     for (const { path, after, from, data, overwrites } of steps.toReversed()) {
@@ -84,63 +76,64 @@ export class Stage {
 
   /** Works on a set stopped anywhere, and can be run again. Returns false if a later edit stood in the way. */
   reverse(): boolean {
-    const { steps } = this;
-    let whole = true;
-    const look = (path: string) => new Disk().get(path);
-    this.#unlockFolders(steps);
-    for (const [n, step] of [...steps.entries()].reverse()) {
-      const { path, after, staged, from } = step;
-      const now = look(path);
-      if (!now || this.#addsObject(step)) continue;
-      const old = this.#slot(n, "old");
-      const isCarried = step.carries && now.ino === staged?.ino;
-      if (isCarried && !this.#writeBack(path, staged, [this.#slot(n, "last"), this.#slot(n, "next")])) whole = false;
-      else if (makesFolder(step) && isFolder(now) && !list(path).length) fs.rmdirSync(raw(path));
-      else if (renames(step) && now.ino === from?.entry.ino) this.#rename(path, this.#sourceSlot(step));
-      else if (step.overwrites) whole = this.#writeBack(path, step.before, [old, this.#slot(n, "new")]) && whole;
-      else if (!staged || !(isCarried || sameInode(staged, now) || (now.ino === staged.ino && sameTime(now, after))))
-        continue;
-      else if (!displaces(step) && look(old)) this.#rename(old, path);
-      else this.#rename(path, this.#slot(n, "new"));
+    this.#unlockFolders();
+    const paths = new Set(this.steps.map(({ path }) => path));
+    // The user may have committed on top of a new object since a crash, and one that nothing needs does no harm.
+    const addsObject = ({ path, before }: Step) => {
+      const repository = !before && repositoryOfObject(path);
+      return repository && !paths.has(`${repository}/objects`);
+    };
+    const innermostFirst = this.steps.toReversed();
+    const takenOut = innermostFirst.map((step) => addsObject(step) || this.#takeOut(step));
+    const putBack = this.steps.map((step) => this.#putBack(step));
+    for (const step of innermostFirst) this.#restamp(step);
+    return takenOut.every(Boolean) && putBack.every(Boolean);
+  }
+
+  /** Takes away what a step landed, if that is still there. Returns false if a file written in place has been edited. */
+  #takeOut(step: Step): boolean {
+    const { path, before, after, staged, from } = step;
+    const now = look(path);
+    if (!now) return true;
+    const [old, fresh] = [this.#slot(path, "old"), this.#landsFrom(step)];
+    if (step.overwrites) return this.#writeBack(path, before, [old, fresh]);
+
+    const isStagedInode = !!staged && now.ino === staged.ino;
+    const isCarried = step.carries && isStagedInode;
+    if (isCarried && !this.#writeBack(path, staged, [this.#slot(path, "last"), this.#slot(path, "next")])) return false;
+    const isAsLanded = isCarried || (isStagedInode && (sameInode(staged, now) || sameTime(now, after)));
+    if (makesFolder(step) && isFolder(now) && !list(path).length) fs.rmdirSync(raw(path));
+    else if (renames(step) && now.ino === from?.entry.ino) rename(path, fresh);
+    else if (isAsLanded && !displaces(step) && look(old)) rename(old, path);
+    else if (isAsLanded) rename(path, fresh);
+    return true;
+  }
+
+  /** Brings back what a step displaced. Returns false if something else has taken its place. */
+  #putBack(step: Step): boolean {
+    const { path, before } = step;
+    const [old, now] = [this.#slot(path, "old"), look(path)];
+    const hasRoom = !now && (!parentOf(path) || isFolder(look(parentOf(path))));
+    if (removesFolder(step)) {
+      if (hasRoom) this.#makeFolder(path, old);
+    } else if (look(old)) {
+      if (!hasRoom) return now?.ino === before?.ino;
+      rename(old, path);
     }
-    for (const [n, step] of steps.entries()) {
-      const { path, before } = step;
-      const [old, now] = [this.#slot(n, "old"), look(path)];
-      const room = !now && (!parentOf(path) || isFolder(look(parentOf(path))));
-      if (room && removesFolder(step)) this.#makeFolder(path, old);
-      else if (removesFolder(step)) continue;
-      else if (room && look(old)) this.#rename(old, path);
-      else if (look(old) && now?.ino !== before?.ino) whole = false;
-    }
-    for (const { path, before, after, from } of steps.toReversed()) {
-      const [now, source] = [look(path), from && look(from.path)];
-      if (before && isFolder(before) && isFolder(now) && isOwn(path)) this.#stamp(path, before);
-      if (
-        from?.entry.kind === "file" &&
-        source?.ino === from.entry.ino &&
-        (sameTime(source, after) || sameTime(source, from.entry))
-      )
-        this.#stamp(from.path, from.entry);
-    }
-    return whole;
+    return true;
   }
 
-  /** The user may have committed on top of it since a crash, and an object that nothing needs does no harm. */
-  #addsObject({ path, before }: Step): boolean {
-    const repository = !before && repositoryOfObject(path);
-    return !!repository && !this.#numbers.has(`${repository}/objects`);
+  /** Gives a folder, or the source of a move, its earlier mode and time. */
+  #restamp({ path, before, after, from }: Step): void {
+    if (before && isFolder(before) && isFolder(look(path)) && isOwn(path)) this.#stamp(path, before);
+    if (from?.entry.kind !== "file") return;
+    const source = look(from.path);
+    const isUnedited = sameTime(source, after) || sameTime(source, from.entry);
+    if (source?.ino === from.entry.ino && isUnedited) this.#stamp(from.path, from.entry);
   }
 
-  #slot(n: number, suffix: Suffix): string {
-    return slot(this.folders, this.steps[n], n, suffix);
-  }
-
-  #sourceSlot({ from }: Step): string {
-    return this.#slot(this.#numbers.get(from?.path) ?? -1, "old");
-  }
-
-  #rename(from: string, to: string): void {
-    fs.renameSync(raw(from), raw(to));
+  #landsFrom(step: Step): string {
+    return step.from && renames(step) ? this.#slot(step.from.path, "old") : this.#slot(step.path, "new");
   }
 
   /** Staging can take long, so each path is looked at once more just before it is touched. */
@@ -155,11 +148,11 @@ export class Stage {
 
   /** With the metadata of `model`, if there is one. */
   #makeFolder(path: string, model: string, own?: (path: string) => void): void {
-    fs.mkdirSync(raw(path), 0o700);
-    const stats = stat(model);
-    if (!stats) return own?.(path);
-    copyMetadata(model, path);
-    fs.chmodSync(raw(path), 0o700 | (stats.mode & SETGID));
+    if (stat(model)) makeFolderLike(model, path);
+    else {
+      fs.mkdirSync(raw(path), 0o700);
+      own?.(path);
+    }
   }
 
   #overwrite(path: string, from: string, wanted: Entry): void {
@@ -191,9 +184,9 @@ export class Stage {
   }
 
   /** Read-only folders of the set get their modes last. */
-  #unlockFolders(steps: Step[]): void {
+  #unlockFolders(): void {
     const disk = new Disk();
-    for (const { path, before, after } of steps) {
+    for (const { path, before, after } of this.steps) {
       const now = isFolder(before) || isFolder(after) ? disk.get(path) : undefined;
       if (now && isFolder(now) && isOwn(path)) this.#stamp(path, { ...now, mode: now.mode | 0o700 });
     }

@@ -8,8 +8,6 @@ export interface Step extends Change {
   staged?: Entry;
   /** The staged contents are written into the file that is there, which keeps its inode. */
   overwrites?: boolean;
-  /** A move whose source cannot be linked to. It is taken away, and then renamed into its new place. */
-  renames?: boolean;
   /** The path of an open file that moves here as it is, and is then given the new contents in place. */
   carries?: string;
 }
@@ -18,10 +16,12 @@ export interface Step extends Change {
  * Step n has its new file in a staging folder as "n.new", and leaves what it displaces there as "n.old".
  * If it carries a file, "n.next" has the contents to give it and "n.last" a copy of those that it had.
  */
-export type Suffix = "new" | "old" | "next" | "last";
+export type Slot = (path: string, suffix: "new" | "old" | "next" | "last") => string;
 
-export const slot = (stages: string[], step: Step | undefined, n: number, suffix: Suffix): string =>
-  `${stages[step?.stage ?? 0]}/${n}.${suffix}`;
+export function slotsOf(stages: string[], steps: Step[]): Slot {
+  const stems = new Map(steps.map(({ path, stage = 0 }, n) => [path, `${stages[stage]}/${n}`]));
+  return (path, suffix) => `${stems.get(path) ?? `${stages[0]}/none`}.${suffix}`;
+}
 
 /** Only a mode or a time changes. */
 export const onlyStamps = (step: Step): boolean =>
@@ -30,3 +30,6 @@ export const onlyStamps = (step: Step): boolean =>
 /** A file replaces a file in one go. Anything else is taken away first. */
 export const displaces = (step: Step): boolean =>
   !!step.before && !onlyStamps(step) && !(isLeaf(step.before) && isLeaf(step.after));
+
+/** A move whose source could not be linked to. It is taken away, and then renamed into its new place. */
+export const renames = (step: Step): boolean => isMove(step) && !step.staged;

@@ -1,14 +1,14 @@
 // What undo needs: for each applied set, its inverse and the files that it displaced.
 import { existsSync, readdirSync, renameSync, rmSync, type Stats } from "node:fs";
 import { dirname, join } from "node:path";
-import { errorCode, fromText, list, stat, toText, unlessAbsent } from "../common/paths.ts";
+import { errorCode, fromText, list, raw, stat, toText, unlessAbsent } from "../common/paths.ts";
 import { load, privateFolder } from "../common/state.ts";
 import { type Change, isDependencies, isFolder, sameInode, sameTime } from "./change.ts";
 import { moveFolder } from "./copy.ts";
 import { Disk, entryAt, hashOf, unlessDenied } from "./disk.ts";
 import type { GitStates } from "./git-state.ts";
 import type { Project } from "./project.ts";
-import { type Step, slot } from "./step.ts";
+import { type Step, slotsOf } from "./step.ts";
 import { saveDurably, sync } from "./sync.ts";
 import { migrated } from "./waiting.ts";
 import { wholeFile } from "./write.ts";
@@ -105,16 +105,12 @@ export function keepForUndo(
   const movedTo = new Map(
     applied.flatMap(({ path, from, after }) => (from && after ? [[from.path, { path, entry: after }]] : [])),
   );
-  // The other end of a move needs no kept version, and must not be left with a second name.
-  for (const [n, { path, stage = 0 }] of applied.entries())
-    if (movedTo.has(path)) rmSync(toText(`${stages[stage]}/${n}.old`), { force: true });
-  // A file that was carried off has new contents by now, so its copy is the version to keep.
-  const numbers = new Map(applied.map(({ path }, n) => [path, n]));
-  for (const [n, step] of applied.entries()) {
-    const source = numbers.get(step.carries ?? "");
-    if (source === undefined) continue;
-    const [copy, kept] = [slot(stages, step, n, "last"), slot(stages, applied[source], source, "old")];
-    unlessAbsent(() => renameSync(toText(copy), toText(kept)));
+  const slot = slotsOf(stages, applied);
+  for (const { path, carries } of applied) {
+    // The other end of a move needs no kept version, and must not be left with a second name.
+    if (movedTo.has(path)) rmSync(raw(slot(path, "old")), { force: true });
+    // A file that was carried off has new contents by now, so its copy is the version to keep.
+    if (carries) unlessAbsent(() => renameSync(raw(slot(path, "last")), raw(slot(carries, "old"))));
   }
   for (const [n, stage] of stages.entries()) moveFolder(toText(stage), keptStage(folder, n));
   const changes = applied.map(({ path, before, after, stage = 0, metadataFrom }, n): Change => {

@@ -9,6 +9,7 @@ import { changesNames, lockedFolders } from "../changes/permissions.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
 import { onlyStamps } from "../changes/step.ts";
 import { inodeOf, keptLinks } from "../changes/undo-log.ts";
+import { workTreeOf } from "../changes/work-tree.ts";
 import { fromText, join, nameOf, parentOf, stat, toText, within } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { addsMark } from "./marks.ts";
@@ -17,19 +18,14 @@ import { hasSecretPart } from "./secret-names.ts";
 import { cameWithPackage, secretsUnder } from "./secret-search.ts";
 import { unignoredSecrets } from "./unignored.ts";
 
+const BY_EDITOR = "your editor can run this";
 const BY_NAME: [RegExp, string][] = [
   [/(^|\/)(\.(husky|githooks)(\/.*)?|\.pre-commit-config\.ya?ml|\.?lefthook(-local)?\.\w+)$/is, "git runs this hook"],
   [/(^|\/)\.git(\/(.*\/)?(commondir|gitdir|rebase-merge\/strategy))?$/is, "it tells git where to look or what to run"],
   [/(^|\/)(\.envrc|\.?mise(\.local)?\.toml)$/i, "your shell runs this on entering the folder"],
-  [
-    /(^|\/)(\.(vscode|zed)(\/(tasks|settings|launch|mcp|debug)\.json)?|[^/]*\.code-workspace)$/i,
-    "your editor can run this",
-  ],
-  [
-    /(^|\/)(\.idea(\/(workspace|watcherTasks)\.xml)?|\.exrc|\.nvim\.lua|\.dir-locals\.el)$/i,
-    "your editor can run this",
-  ],
-  [/(^|\/)(\.devcontainer(\/(.*\/)?devcontainer\.json|\.json)?)$/is, "your editor can run this"],
+  [/(^|\/)(\.(vscode|zed)(\/(tasks|settings|launch|mcp|debug)\.json)?|[^/]*\.code-workspace)$/i, BY_EDITOR],
+  [/(^|\/)(\.idea(\/(workspace|watcherTasks)\.xml)?|\.exrc|\.nvim\.lua|\.dir-locals\.el)$/i, BY_EDITOR],
+  [/(^|\/)(\.devcontainer(\/(.*\/)?devcontainer\.json|\.json)?)$/is, BY_EDITOR],
   [
     /(^|\/)(\.mcp\.json|\.(claude|cursor|codex|gemini)(\/(settings|mcp|hooks|config)\b.*)?)$/is,
     "other agents can run this",
@@ -155,7 +151,7 @@ export function flagger(project: Project, changes: Change[], isShared: IsShared)
         return `git can run what this names${added ? `: ${added.map((line) => line.split("\n")[0]).join(", ")}` : ""}`;
     }
     if (isGitIndex(path)) {
-      const top = parentOf(gitFolderOf(path) ?? "");
+      const top = workTreeOf(parentOf(path));
       const secrets =
         readGitIndex(text())?.names.filter((name) => hasSecretPart(name) && disk.get(join(top, name))) ?? [];
       const tracked = secrets.length ? project.git(["ls-files", "-z"], { top }).split("\0") : [];

@@ -1,7 +1,7 @@
 // The files and folders that a secret's name leads to, by a symbolic or a hard link. They are known by their inodes.
 import { type BigIntStats, lstatSync, statSync } from "node:fs";
 import type { Entry } from "../changes/change.ts";
-import { raw } from "../common/paths.ts";
+import { attempt, raw } from "../common/paths.ts";
 
 export class LinkedFiles {
   /** Symbolic links with a secret's name, hidden or not. */
@@ -35,10 +35,6 @@ export class LinkedFiles {
 
 const idOf = ({ dev, ino }: BigIntStats): string => `${dev}:${ino}`;
 
-function statOf(path: string, read: typeof statSync): BigIntStats | undefined {
-  try {
-    return read(raw(path), { bigint: true, throwIfNoEntry: false });
-  } catch {
-    // What the user cannot reach is not shown to the sandbox either.
-  }
-}
+/** What the user cannot reach is not shown to the sandbox either. */
+const statOf = (path: string, read: typeof statSync): BigIntStats | undefined =>
+  attempt(() => read(raw(path), { bigint: true, throwIfNoEntry: false }));

@@ -1,10 +1,20 @@
 // The paths that git runs or takes its settings from. The user's settings may put them anywhere.
-import { readlinkSync } from "node:fs";
 import { posix, resolve } from "node:path";
 import type { Change } from "../changes/change.ts";
 import { gitFolderOf, isGitHook } from "../changes/git.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
-import { ancestors, attempt, fromText, list, parentOf, raw, stat, toText, within } from "../common/paths.ts";
+import {
+  ancestors,
+  attempt,
+  foldCase,
+  fromText,
+  list,
+  parentOf,
+  stat,
+  targetOf,
+  toText,
+  within,
+} from "../common/paths.ts";
 
 /** Their value is one path, and all within it counts. See git-config(1). */
 const NAMES_FOLDER = /^(core\.hookspath|init\.templatedir)$/;
@@ -63,7 +73,7 @@ function follow(path: string): { end: string; passed: string[] } {
   let [end, links] = ["", 0];
   for (let name = names.shift(); name !== undefined; name = names.shift()) {
     const next = posix.resolve(end || "/", name);
-    const target = links < MOST_LINKS ? attempt(() => readlinkSync(raw(next), "latin1")) : undefined;
+    const target = links < MOST_LINKS ? attempt(() => targetOf(next)) : undefined;
     passed.push(next);
     if (target === undefined) end = next;
     else {
@@ -91,15 +101,14 @@ export function runByGit(project: Project, changes: Change[]): (change: Change) 
   const toFiles = [...new Set(named.flatMap(({ files }) => files))].map(follow);
   const toFolders = named.flatMap(({ folders }) => folders).map(follow);
   // Some disks ignore case.
-  const fold = (path: string) => toText(path).normalize().toLowerCase();
-  const files = new Set(toFiles.flatMap(({ end }) => (gitFolderOf(end) ? [] : fold(end))));
+  const files = new Set(toFiles.flatMap(({ end }) => (gitFolderOf(end) ? [] : foldCase(end))));
   const holders = toFolders.map(({ end }) => end).filter((folder) => !isGitHook(folder));
-  const onTheWay = new Set([...toFiles, ...toFolders].flatMap(({ passed }) => passed.map(fold)));
+  const onTheWay = new Set([...toFiles, ...toFolders].flatMap(({ passed }) => passed.map(foldCase)));
   // Where the hooks' folder is a repository's own, only a name without a dot can be a hook.
   const holds = (folder: string, path: string) =>
-    within(path, fold(folder)) && (!tops.has(folder) || /^\/[a-z-]+$/.test(path.slice(fold(folder).length)));
+    within(path, foldCase(folder)) && (!tops.has(folder) || /^\/[a-z-]+$/.test(path.slice(foldCase(folder).length)));
   return ({ path: name, before, after }) => {
-    const path = fold(name);
+    const path = foldCase(name);
     const isLink = before?.kind === "link" || after?.kind === "link";
     return files.has(path) || (isLink && onTheWay.has(path)) || holders.some((folder) => holds(folder, path));
   };

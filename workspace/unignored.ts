@@ -1,5 +1,5 @@
 // Finds the secrets that git would no longer ignore, once some changes to its rules are applied.
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempDisposableSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Change } from "../changes/change.ts";
@@ -43,16 +43,15 @@ function unignoredIn(project: Project, top: string, scopes: string[], changed: M
     return change ? project.contentsOf(change, 2 ** 20).toString() : readSmall(full(name));
   };
   // Git is asked about a work tree that holds nothing but the rules as they would be.
-  const trial = mkdtempSync(join(tmpdir(), "glovebox-"));
-  using _removed = { [Symbol.dispose]: () => rmSync(trial, { recursive: true }) };
+  using trial = mkdtempDisposableSync(join(tmpdir(), "glovebox-"));
   const folders = new Set(secrets.flatMap(ancestors));
   for (const name of [".gitignore", ...folders.values().map((folder) => `${folder}/.gitignore`)]) {
-    const copy = `${fromText(trial)}/${name}`;
+    const copy = `${fromText(trial.path)}/${name}`;
     mkdirSync(raw(parentOf(copy)), { recursive: true });
     writeFileSync(raw(copy), rulesAfterwards(name));
   }
   const input = secrets.map((name) => `./${name}\0`).join("");
-  const args = [`--work-tree=${trial}`, "check-ignore", "--no-index", "--verbose", "-z", "--stdin"];
+  const args = [`--work-tree=${trial.path}`, "check-ignore", "--no-index", "--verbose", "-z", "--stdin"];
   const matches = project.git(args, { input, top }).matchAll(/([^\0]*)\0\d+\0([^\0]*)\0\.\/([^\0]*)\0/g);
   // Git reads info/exclude from the real repository, so a rule from there counts only if it stays.
   const exclude = ".git/info/exclude";

@@ -397,25 +397,39 @@ test.skipIf(ENGINE === "mirror")("--yes does not cover a change too large to und
   expect(stderr).toContain("too large to undo");
 });
 
-test("waiting changes outlive a crash, make a patch that git takes, and can be applied in part, with no engine", async () => {
-  const files = { text: "a\r\nb", old: "moved", gone: "x\n", "sp ace": "1\n", bin: "\0\x01" };
-  const [w, copy] = [world(files), world(files)];
-  const command =
-    "printf 'a\\r\\nc\\351' >text; mv old new; rm gone; echo 2 >'sp ace'; seq 999 | gzip >bin; touch empty é; mkdir d; echo 1 >d/x; chmod +x d/x text";
-  const endpoint = model([`$ ${command}`, "$ sleep 99"]);
+const ODD_FILES = { text: "a\r\nb", old: "moved", gone: "x\n", "sp ace": "1\n", bin: "\0\x01" };
+const ODD_EDITS =
+  "$ printf 'a\\r\\nc\\351' >text; mv old new; rm gone; echo 2 >'sp ace'; seq 999 | gzip >bin; touch empty é; mkdir d; echo 1 >d/x; chmod +x d/x text";
+
+test("waiting changes outlive a crash, and are applied with no engine", async () => {
+  const w = world();
+  const endpoint = model(["$ echo 1 >a", "$ sleep 99"]);
   const { child } = w.start(endpoint, ["go"]);
   await until(() => endpoint.seen.length === 2);
   expect((await w.cli("apply", "--yes")).stderr).toContain("open in another glovebox");
   child.kill("SIGKILL");
   await child.exited;
   w.env.DOCKER_HOST = "unix:///nowhere";
+  expect((await w.cli("diff")).stdout).toContain("+1");
+  expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([0, "1\n"]);
+});
+
+test("git makes of the patch what apply makes of the changes", async () => {
+  const [w, copy] = [world(ODD_FILES), world(ODD_FILES)];
+  await w.run([ODD_EDITS]);
   w.sh(`${BIN} diff >../patch`);
   copy.sh(`git apply ${w.home}/patch`);
+  await w.cli("apply", "--yes");
+  expect(w.tree()).toEqual(copy.tree());
+});
+
+test("waiting changes can be applied in part", async () => {
+  const w = world(ODD_FILES);
+  await w.run([ODD_EDITS]);
   expect((await w.cli("apply", "--yes", "--", "d/x", "new")).code).toBe(0);
   expect([w.has("d/x"), w.has("old"), w.has("gone")]).toEqual([true, false, true]);
   expect((await w.cli("apply", "--", "nothing")).code).toBe(2);
-  await w.cli("apply", "--yes");
-  expect(w.tree()).toEqual(copy.tree());
+  expect([(await w.cli("apply", "--yes")).code, w.has("gone")]).toEqual([0, false]);
 });
 
 test("two runs in one project do not harm each other", async () => {

@@ -71,12 +71,20 @@ test("parting a file from its hard link needs an explicit yes, but a link that u
   expect(stderr).toContain("1 other hard link");
 });
 
-test("duplicates that are linked become one file, and the project's own mode changes", async () => {
+test("duplicates that are linked become one file, until undo", async () => {
   const w = world({ a: "same", b: "same" });
-  await w.run(["$ ln -f a b; chmod 700 ."], ["--yes"]);
-  expect([stat(w, "a").nlink, stat(w, ".").mode & 0o777]).toEqual([2, 0o700]);
+  await w.run(["$ ln -f a b"], ["--yes"]);
+  expect(stat(w, "a").nlink).toBe(2);
   await w.cli("undo", "--yes");
-  expect([stat(w, "a").nlink, stat(w, "b").nlink, stat(w, ".").mode & 0o777]).toEqual([1, 1, 0o755]);
+  expect([stat(w, "a").nlink, stat(w, "b").nlink]).toEqual([1, 1]);
+});
+
+test("the project's own mode is applied and undone", async () => {
+  const w = world({ a: "" });
+  await w.run(["$ chmod 700 ."], ["--yes"]);
+  expect(stat(w, ".").mode & 0o777).toBe(0o700);
+  await w.cli("undo", "--yes");
+  expect(stat(w, ".").mode & 0o777).toBe(0o755);
 });
 
 test("a sparse file lands sparse, and a file of zeros does not", async () => {
@@ -176,13 +184,20 @@ test("a new file that gets the inode number of a removed one takes nothing from 
   expect([w.read("b"), attribute(w, "b", "user.tag")]).toEqual(["other\n", ""]);
 });
 
-test("undo keeps the attributes that the user has set since, and those of a file that a move replaced", async () => {
-  const w = world({ a: "old", x: "x", y: "y" });
-  setAttribute(w, "y", "user.tag", "02");
-  await w.run(["$ echo 1 >a; mv x y", "$ echo 2 | tee a y"], ["--yes"]);
+test("undo keeps the attributes that the user has set since", async () => {
+  const w = world({ a: "old" });
+  await w.run(["$ echo 1 >a", "$ echo 2 >a"], ["--yes"]);
   setAttribute(w, "a", "user.tag", "01");
   await w.cli("undo", "--yes");
-  expect(["a", "x", "y"].map((path) => w.read(path) + attribute(w, path, "user.tag"))).toEqual(["old01", "x", "y02"]);
+  expect([w.read("a"), attribute(w, "a", "user.tag")]).toEqual(["old", "01"]);
+});
+
+test("undo brings back the attributes of a file that a move replaced", async () => {
+  const w = world({ x: "x", y: "y" });
+  setAttribute(w, "y", "user.tag", "02");
+  await w.run(["$ mv x y", "$ echo 2 >y"], ["--yes"]);
+  await w.cli("undo", "--yes");
+  expect(["x", "y"].map((path) => w.read(path) + attribute(w, path, "user.tag"))).toEqual(["x", "y02"]);
 });
 
 test.skipIf(!isRoot)("another user's file that the user may write can be touched, or written as it was", async () => {
@@ -211,12 +226,16 @@ test.skipIf(!isRoot || !Bun.which("chattr")).each(["555", "755"])(
   },
 );
 
-test("a large file lands with one name and its folder's default ACL, unless its waiting version is damaged", async () => {
+test("a large file lands with one name and its folder's default ACL", async () => {
   const w = world({ "with/a": "" });
   setAttribute(w, "with", "system.posix_acl_default", ACL);
   const script = ["$ head -c 2M /dev/urandom >with/large", "$ echo more >>with/large"];
   expect((await w.run(script, ["--yes"])).code).toBe(0);
   expect([stat(w, "with/large").nlink, attribute(w, "with/large", ACCESS)]).toEqual([1, ACL]);
+});
+
+test("a large file whose waiting version is damaged does not land", async () => {
+  const w = world();
   await w.run(["$ head -c 2M /dev/urandom >other"], ["--scratch"]);
   w.sh(`printf DAMAGE | dd of=$(find ${w.state} -name '*.pack') conv=notrunc status=none`);
   expect([(await w.cli("apply", "--yes")).stderr, w.has("other")]).toEqual([expect.stringContaining("damaged"), false]);

@@ -102,14 +102,15 @@ test.skipIf(LIVE)("commits land with their files while an editor polls git", asy
   expect([code, w.sh("git rev-list --count HEAD; git status -s")], stderr).toEqual([0, `${steps + 1}\n`]);
 });
 
-test("a commit that cannot land keeps its files back, and so does a file its commit", async () => {
-  for (const since of ["git commit -qm mine --allow-empty", "echo mine >a"]) {
-    const w = repository();
-    await w.run(["$ echo 1 >a; echo 1 >b; git commit -qam two"]);
-    w.sh(since);
-    expect([(await w.cli("apply", "--yes")).code, w.read("b")]).toEqual([4, "0\n"]);
-    expect(state(w)).not.toContain("two");
-  }
+test.each([
+  ["a commit that cannot land keeps its files back", "git commit -qm mine --allow-empty"],
+  ["a file that cannot land keeps its commit back", "echo mine >a"],
+])("%s", async (_, since) => {
+  const w = repository();
+  await w.run(["$ echo 1 >a; echo 1 >b; git commit -qam two"]);
+  w.sh(since);
+  expect([(await w.cli("apply", "--yes")).code, w.read("b")]).toEqual([4, "0\n"]);
+  expect(state(w)).not.toContain("two");
 });
 
 test("the question names what a commit takes in that was never shown", async () => {
@@ -119,18 +120,24 @@ test("the question names what a commit takes in that was never shown", async () 
   expect(stderr).toContain("commits 1,000 files never shown here (data/1, data/10, data/100 and 997 more)");
 });
 
-test("a damaged kept version is refused, and stray files in the state harm nothing", async () => {
+test("a damaged kept version is refused", async () => {
   const w = world({ a: "old a", b: "old b" });
   w.sh("head -c 9000000 /dev/urandom >large");
   await w.run(["$ echo new >a; echo new >b; rm large"], ["--yes"]);
   w.sh(`cd ${w.state}/projects/*/undo/*; for kept in 0.old 2.old; do
-    touch -r $kept ../time; printf DAMAG | dd of=$kept conv=notrunc status=none; touch -r ../time $kept; done
-    find ${w.state} -type d -exec touch {}/desktop.ini {}/.DS_Store ';'`);
-  await w.run(["$ echo c >c"], ["--yes"]);
-  await w.cli("undo", "--yes");
+    touch -r $kept ../time; printf DAMAG | dd of=$kept conv=notrunc status=none; touch -r ../time $kept; done`);
   expect((await w.cli("undo", "--yes")).stderr).toContain("its kept version is damaged");
   expect(w.tree()).toEqual({ a: "644 new\n", b: "644 old b" });
-  expect((await w.cli("list")).code).toBe(0);
+});
+
+test("stray files in the state harm nothing", async () => {
+  const w = world({ a: "old" });
+  await w.run(["$ echo new >a"], ["--yes"]);
+  w.sh(`find ${w.state} -type d -exec touch {}/desktop.ini {}/.DS_Store ';'`);
+  await w.run(["$ echo c >c"], ["--yes"]);
+  await w.cli("undo", "--yes");
+  await w.cli("undo", "--yes");
+  expect([w.tree(), (await w.cli("list")).code]).toEqual([{ a: "644 old" }, 0]);
 });
 
 test("removing a large file says that undo holds the space", async () => {

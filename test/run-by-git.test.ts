@@ -35,3 +35,9 @@ test("a link above the hooks' folder counts, and so does another case of its nam
 test("a loop of links ends", () => {
   expect(flagged("ln -s b a; ln -s a b; git config core.hooksPath a", ["b@", "c"])).toEqual(["b@"]);
 });
+
+test("a branch in an alias is no file of the project, but a script in one is", () => {
+  const setUp =
+    "git config alias.m 'checkout main'; git config alias.c '!sh check'; git config alias.b 'bisect run t.sh'";
+  expect(flagged(setUp, ["main", "check", "t.sh"])).toEqual(["check", "t.sh"]);
+});

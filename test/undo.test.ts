@@ -225,7 +225,7 @@ test("undo says so if the user has taken the task back already", async () => {
   const w = repository();
   await w.run(["$ echo 1 >a"], ["--yes"]);
   w.sh("git checkout -q a");
-  expect((await w.cli("undo", "--yes")).stderr).toContain("already as they were before that task");
+  expect((await w.cli("undo", "--yes")).stderr).toContain("Nothing of that task is left to undo");
 });
 
 test("the undo of a branch does not say that it kept .git for the user's branch beside it", async () => {

@@ -50,7 +50,9 @@ function namedIn(project: Project, top: string): Named {
         .matchAll(/"([^"]+)"|'([^']+)'|[^\s!;&|()<>="']+/g)
         .map((word) => word[1] ?? word[2] ?? word[0]);
       // A command with no slash in its name is looked up in PATH. What it is given may be a script.
-      const paths = [value, ...words].filter((word, n) => n > 1 || word.includes("/"));
+      // An alias without "!" is given to git itself, so a plain word in it is a branch or the like.
+      const isForGit = (word: string) => key.startsWith("alias.") && !value.startsWith("!") && /^[\w-]+$/.test(word);
+      const paths = [value, ...words].filter((word, n) => (n > 1 && !isForGit(word)) || word.includes("/"));
       // A path after a command that prints the repository's folder starts with a slash.
       for (const word of paths.filter((word) => word.length < 256 && !/\/\/|[^/]{200}/.test(word)))
         named.files.push(from("", word), from("", word.replace(/^(\$\(.*\)|\$\w+|\$\{\w+\})?\//, "")));

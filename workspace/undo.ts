@@ -39,7 +39,7 @@ export async function undo(
     .take(5))
     tell(`Not undone: ${namesOf(project, group)}: ${reason}.`);
   if (verdict.done.length === chosen.length && !stays.size)
-    tell("Your files are already as they were before that task. Undo again to take back the task before it.");
+    tell("Nothing of that task is left to undo. Undo again to take back the task before it.");
   if (stays.size)
     tell(`Left ${count(countOf([...stays.keys()]), "change")} alone.${whereKept(project, [...stays.keys()])}`);
   if (again.size) tell(`To undo ${namesOf(project, [...again.keys()])} too, undo again and answer the question.`);

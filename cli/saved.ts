@@ -7,7 +7,7 @@ import { recover } from "../changes/apply.ts";
 import type { Change } from "../changes/change.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
 import { PATCH_LIMIT, patch } from "../changes/patch.ts";
-import { plan } from "../changes/plan.ts";
+import { droppedWith, plan } from "../changes/plan.ts";
 import { count, size } from "../common/text.ts";
 import { findConversation, folderOf, own, runs, type Saved } from "../conversation/history.ts";
 import { leaveNotes } from "../conversation/notes.ts";
@@ -82,7 +82,8 @@ async function reviewWaiting(
     notice(
       `This is conversation ${saved.id}. ${count(others.length, "older one")} also waiting: see \`glovebox list\`.`,
     );
-  const changes = choose(workspace, paths);
+  const chosen = choose(workspace, paths);
+  const changes = command === "discard" ? droppedWith(workspace.waiting, chosen) : chosen;
   if (command === "diff") return showDiff(workspace, changes, terminal).then(() => 0);
   const review = new Review(workspace, saved.id, settings, frontend, (note) => leaveNotes(saved.folder, [note]));
   // The setting is about applying changes. What cannot be brought back needs the flag.

@@ -161,7 +161,7 @@ test.each([
 ])("after a discard of %s, the rest can be applied", async (_, command, path, expected) => {
   const w = world({ "old/a": "a", "old/b": "b" });
   await w.run([`$ ${command}`]);
-  await w.cli("discard", "--yes", "--", path);
+  expect((await w.cli("discard", "--yes", "--", path)).code).toBe(0);
   const { code, stderr } = await w.cli("apply", "--yes");
   expect([code, Object.keys(w.tree()).sort(), stderr]).toEqual([0, expected, expect.not.stringContaining("Kept")]);
 });

@@ -39,6 +39,16 @@ test("the folder and exported variables carry over, whatever ends the shell", as
   ]);
 });
 
+test("`cd -` leads back to the folder that an earlier command left", async () => {
+  const { results } = await world().run([{ run: ["cd /usr", "cd /tmp", "true", "cd -"] }]);
+  expect(results[3]).toBe(`/usr\n${OK}`);
+});
+
+test("commands go on when a program has filled /dev/shm", async () => {
+  const run = ["cat /dev/zero >/dev/shm/all", `wc -c <<<${"x".repeat(30_000)}`];
+  expect((await world().run([{ run }])).results[1]).toBe(`30001\n${OK}`);
+});
+
 test("a command that removes its own folder costs the next one a line, and no more", async () => {
   const w = world();
   const { results } = await w.run([{ run: ["mkdir /tmp/d; cd /tmp/d; rmdir /tmp/d", "pwd", "pwd"] }]);
@@ -209,31 +219,39 @@ test.each([
   expect([code, w.tree()]).toEqual([dropped || /changes were dropped/.test(stderr) ? 1 : 0, before]);
 });
 
-test("the step and cost limits end a task with status 3", async () => {
-  const forever = (_, step) => ({ run: `echo ${step}`, cost: 0.4 });
-  const steps = await world().run(forever, ["--max-steps", "2"]);
-  expect([steps.code, steps.requests.length]).toEqual([3, 2]);
-  const cost = await world().run(forever, ["--max-cost", "1"]);
-  expect([cost.code, cost.requests.length]).toEqual([3, 3]);
-  expect(cost.stderr).toContain("cost limit: $1.20");
+const forever = (_, step) => ({ run: `echo ${step}`, cost: 0.4 });
+
+test("the step limit ends a task with status 3", async () => {
+  const { code, requests } = await world().run(forever, ["--max-steps", "2"]);
+  expect([code, requests.length]).toEqual([3, 2]);
 });
 
-test("edit and outline are in the image", async () => {
+test("the cost limit ends a task with status 3", async () => {
+  const { code, requests, stderr } = await world().run(forever, ["--max-cost", "1"]);
+  expect([code, requests.length]).toEqual([3, 3]);
+  expect(stderr).toContain("cost limit: $1.20");
+});
+
+const CONFIG_PY = "class Config:\n    def load_config(self):\n        pass\n";
+
+test("outline lists the definitions that match its words, and all without words", async () => {
   const w = world({
-    "src/config.py": "class Config:\n    def load_config(self):\n        pass\n",
+    "src/config.py": CONFIG_PY,
     "src/other.ts": "export const parseConfig = () => 1;\nfunction unrelated() {}\n",
   });
-  const block = (search) =>
-    `edit src/config.py <<'EOF'\n<<<<<<< SEARCH\n${search}\n=======\n        return 1\n>>>>>>> REPLACE\nEOF`;
-  const { results } = await w.run(
-    [{ run: ["outline load config", "outline", block("        pas s"), block("        pass")] }],
-    ["--yes"],
-  );
+  const { results } = await w.run([{ run: ["outline load config", "outline"] }]);
   expect(results[0]).toBe(
     `src/config.py\n  1: class Config:\n  2: def load_config(self):\nsrc/other.ts\n  1: export const parseConfig = () => 1;\n${OK}`,
   );
   expect(results[1]).toContain("2: function unrelated()");
-  expect(results[2]).toMatch(/unchanged: block 1 matches nowhere.*exit status 1/s);
+});
+
+test("edit changes a file only where its SEARCH matches", async () => {
+  const w = world({ "src/config.py": CONFIG_PY });
+  const block = (search) =>
+    `edit src/config.py <<'EOF'\n<<<<<<< SEARCH\n${search}\n=======\n        return 1\n>>>>>>> REPLACE\nEOF`;
+  const { results } = await w.run([{ run: [block("        pas s"), block("        pass")] }], ["--yes"]);
+  expect(results[0]).toMatch(/unchanged: block 1 matches nowhere.*exit status 1/s);
   expect(w.read("src/config.py")).toEndWith("        return 1\n");
 });
 

@@ -13,6 +13,7 @@ test.each([
   ["CRLF", "a\r\nb\r\nc\n", block("a\nb\n", "x\ny\nz\n"), "utf8", "x\r\ny\r\nz\r\nc\n"],
   ["a BOM and no final newline", "\ufeffa\nb", block("a\nb\n", "$&\n"), "utf8", "\ufeff$&"],
   ["Latin-1", "caf\xe9\n\xff\n", block("café\n", "thé\n"), "latin1", "th\xe9\n\xff\n"],
+  ["the final newline", "a\n", block("a\n\n", "a\n\nb\n"), "utf8", "a\n\nb\n"],
   ["UTF-16", "\ufeffa\r\n", block("a\n", "é\nb\n"), "utf16le", "\ufeffé\r\nb\r\n"],
   ["the rest of a line", "let a = 1;\n", block("a = 1\n", "b = 2\n"), "utf8", "let b = 2;\n"],
   ["other lines when removing one", "a\r\nab\r\nc\r\n", block("a\n", "") + block("c\n", "d\n"), "utf8", "ab\r\nd\r\n"],

@@ -9,7 +9,7 @@ import { markFor, memoryKills, processes } from "./processes.ts";
 import type { Calls, Size } from "./protocol.ts";
 import { NO_MODEL } from "./requests.ts";
 
-const STATE = "/dev/shm/.attached";
+const STATE = "/dev/.attached";
 /** The longest that a key's echo can be late. */
 const LONGEST_NAP_MS = 8;
 

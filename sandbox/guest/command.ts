@@ -1,17 +1,18 @@
 // Runs a command in a fresh bash, and keeps track of what it leaves running.
 import { closeSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { constants } from "node:os";
-import { unlessAbsent } from "../../common/paths.ts";
+import { attempt, unlessAbsent } from "../../common/paths.ts";
 import type { Stream } from "./channel.ts";
 import { openPipe } from "./descriptors.ts";
 import { Output } from "./output.ts";
-import { isAlive, kill, markFor, memoryKills, nearProcessLimit, overlook, processes } from "./processes.ts";
+import { isAlive, kill, markFor, memoryKills, nearProcessLimit, processes } from "./processes.ts";
 import type { Job, Ran } from "./protocol.ts";
 import { takeRequests } from "./requests.ts";
 
 const LIVE = { ms: 50, bytes: 8192 };
 export const BASH = Bun.which("bash") ?? "/bin/bash";
-const [SCRIPT, STATE] = ["/dev/shm/command", "/dev/shm/.state"];
+/** /dev has room when the engine's disk is full, and when a program has filled /dev/shm. */
+const [SCRIPT, STATE] = ["/dev/command", "/dev/.state"];
 
 const started = new Map<number, Omit<Job, "pids">>();
 let count = 0;
@@ -20,7 +21,6 @@ let running: { id: number; stopped?: "disk" } | undefined;
 let jobsHit: Ran["jobsHit"];
 
 interface Shell {
-  id: number;
   process: Bun.Subprocess<"pipe">;
   /** The reading end of its stdout and stderr. */
   pipe: number;
@@ -34,15 +34,10 @@ let firstFolder = "/";
 
 function spawn(): Shell {
   const { reading: pipe, writing: end } = openPipe();
-  const id = count + 1;
   try {
     // A session of its own keeps `kill 0` away from the guest.
     const options = { cwd: firstFolder, detached: true, stdin: "pipe", stdout: end, stderr: end } as const;
-    return {
-      id,
-      pipe,
-      process: Bun.spawn([BASH, `${import.meta.dir}/shell.sh`, `${markFor(id)}`], options) as Shell["process"],
-    };
+    return { pipe, process: Bun.spawn([BASH, `${import.meta.dir}/shell.sh`], options) as Shell["process"] };
   } catch (error) {
     closeSync(pipe);
     throw error;
@@ -56,19 +51,14 @@ export function startShells(folder: string): void {
   startSpare();
 }
 
+/** This fails if the process limit is used up. The next command deals with that. */
 function startSpare(): void {
-  try {
-    spare ??= spawn();
-    overlook(spare?.process.pid);
-  } catch {
-    // The process limit is used up. The next command deals with that.
-  }
+  spare ??= attempt(spawn);
 }
 
 function takeShell(): Shell {
   const ready = spare;
   spare = undefined;
-  overlook(undefined);
   if (ready && isAlive(ready.process.pid)) return ready;
   if (ready) closeSync(ready.pipe);
   return spawn();
@@ -103,14 +93,15 @@ export function takeJobsHit(): Ran["jobsHit"] {
 export async function run(command: string, state: string, cap: number, line: Stream): Promise<Omit<Ran, "changed">> {
   if (started.size > 0 && nearProcessLimit()) await stopJobs("process");
   const hit = takeJobsHit();
-  const { id, process: shell, pipe } = takeShell();
+  const { process: shell, pipe } = takeShell();
+  const id = ++count;
   const current: typeof running = { id };
-  [count, running] = [id, current];
+  running = current;
   for (const path of [SCRIPT, STATE]) rmSync(path, { force: true });
   writeFileSync(SCRIPT, command);
   writeFileSync(STATE, state, "latin1");
 
-  shell.stdin.write("\n");
+  shell.stdin.write(`${markFor(id)}\n`);
   shell.stdin.end();
   const kills = memoryKills();
   const output = new Output(id, cap);

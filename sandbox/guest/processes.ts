@@ -12,19 +12,17 @@ const text = (path: string): string => attempt(() => readFileSync(path, "latin1"
 
 export const isAlive = (pid: number): boolean => /^State:\t[^ZX]/m.test(text(`/proc/${pid}/status`));
 
-let overlooked: number | undefined;
-/** The shell that waits for the next command is nobody's job. */
-export function overlook(pid: number | undefined): void {
-  overlooked = pid;
-}
+const limitOf = (pid: number): string | undefined =>
+  /^Max file locks +\S+ +(\S+)/m.exec(text(`/proc/${pid}/limits`))?.[1];
+/** The limit of what no command has started: the guest, and the shell that waits for the next command. */
+const UNMARKED = limitOf(process.pid);
 
 /** Live processes, by the number of the command that started them. */
 export function processes(): Map<number, number[]> {
   const found = new Map<number, number[]>();
   for (const pid of list("/proc").map(Number)) {
-    if (!(pid > 1) || pid === process.pid || pid === overlooked) continue;
-    const mark = /^Max file locks +\S+ +(\d+)/m.exec(text(`/proc/${pid}/limits`))?.[1];
-    if (!mark || !isAlive(pid)) continue;
+    const mark = pid > 1 && limitOf(pid);
+    if (!mark || mark === UNMARKED || !isAlive(pid)) continue;
     found.getOrInsert(Number(mark) - FIRST_MARK, []).push(pid);
   }
   return found;

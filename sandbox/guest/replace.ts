@@ -107,7 +107,9 @@ function replaceOne(text: string, { search, replace }: Block, name: string, inWo
   };
   const [from, to] = [original(start), original(start + search.length - (removesLines ? 0 : 1))];
   const ending = /\r?\n/.exec(text.slice(from))?.[0] ?? (text.includes("\r\n") ? "\r\n" : "\n");
-  return text.slice(0, from) + replace.slice(0, -1).replaceAll("\n", ending) + text.slice(to);
+  const edited = text.slice(0, from) + replace.slice(0, -1).replaceAll("\n", ending) + text.slice(to);
+  // A blank line at the end of a SEARCH also matches the end of the file, and takes the last newline with it.
+  return text.endsWith("\n") && edited && !edited.endsWith("\n") ? edited + ending : edited;
 }
 
 /**

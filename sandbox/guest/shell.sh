@@ -1,20 +1,20 @@
-# Runs one command. It is started ahead of time, and waits for a line on stdin.
-ulimit -x "$1"
-set --
+# Runs one command. It is started ahead of time, and waits for its mark on stdin: see processes.ts.
 echo 1000 >/proc/self/oom_score_adj
 # Loads the locale now, rather than while the model waits.
 LANG=C.UTF-8 :
-read -r _ || exit
+read -r || exit
+ulimit -x "$REPLY"
+unset REPLY
 exec </dev/null
-. /dev/shm/.state
+. /dev/.state
 
 # The state is saved in two places: a command may replace the trap, or exit before the last lines.
 __save() {
   set +eux
-  { export -p; printf 'umask '; umask; printf 'cd -- %q || cd -P .\n' "$PWD"; } >|/dev/shm/.state
+  { export -p; printf 'umask '; umask; printf 'cd -- %q || cd -P .\nOLDPWD=%q\n' "$PWD" "$OLDPWD"; } >|/dev/.state
   __save() { :; }
 }
 trap '{ __save; } 2>/dev/null' EXIT
-. /dev/shm/command
+. /dev/command
 { __status=$?; __save; } 2>/dev/null
 exit $__status

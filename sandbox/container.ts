@@ -8,6 +8,7 @@ import { Guest } from "./guest-client.ts";
 import { ownerLabels } from "./leftovers.ts";
 import type { Mirror } from "./mirror.ts";
 
+export const HOSTNAME = "glovebox";
 /** What apt-get needs. */
 const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"];
 const NO_CORE = { Name: "core", Soft: 0, Hard: 0 };
@@ -249,7 +250,7 @@ export class Container {
       Image,
       Entrypoint: ENTRYPOINT,
       Cmd: [],
-      Hostname: "glovebox",
+      Hostname: HOSTNAME,
       WorkingDir: "/",
       Labels: this.#labels,
       // The container still has a network namespace of its own. This spares Docker a third of the start, in which it

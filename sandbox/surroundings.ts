@@ -1,8 +1,13 @@
 // What the sandbox takes over from the user's machine: network settings, the time zone, and git's mirrors.
 import { realpathSync } from "node:fs";
 import { unlessAbsent } from "../common/paths.ts";
-import { gitMirrors } from "./network/registries.ts";
-import { networkFiles, networkVariables } from "./network/settings.ts";
+import { HOSTNAME } from "./container.ts";
+import { CA_BUNDLE, OWN_FOLDER, PROXY_PORT } from "./guest/protocol.ts";
+import { BUNDLE_VARIABLES } from "./network/authorities.ts";
+import { cargoConfig, gitMirrors, npmrc, registryVariables } from "./network/registries.ts";
+
+/** As a file, it gives way to a project's own .npmrc, which a variable would not. */
+const NPMRC = `${OWN_FOLDER}/npmrc`;
 
 /** Runs git on the host, in the project, and gives what it printed. */
 export type Git = (args: string[]) => string;
@@ -13,6 +18,27 @@ export function timeZone(variable: string | undefined = process.env.TZ): string 
   if (!given.startsWith("/")) return given || "UTC";
   const name = /\/zoneinfo[^/]*\/(?:posix\/)?(.+)/.exec(unlessAbsent(() => realpathSync(given)) ?? "")?.[1];
   return name ?? Intl.DateTimeFormat().resolvedOptions().timeZone;
+}
+
+/** These point the sandbox's programs at the gate, and at the user's authorities and registries. */
+function networkVariables(): Record<string, string> {
+  const proxy = `http://127.0.0.1:${PROXY_PORT}`;
+  const proxies = { http_proxy: proxy, https_proxy: proxy, no_proxy: `localhost,127.0.0.1,::1,0.0.0.0,${HOSTNAME}` };
+  // The others would override a program's own option, such as pip's --cert, so they are set only where the user sets them.
+  const bundles = [
+    "SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    ...BUNDLE_VARIABLES.filter((name) => process.env[name]),
+  ];
+  return {
+    ...proxies,
+    ...Object.fromEntries(Object.entries(proxies).map(([name, value]) => [name.toUpperCase(), value])),
+    ...Object.fromEntries(bundles.map((name) => [name, CA_BUNDLE])),
+    ...registryVariables(),
+    NODE_USE_ENV_PROXY: "1",
+    NPM_CONFIG_USERCONFIG: NPMRC,
+  };
 }
 
 /** As variables, these outrank the repository's own settings. */
@@ -36,4 +62,11 @@ export const surroundingVariables = (git: Git): Record<string, string> => ({
   TZ: timeZone(),
 });
 
-export const surroundingFiles = networkFiles;
+export function surroundingFiles(): { path: string; text: string }[] {
+  // Cargo reads this name in every folder above the project.
+  const files = [
+    { path: NPMRC, text: npmrc() },
+    { path: "/.cargo/config.toml", text: cargoConfig() },
+  ];
+  return files.filter(({ text }) => text);
+}

@@ -1,5 +1,5 @@
 // The gate without Docker. Names are resolved from a table, and every connection goes to a server that the test started.
-import { expect, test } from "bun:test";
+import { expect, spyOn, test } from "bun:test";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import * as fc from "fast-check";
@@ -104,13 +104,16 @@ test("one question covers a package manager's usual hosts, and no others", async
   expect(asked).toEqual(["pypi.org and files.pythonhosted.org", "upload.pypi.org"]);
 });
 
-test("a tunnel goes through the user's proxy, with their password", async () => {
+test.each([
+  ["p%40ss", "p@ss"],
+  ["100%sure", "100%sure"],
+])("a tunnel goes through the user's proxy, with their password %s", async (written, password) => {
   const proxy = await recorder(OK);
-  const env = { https_proxy: `http://me:p%40ss@127.0.0.1:${proxy.port}` };
+  const env = { https_proxy: `http://me:${written}@127.0.0.1:${proxy.port}` };
   const { send } = gateWith({ hosts: ["a.test"], env });
   expect(await send(tunnel("a.test:443"))).toBe("HTTP/1.1 200 Connection established\r\n\r\nhello");
   expect(proxy.text).toBe(
-    `CONNECT a.test:443 HTTP/1.1\r\nHost: a.test:443\r\nProxy-Authorization: Basic ${btoa("me:p@ss")}\r\n\r\n`,
+    `CONNECT a.test:443 HTTP/1.1\r\nHost: a.test:443\r\nProxy-Authorization: Basic ${btoa(`me:${password}`)}\r\n\r\n`,
   );
 });
 
@@ -121,7 +124,19 @@ test("the user's proxy gets one plain request, and nothing that follows it", asy
   expect(proxy.text).toBe(
     "POST http://a.test/a HTTP/1.1\r\nHost: a.test\r\nContent-Length: 2\r\nConnection: close\r\n\r\nhi",
   );
+});
+
+test("a header that the user's proxy could read as a second request is refused", () => {
   expect(parseRequest("GET http://a.test/ HTTP/1.1\r\nA: b\n\nGET http://b.test/ HTTP/1.1")).toBeUndefined();
+});
+
+test("a server that does not answer is said not to", async () => {
+  const site = await recorder(OK);
+  const timeout = spyOn(AbortSignal, "timeout").mockReturnValue(AbortSignal.abort());
+  later(() => timeout.mockRestore());
+  const { send, notes } = gateWith({ hosts: [`localhost:${site.port}`] });
+  await send(tunnel(`localhost:${site.port}`));
+  expect(notes).toEqual([`The connection to localhost:${site.port} failed: no answer came in 20 s`]);
 });
 
 test("a refusal by the user's proxy is named", async () => {
@@ -138,6 +153,9 @@ test("the user's proxy is no way to a private address, or to a name that cannot 
   for (const host of ["wiki.test", "127.0.0.1", "unknown.test"])
     expect(await send(tunnel(`${host}:${site.port}`))).toStartWith("HTTP/1.1 403");
   expect(proxy.text + site.text).toBe("");
+});
+
+test("a name that no public DNS serves is private", () => {
   expect(["db", "a.internal", "nas.local", "example.com", "::1"].filter(isPrivateName)).toEqual([
     "db",
     "a.internal",

@@ -31,20 +31,33 @@ test("a connection is held while the user thinks, and the command's clock stands
   expect(screen.text).toContain(`The connection to ${no.host} was refused: you said no`);
   expect(screen.text).not.toMatch(/the user|Do without/);
   expect([no.hits.length, screen.text.match(/Allow /g).length]).toEqual([0, 2]);
-  expect((await w.run([`$ curl -sS ${yes.host}`], ["--continue"])).results.at(-1)).toStartWith("hello");
-  expect((await w.run([`$ curl -sS ${yes.host}`])).results[0]).toContain(`--allow-host ${yes.host}`);
 });
 
-test("'always' outlives the conversation, and a client that gave up is told to try again", async () => {
+test("a yes holds for its conversation, and for no other", async () => {
   const [w, { host }] = [world(), site()];
-  const screen = w.tty([`$ curl -sS -m 0.3 ${host}`], ["go"]);
-  await screen.see("Allow ");
-  await Bun.sleep(1000);
-  screen.type("a");
+  const screen = w.tty([`$ curl -sS ${host}`], ["go"]);
+  await screen.see("Allow ", "y");
+  await screen.exit();
+  expect((await w.run([`$ curl -sS ${host}`], ["--continue"])).results.at(-1)).toStartWith("hello");
+  expect((await w.run([`$ curl -sS ${host}`])).results[0]).toContain(`--allow-host ${host}`);
+});
+
+test("'always' outlives the conversation", async () => {
+  const [w, { host }] = [world(), site()];
+  const screen = w.tty([`$ curl -sS ${host}`], ["go"]);
+  await screen.see("Allow ", "a");
   await screen.see("Always, in every project?", "y");
   await screen.exit();
-  expect(screen.endpoint.results[0]).toContain("run it again");
   expect((await w.run([`$ curl -sS ${host}`])).results[0]).toStartWith("hello");
+});
+
+test("a client that gave up before the yes is told to try again", async () => {
+  const screen = world().tty([`$ curl -sS -m 0.3 ${site().host}`], ["go"]);
+  await screen.see("Allow ");
+  await Bun.sleep(1000);
+  screen.type("y");
+  await screen.exit();
+  expect(screen.endpoint.results[0]).toContain("run it again");
 });
 
 test("--yes, --allow-network and a bare host name do not open the user's own machine", async () => {
@@ -61,13 +74,16 @@ test("--yes, --allow-network and a bare host name do not open the user's own mac
   expect(hits).toEqual([]);
 });
 
-test("a port that the gate does not listen on gets a reason, and the sandbox's own localhost needs no question", async () => {
-  const { results } = await world().run([
-    `$ node -e 'net.connect(7001, "db.example.test")'`,
-    "$ python3 -m http.server 8000 2>/dev/null & curl -sSI --retry 9 --retry-connrefused --retry-delay 1 localhost:8000 | head -1",
-  ]);
+test("a port that the gate does not listen on gets a reason", async () => {
+  const { results } = await world().run([`$ node -e 'net.connect(7001, "db.example.test")'`]);
   expect(results[0]).toContain("`curl HOST:PORT` asks the user");
-  expect(results[1]).toContain("200 OK");
+});
+
+test.each(["localhost", "$HOSTNAME"])("the sandbox's own server at %s needs no question", async (host) => {
+  const { results } = await world().run([
+    `$ python3 -m http.server 8000 2>/dev/null & curl -sSI --retry 9 --retry-connrefused --retry-delay 1 ${host}:8000 | head -1`,
+  ]);
+  expect(results[0]).toContain("200 OK");
 });
 
 test("curl, git over HTTPS, apt, pip and npm work through the gate", async () => {

@@ -1,6 +1,7 @@
 // What the sandbox takes over from the user's machine. Every connection goes to a loopback server that the test started.
 import { expect, test } from "bun:test";
 import { loginsFor, proxyArguments } from "../sandbox/build-settings.ts";
+import { pipSettings } from "../sandbox/network/registries.ts";
 import { timeZone } from "../sandbox/surroundings.ts";
 import { later, serve, world } from "./world.ts";
 
@@ -66,6 +67,27 @@ test("the user's certificate authority is trusted, and its private key stays out
   expect(outputs(ran)).toEqual([...Array(4).fill("trusted"), "0"]);
 });
 
+test.each([
+  [".npmrc", "cafile=~/cert"],
+  [".npmrc", `cafile=\${HOME}/cert`],
+  [".config/pip/pip.conf", "[global]\ncert = ~/cert"],
+])("the authority is trusted that %s names with %j", async (file, text) => {
+  const w = world({ [`../${file}`]: text });
+  w.sh("cd ..; openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=test 2>/dev/null");
+  const { stdout } = await w.cli("exec", "--", "cat $SSL_CERT_FILE");
+  expect(stdout.includes(w.read("../cert"))).toBe(true);
+});
+
+test.each([
+  "[global]\ntrusted-host = a.test\n    b.test:8080\ntimeout = 5\n",
+  "[global]\r\ntrusted-host =\r\n\ta.test\r\n# old.test\r\n\tb.test:8080\r\n",
+  "[global]\n  timeout = 5\n  trusted-host = a.test\n    b.test:8080\n  retries = 1\n",
+])("a value of pip's goes on over its indented lines: %j", (text) => {
+  process.env.PIP_CONFIG_FILE = world({ "pip.conf": text }).at("pip.conf");
+  later(() => delete process.env.PIP_CONFIG_FILE);
+  expect(pipSettings()["trusted-host"]).toBe("a.test b.test:8080");
+});
+
 test("registries and git's mirrors carry over without their credentials", async () => {
   const w = world({
     "../.npmrc":
@@ -93,13 +115,17 @@ test("registries and git's mirrors carry over without their credentials", async 
   ]);
 });
 
-test("the image has a compiler, the everyday commands and the user's time zone", async () => {
+test("the image has a compiler and the everyday commands", async () => {
   const run = [
     "cd /tmp; echo 'int main() { return 0; }' >a.cc; make -s a && ./a && echo built",
     "for c in python cmake zip unzip xz 7z file patch wget rsync sqlite3 ssh xxd; do command -v $c >/dev/null || echo $c; done; echo all",
-    "date -d @0 +%H; node -p 'new Date(0).getHours()'",
   ];
-  expect(outputs(await world().run([{ run }], [], { env: { TZ: "Asia/Tokyo" } }))).toEqual(["built", "all", "09\n9"]);
+  expect(outputs(await world().run([{ run }]))).toEqual(["built", "all"]);
+});
+
+test("commands run in the user's time zone", async () => {
+  const script = ["$ date -d @0 +%H; node -p 'new Date(0).getHours()'"];
+  expect(outputs(await world().run(script, [], { env: { TZ: "Asia/Tokyo" } }))).toEqual(["09\n9"]);
 });
 
 test("a time zone is read from a name, a rule or a link", () => {
@@ -124,14 +150,16 @@ test.each(["--local", "--global"])(
   },
 );
 
-test("a build gets the docker command's proxies, and the logins of its own registries only", async () => {
+test("a build gets the docker command's proxies", () => {
   const proxies = { default: { httpProxy: "http://a.test" }, "tcp://far.test": { noProxy: "b" } };
   expect(proxyArguments({ proxies }, "unix:///s")).toEqual({
     http_proxy: "http://a.test",
     HTTP_PROXY: "http://a.test",
   });
   expect(proxyArguments({ proxies }, "tcp://far.test")).toEqual({ no_proxy: "b", NO_PROXY: "b" });
+});
 
+test("a build gets the logins of its own registries only", async () => {
   const w = world({ "docker-credential-fake": `#!/bin/sh\necho '{"Username":"<token>","Secret":"for '$(cat)'"}'` });
   w.sh("chmod +x docker-credential-fake");
   const { PATH } = process.env;

@@ -1,4 +1,5 @@
 // The certificate authorities that the user's own programs trust.
+import { homedir } from "node:os";
 import { certificatesIn } from "../../common/certificates.ts";
 import { npmSettings, pipSettings, readSettings } from "./registries.ts";
 
@@ -19,8 +20,13 @@ const SYSTEM_BUNDLES = [
   "/etc/ssl/ca-bundle.pem",
 ];
 
+/** In the settings of npm and pip, a path may start with ~. In npm's it may also hold ${NAME}. */
+const expanded = (path = ""): string =>
+  path.replace(/^~(?=\/)/, homedir).replace(/\$\{(\w+)\}/g, (_, name) => process.env[name] ?? "");
+
 export async function usersAuthorities(): Promise<string[]> {
-  const named = [...BUNDLE_VARIABLES.map((name) => process.env[name]), npmSettings().cafile, pipSettings().cert];
+  const inSettings = [npmSettings().cafile, pipSettings().cert].map(expanded);
+  const named = [...BUNDLE_VARIABLES.map((name) => process.env[name]), ...inSettings];
   const files = [...new Set([...SYSTEM_BUNDLES, ...named])].flatMap((file) => (file ? readSettings(file) : []));
   const keychain = process.platform === "darwin" ? (await import("node:tls")).getCACertificates("system") : [];
   return [...new Set([...files, ...keychain].flatMap(certificatesIn))];

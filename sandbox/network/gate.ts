@@ -1,10 +1,8 @@
 // The network gate. It holds each connection while it asks, and only then resolves and connects.
 import type { LookupAddress } from "node:dns";
 import { lookup } from "node:dns/promises";
-import { once } from "node:events";
-import { connect, isIP, type Socket } from "node:net";
+import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
-import type { Readable } from "node:stream";
 import { messageOf } from "../../common/errors.ts";
 import type { Ask } from "../../common/events.ts";
 import { isLoopback, parseRequest, type Request, USERS_LOOPBACK, withoutBrackets } from "../../common/hosts.ts";
@@ -14,6 +12,7 @@ import { type Grants, Permissions, type Reach, Refused } from "./permissions.ts"
 import type { Tell } from "./ports.ts";
 import { Routes } from "./routes.ts";
 import { Traffic } from "./traffic.ts";
+import type { Route } from "./upstream.ts";
 
 export type { Grants };
 
@@ -28,26 +27,6 @@ const failure = (status: string): string =>
 class Abandoned extends Error {}
 
 const resolve = (name: string): Promise<LookupAddress[]> => lookup(name, { all: true, order: "ipv4first" });
-
-/** Tries each address in turn. The name is a placeholder: nothing is looked up a second time. */
-async function dial(addresses: LookupAddress[], port: number): Promise<Socket> {
-  const socket = connect({
-    host: "checked.invalid",
-    lookup: (_host, _options, found) => found(null, addresses),
-    port,
-    autoSelectFamily: true,
-    autoSelectFamilyAttemptTimeout: 3000,
-    allowHalfOpen: true,
-    noDelay: true,
-  });
-  try {
-    await once(socket, "connect", { signal: AbortSignal.timeout(20_000) });
-    return socket;
-  } catch (error) {
-    socket.destroy();
-    throw error instanceof AggregateError ? error.errors[0] : error;
-  }
-}
 
 export class Gate {
   readonly traffic = new Traffic();
@@ -87,11 +66,9 @@ export class Gate {
 
   /** For the end of a command. Resolves when no question is open. */
   async settled(): Promise<void> {
-    if (this.#permissions.asking) {
-      await this.#permissions.answered();
-      // Lets the connections that were held act on their answers.
-      await Bun.sleep(0);
-    }
+    await this.#permissions.answered();
+    // Lets the connections that were held act on their answers.
+    await new Promise(setImmediate);
     for (const host of this.#missed) this.tell(`${host} is now allowed. If the client gave up waiting, run it again.`);
     this.#missed.clear();
     this.#told.clear();
@@ -105,10 +82,12 @@ export class Gate {
     const request = parseRequest((await readHead(line)) ?? "");
     if (!request) return fail("400 glovebox takes only CONNECT and http:// requests");
     try {
-      const { socket, outgoing } = await this.#connect(request, line);
+      const upstream = await import("./upstream.ts");
+      const route = await this.#admit(request, line, () => upstream.proxyFor(request));
+      const { socket, outgoing } = await upstream.open(route, request, line);
       if (!request.forward) line.write("HTTP/1.1 200 Connection established\r\n\r\n");
       const done = splice(socket, line, outgoing);
-      this.traffic.watch(request, outgoing ?? line, socket);
+      this.traffic.watch(request, outgoing, socket);
       return done;
     } catch (error) {
       if (error instanceof Abandoned) return null;
@@ -124,23 +103,8 @@ export class Gate {
     }
   }
 
-  /** Sends a plain request's head too. `outgoing` is what to send after it, where that is not the whole line. */
-  async #connect(request: Request, line: Stream): Promise<{ socket: Socket; outgoing?: Readable }> {
-    const upstream = await import("./upstream.ts");
-    const route = await this.#admit(request, line, () => upstream.proxyFor(request));
-    const { forward, length } = request;
-    if (route instanceof URL && forward && length !== undefined)
-      return {
-        socket: await upstream.forwardThrough(route, request),
-        outgoing: line.pipe(upstream.firstBytes(length)),
-      };
-    const socket = await (route instanceof URL ? upstream.tunnelThrough(route, request) : dial(route, request.port));
-    if (forward) socket.write(forward, "latin1");
-    return { socket };
-  }
-
-  /** Returns the user's proxy, or else the addresses to connect to: the very ones that were checked. */
-  async #admit(request: Request, line: Stream, findProxy: () => URL | undefined): Promise<URL | LookupAddress[]> {
+  /** The addresses of a direct route are the very ones that were checked. */
+  async #admit(request: Request, line: Stream, findProxy: () => URL | undefined): Promise<Route> {
     const { isPrivate, isPrivateName } = await import("./addresses.ts");
     const own = Object.values(networkInterfaces()).flatMap((list) => list?.map(({ address }) => address) ?? []);
     const name = request.host === USERS_LOOPBACK ? "localhost" : withoutBrackets(request.host);

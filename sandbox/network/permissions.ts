@@ -47,8 +47,6 @@ export class Permissions {
   /** The command that is running, if any. */
   command?: string;
   task?: AbortSignal;
-  /** How many connections wait for an answer. */
-  asking = 0;
   readonly #questions = new Queue();
   /** By what was asked for. */
   readonly #refused = new Map<string, Refused>();
@@ -68,8 +66,7 @@ export class Permissions {
   /** Throws unless the connection is allowed. Returns whether it had to wait for an answer. */
   async require(target: Target, reach: Reach): Promise<boolean> {
     if (this.#isGranted(target, reach)) return false;
-    this.asking++;
-    await this.#questions.run(() => this.#decide(target, reach).finally(() => this.asking--));
+    await this.#questions.run(() => this.#decide(target, reach));
     return true;
   }
 

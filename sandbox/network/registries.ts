@@ -1,6 +1,7 @@
 // The package registries and git mirrors that the user has set up, without their credentials.
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
+import { attempt } from "../../common/paths.ts";
 import { configFolder, readText } from "../../common/state.ts";
 import { withoutCredentials } from "./credentials.ts";
 
@@ -26,20 +27,19 @@ const VARIABLES = [
 ];
 
 /** Another program's file that cannot be read is that program's to complain of. */
-export function readSettings(file: string): string {
-  try {
-    return readText(file) ?? "";
-  } catch {
-    return "";
-  }
-}
+export const readSettings = (file: string): string => attempt(() => readText(file)) ?? "";
 
-/** The keys of INI text, whatever their section. An indented line continues a value. */
+/** The keys of INI text, whatever their section. */
 function parseIni(text: string, separator: string): Settings {
-  const lines = text.replace(/\r/g, "").replace(/\n[ \t]+(?=\w+:\/\/)/g, " ");
-  const pairs = lines.matchAll(new RegExp(`^[ \\t]*([^\\s#;[${separator}]+)[ \\t]*[${separator}](.*)$`, "gm"));
+  const pairs = text.matchAll(new RegExp(`^[ \\t]*([^\\s#;[${separator}]+)[ \\t]*[${separator}](.*)$`, "gm"));
   return Object.fromEntries(pairs.map(([, key, value = ""]) => [key, value.trim().replace(/^(["'])(.*)\1$/, "$2")]));
 }
+
+/** In pip's files, a value goes on over the lines that are indented further than its key, and past comments. */
+const joinLines = (text: string): string =>
+  text
+    .replace(/\r|^\s*[#;].*/gm, "")
+    .replace(/^([ \t]*)[^\s[].*(\n+\1[ \t].*)+/gm, (setting) => setting.replace(/\s*\n\s*/g, " "));
 
 export function npmSettings(): Settings {
   const { NPM_CONFIG_USERCONFIG, npm_config_userconfig } = process.env;
@@ -54,7 +54,7 @@ export function pipSettings(): Settings {
     join(dirname(configFolder()), "pip/pip.conf"),
     process.env.PIP_CONFIG_FILE ?? "",
   ];
-  const settings = Object.entries(parseIni(files.map(readSettings).join("\n"), "=:"));
+  const settings = Object.entries(parseIni(joinLines(files.map(readSettings).join("\n")), "=:"));
   return Object.fromEntries(settings.map(([key, value]) => [key.replaceAll("_", "-"), value]));
 }
 
@@ -79,12 +79,8 @@ export function npmrc(): string {
 /** Cargo's other registries, and its replacements for crates.io. */
 export function cargoConfig(): string {
   const folder = process.env.CARGO_HOME || join(homedir(), ".cargo");
-  let config: Record<string, Record<string, Record<string, unknown>> | undefined>;
-  try {
-    config = Bun.TOML.parse(readSettings(join(folder, "config")) || readSettings(join(folder, "config.toml"))) as never;
-  } catch {
-    return "";
-  }
+  const text = readSettings(join(folder, "config")) || readSettings(join(folder, "config.toml"));
+  const config = (attempt(() => Bun.TOML.parse(text)) ?? {}) as Record<string, Record<string, Settings> | undefined>;
   const lines = ["source", "registries"].flatMap((table) =>
     Object.entries(config[table] ?? {}).flatMap(([name, settings]) =>
       ["replace-with", "registry", "index"]

@@ -1,7 +1,7 @@
 // What the docker command adds to a build from its config.json, and the engine's API does not: proxies and logins.
-import { homedir } from "node:os";
 import { join } from "node:path";
-import { readJson } from "./engine.ts";
+import { attempt } from "../common/paths.ts";
+import { dockerFolder, readJson } from "./engine.ts";
 
 const HUB = "https://index.docker.io/v1/";
 const HELPER_MS = 60_000;
@@ -21,14 +21,8 @@ export interface DockerConfig {
   credHelpers?: Record<string, string>;
 }
 
-export function dockerConfig(): DockerConfig {
-  try {
-    return readJson(join(process.env.DOCKER_CONFIG || join(homedir(), ".docker"), "config.json"));
-  } catch {
-    // The docker command also builds without a file that it cannot read.
-    return {};
-  }
-}
+/** The docker command also builds without a file that it cannot read. */
+export const dockerConfig = (): DockerConfig => attempt(() => readJson(join(dockerFolder(), "config.json"))) ?? {};
 
 /** Build arguments that every Dockerfile has, and that the engine keeps out of the image and its cache. */
 export function proxyArguments({ proxies }: DockerConfig, engine: string): Record<string, string> {

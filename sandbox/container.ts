@@ -2,6 +2,7 @@
 import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
 import { fromText, toText, within } from "../common/paths.ts";
+import { ignoreMissing } from "./engine.ts";
 import type { Stream } from "./guest/channel.ts";
 import { layerPath, PROCESS_LIMIT } from "./guest/protocol.ts";
 import { Guest } from "./guest-client.ts";
@@ -46,12 +47,14 @@ export interface Limits {
   cpus?: number;
 }
 
-const ignoreMissing = (error: { statusCode?: number }): void => {
-  if (error.statusCode !== 404) throw error;
-};
+interface Volume {
+  name: string;
+  /** On the engine's machine. */
+  path: string;
+}
 
-const volumeMount = (Source: string, Target: string): Docker.MountSettings =>
-  ({ Type: "volume", Source, Target, VolumeOptions: { NoCopy: true } }) as Docker.MountSettings;
+const volumeMount = ({ name }: Volume, Target: string): Docker.MountSettings =>
+  ({ Type: "volume", Source: name, Target, VolumeOptions: { NoCopy: true } }) as Docker.MountSettings;
 const readOnly = (mount: Docker.MountSettings): Docker.MountSettings => ({ ...mount, ReadOnly: true });
 
 /** A shared folder keeps its own view, so what lies in one, or holds one, is left out. */
@@ -74,11 +77,9 @@ export class Container {
   /** Whether a container that is made again starts with what the upper layers hold. */
   keepsUpperLayers = false;
   readonly #labels = ownerLabels();
-  /** By name, each with its path on the engine's machine. */
-  readonly #volumes = new Map<string, Promise<string>>();
-  /** The container that prepares the layers. An engine that stops in mid-call can leave it behind. */
-  #helper?: string;
-  #created = false;
+  readonly #volumes = new Map<string, Promise<Volume>>();
+  /** The names of those that may exist: this one, and its helper. An engine that stops in mid-call can leave either. */
+  readonly #containers = new Set<string>();
 
   constructor(
     private readonly docker: Docker,
@@ -90,8 +91,8 @@ export class Container {
   /** Makes the container, or makes it again, with views that the engine mounts when it starts. */
   async create(mounts: Mount[], privilege: Privilege, image: string, borrowed?: Borrowed): Promise<void> {
     const kept = this.keepsUpperLayers ? /-(own|mask|upper)-\d+$/ : /-(own|mask)-\d+$/;
-    if (this.#created) await this.#remove([...this.#volumes.keys()].filter((name) => !kept.test(name)));
-    this.#created = true;
+    if (this.#containers.has(this.name)) await this.remove(kept);
+    this.#containers.add(this.name);
     const views = await Promise.all(mounts.map((mount, n) => this.#view(mount, n, privilege)));
     // A rootless engine may have no cgroup to limit processes with. There, this limit counts the container's alone.
     const nproc = { Name: "nproc", Soft: PROCESS_LIMIT, Hard: PROCESS_LIMIT };
@@ -119,9 +120,18 @@ export class Container {
       });
   }
 
+  /**
+   * Saves the root file system as an image, and returns its id. Volumes, and so the shared folders, are left out. The
+   * image has the container's labels, so it counts as a leftover if this run is killed.
+   */
+  async commit(): Promise<string> {
+    // A rootless engine without cgroups cannot pause a container.
+    return (await this.docker.getContainer(this.name).commit({ pause: false })).Id;
+  }
+
   /** Lends a guest that can write to the upper layer and mask of the nth view. */
   async withLayers(n: number, work: (guest: Guest) => Promise<unknown>): Promise<void> {
-    const mount = async (layer: "upper" | "mask") => volumeMount((await this.#own(layer, n)).name, layerPath(layer, n));
+    const mount = async (layer: "upper" | "mask") => volumeMount(await this.#own(layer, n), layerPath(layer, n));
     await this.#withHelper([await mount("upper"), await mount("mask")], work);
   }
 
@@ -132,7 +142,7 @@ export class Container {
     source: string | undefined,
     work: (guest: Guest) => Promise<T>,
   ): Promise<T> {
-    const mirror = volumeMount((await this.#mirror(mount, n)).name, layerPath("base", 0));
+    const mirror = volumeMount(await this.#mirror(mount, n), layerPath("base", 0));
     if (!source) return this.#withHelper([mirror], work);
     const bind = readOnly({ Type: "bind", Source: toText(source), Target: layerPath("source", 0) });
     let hasStarted = false;
@@ -142,70 +152,73 @@ export class Container {
     }).catch((error) => (hasStarted ? Promise.reject(error) : this.#withHelper([mirror], work)));
   }
 
-  remove(): Promise<void> {
-    return this.#remove([...this.#volumes.keys()]);
+  /** With its volumes, apart from those whose names match `kept`. */
+  async remove(kept?: RegExp): Promise<void> {
+    await Promise.allSettled(this.#volumes.values());
+    await Promise.all([...this.#containers].map((name) => this.#removeContainer(name)));
+    const names = [...this.#volumes.keys()].filter((name) => !kept?.test(name));
+    for (const name of names) this.#volumes.delete(name);
+    await Promise.all(names.map((name) => this.docker.getVolume(name).remove().catch(ignoreMissing)));
   }
 
   async #view(mount: Mount, n: number, privilege: Privilege): Promise<Docker.MountSettings[]> {
-    const overlay = async (name: string, lower: string[], upper: string) => {
-      const [upperdir, workdir] = await Promise.all([this.#own(upper, n), this.#own(`${name}-work`, n)]);
+    const isLive = mount.base === "live";
+    const mirrorOrMask = isLive ? this.#own("mask", n) : this.#mirror(mount, n);
+    const overlay = async (role: string, above: Promise<Volume>) => {
+      const [below, upper, work] = await Promise.all([mirrorOrMask, above, this.#own(`${role}-work`, n)]);
+      const lower = isLive ? [below.path, toText(mount.path)] : [below.path];
       const escaped = (path: string) => path.replace(/[\\,:]/g, "\\$&");
-      const layers = `lowerdir=${lower.map(escaped).join(":")},upperdir=${escaped(upperdir.path)},workdir=${escaped(workdir.path)}`;
+      const layers = `lowerdir=${lower.map(escaped).join(":")},upperdir=${escaped(upper.path)},workdir=${escaped(work.path)}`;
       const o = `${layers},xino=off,index=off,${FEATURES[privilege]}`;
-      return (await this.#own(name, n, { type: "overlay", device: "overlay", o })).name;
+      return this.#own(role, n, { type: "overlay", device: "overlay", o });
     };
-    const [mirror] = await Promise.all([
-      mount.base === "live" ? undefined : this.#mirror(mount, n),
-      this.#own("upper", n),
-      this.#own("view-work", n),
-    ]);
-    const lower = mirror ? [mirror.path] : [(await this.#own("mask", n)).path, toText(mount.path)];
+    const upper = this.#own("upper", n);
     // Podman chowns every new volume, so even a live base needs an upper layer.
     const [view, base] = await Promise.all([
-      overlay("view", lower, "upper"),
-      mirror?.name ?? overlay("base", lower, "spare"),
+      overlay("view", upper),
+      isLive ? overlay("base", this.#own("spare", n)) : mirrorOrMask,
     ]);
     const shown = volumeMount(view, toText(mount.path));
     return [
       // glovebox must still push the user's edits into a view that commands can only read.
       ...(mount.readOnly ? [readOnly(shown), volumeMount(view, layerPath("view", n))] : [shown]),
       readOnly(volumeMount(base, layerPath("base", n))),
-      readOnly(volumeMount((await this.#own("upper", n)).name, layerPath("upper", n))),
+      readOnly(volumeMount(await upper, layerPath("upper", n))),
     ];
   }
 
-  async #mirror({ base }: Mount, n: number): Promise<{ name: string; path: string }> {
-    if (typeof base === "string") return this.#own("own", n);
-    return { name: base.volume, path: await this.#createVolume(base.volume, base.labels) };
+  #mirror({ base }: Mount, n: number): Promise<Volume> {
+    return typeof base === "string" ? this.#own("own", n) : this.#createVolume(base.volume, base.labels);
   }
 
   /** A volume that goes with this container. */
-  async #own(role: string, n: number, options?: Record<string, string>): Promise<{ name: string; path: string }> {
+  #own(role: string, n: number, options?: Record<string, string>): Promise<Volume> {
     const name = `${this.name}-${role}-${n}`;
     const create = () => this.#createVolume(name, this.#labels, options);
     // An engine that was restarting may have refused it earlier.
-    const path = this.#volumes.get(name)?.catch(create) ?? create();
-    this.#volumes.set(name, path);
-    return { name, path: await path };
+    const volume = this.#volumes.get(name)?.catch(create) ?? create();
+    this.#volumes.set(name, volume);
+    return volume;
   }
 
   async #createVolume(
-    Name: string,
+    name: string,
     Labels: Record<string, string>,
     DriverOpts?: Record<string, string>,
-  ): Promise<string> {
-    await this.docker.createVolume({ Name, Driver: "local", DriverOpts, Labels }).catch((error) => {
+  ): Promise<Volume> {
+    await this.docker.createVolume({ Name: name, Driver: "local", DriverOpts, Labels }).catch((error) => {
       // Docker answers with the volume that exists already, and Podman may refuse.
       if (!/already exists/.test(error.message)) throw error;
     });
-    return DriverOpts ? "" : (await this.docker.getVolume(Name).inspect()).Mountpoint;
+    // Nothing is laid over an overlay, so its path is not worth a request.
+    return { name, path: DriverOpts ? "" : (await this.docker.getVolume(name).inspect()).Mountpoint };
   }
 
   /** No command has had a chance to tamper with a helper's guest. */
   async #withHelper<T>(mounts: Docker.MountSettings[], work: (guest: Guest) => Promise<T>): Promise<T> {
-    await this.#removeHelper();
     const name = `${this.name}-layers`;
-    this.#helper = name;
+    if (this.#containers.has(name)) await this.#removeContainer(name);
+    this.#containers.add(name);
     await this.#container(name, this.helperImage, mounts, {
       CapAdd: [...CAPABILITIES, "MKNOD"],
       Memory: 0,
@@ -216,26 +229,15 @@ export class Container {
       guest = await this.#start(name, () => Promise.reject(new Error("no network")));
       return await work(guest);
     } finally {
-      await this.#removeHelper().finally(() => guest?.close("its work is done"));
+      await this.#removeContainer(name).finally(() => guest?.close("its work is done"));
+      this.#containers.delete(name);
     }
   }
 
-  async #remove(volumes: string[]): Promise<void> {
-    await Promise.allSettled(this.#volumes.values());
-    await Promise.all([this.#removeContainer(this.name), this.#removeHelper()]);
-    const made = volumes.filter((name) => this.#volumes.delete(name));
-    await Promise.all(made.map((name) => this.docker.getVolume(name).remove().catch(ignoreMissing)));
-  }
-
-  async #removeHelper(): Promise<void> {
-    if (this.#helper) await this.#removeContainer(this.#helper);
-    this.#helper = undefined;
-  }
-
-  #removeContainer(name: string): Promise<unknown> {
+  async #removeContainer(name: string): Promise<void> {
     const remove = () => this.docker.getContainer(name).remove({ force: true, v: true }).catch(ignoreMissing);
     // Podman fails if the container exits by itself just as it is being killed.
-    return remove().catch(() => Bun.sleep(200).then(remove));
+    await remove().catch(() => Bun.sleep(200).then(remove));
   }
 
   #container(

@@ -21,6 +21,14 @@ export interface Engine {
 
 type Env = Record<string, string | undefined>;
 
+/** For a call about something that the engine may not have. */
+export function ignoreMissing(error: { statusCode?: number }): undefined {
+  if (error.statusCode !== 404) throw error;
+}
+
+export const dockerFolder = (env: Env = process.env, home: string = homedir()): string =>
+  env.DOCKER_CONFIG || join(home, ".docker");
+
 export function readJson(file: string) {
   try {
     return JSON.parse(readText(file)?.trim() || "{}");
@@ -37,7 +45,7 @@ function at(address: string, certificates?: string): Engine {
 }
 
 export function findEngine(env: Env = process.env, home: string = homedir()): Engine {
-  const config = env.DOCKER_CONFIG || join(home, ".docker");
+  const config = dockerFolder(env, home);
   if (env.DOCKER_HOST)
     return at(env.DOCKER_HOST, env.DOCKER_TLS_VERIFY || env.DOCKER_TLS ? env.DOCKER_CERT_PATH || config : undefined);
   const context = env.DOCKER_CONTEXT || readJson(join(config, "config.json")).currentContext || "default";

@@ -1,4 +1,4 @@
-// Images that hold what commands installed, so that a later container can start with it.
+// Images that hold what commands installed, so that a later run can start with it.
 //
 // A project's kept environment is one layer of installs on a foundation: the image that glovebox had built when the
 // environment was first kept. Installs depend on the foundation's libraries, so an upgrade of glovebox leaves both alone
@@ -10,22 +10,12 @@ import type Docker from "dockerode";
 import { ifUnused, tryLock, waitForLock } from "../common/locks.ts";
 import { load, save, stateFolder } from "../common/state.ts";
 import { newId } from "../common/text.ts";
-import { type ImageSettings, imageId } from "./image.ts";
+import { type ImageSettings, imageId, removeImage } from "./image.ts";
 import { hasOwner, NO_OWNER, ownerLabels } from "./leftovers.ts";
 
 const ENVIRONMENT_IMAGES = "glovebox-environment";
 /** The label's value is the machine, then the folder of the environment's record and locks. */
 export const ENVIRONMENT_LABEL = "glovebox.environment";
-
-/**
- * Saves a container's root file system as an image, and returns its id. Volumes, and so the shared folders, are left
- * out. The image has the container's labels, so it counts as a leftover if this run is killed.
- */
-export async function saveRoot(docker: Docker, container: string): Promise<string> {
-  // A rootless engine without cgroups cannot pause a container.
-  const { Id } = await docker.getContainer(container).commit({ pause: false });
-  return Id;
-}
 
 interface Image {
   id: string;
@@ -59,13 +49,6 @@ export const recordIn = (folder: string): string => join(folder, "environment.js
 export const nameOf = ({ Id, RepoTags }: Docker.ImageInfo): string =>
   RepoTags?.find((tag) => tag.includes(ENVIRONMENT_IMAGES)) ?? Id;
 
-/** Never by force, so the engine refuses one that a container uses. */
-export const removeImage = (docker: Docker, name: string): Promise<unknown> =>
-  docker
-    .getImage(name)
-    .remove()
-    .catch((error) => (error.statusCode === 404 ? undefined : Promise.reject(error)));
-
 export class Environment {
   /** What this run starts with. */
   kept?: Kept;
@@ -79,10 +62,8 @@ export class Environment {
     engine: string,
     private readonly image: ImageSettings,
   ) {
-    this.#id = Bun.SHA256.hash([ENVIRONMENT_LABEL, hostname(), stateFolder(), engine, project].join("\0"), "hex").slice(
-      0,
-      24,
-    );
+    const identity = [ENVIRONMENT_LABEL, hostname(), stateFolder(), engine, project].join("\0");
+    this.#id = Bun.SHA256.hash(identity, "hex").slice(0, 24);
     this.#folder = join(stateFolder(), "environments", this.#id);
     this.#settings = JSON.stringify([image.image, image.packages.toSorted()]);
   }
@@ -111,7 +92,7 @@ export class Environment {
     }
     if (kept.settings !== this.#settings || kept.base !== (await this.#baseId(docker)))
       throw new Error("the image has changed since");
-    const { id } = await this.#fit(docker, kept, built);
+    const id = await this.#fit(docker, kept, built);
     this.kept = kept;
     return id;
   }
@@ -183,17 +164,18 @@ export class Environment {
     return this.image.image && imageId(docker, this.image.image);
   }
 
-  async #fit(docker: Docker, kept: Kept, built: string): Promise<Image> {
+  /** Returns the id of an image that has the installs, and the guest of the `built` one. */
+  async #fit(docker: Docker, kept: Kept, built: string): Promise<string> {
     const { installs, fitted } = kept;
-    if (installs.guest === built) return installs;
-    if (fitted?.guest === built && (await imageId(docker, fitted.id))) return fitted;
+    if (installs.guest === built) return installs.id;
+    if (fitted?.guest === built && (await imageId(docker, fitted.id))) return fitted.id;
     const id = await withContainer(docker, { Image: built, Entrypoint: ["true"] }, (source) =>
       this.#derive(docker, installs.id, ["true"], async (container) => {
         await container.putArchive(await source.getArchive({ path: "/opt/glovebox" }), { path: "/opt" });
       }),
     );
     save(recordIn(this.#folder), { ...kept, fitted: { id, guest: built } });
-    return { id, guest: built };
+    return id;
   }
 
   /** Makes an image with one more layer. A tag of its own keeps `docker image prune` from taking it. */

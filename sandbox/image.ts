@@ -5,7 +5,7 @@ import { createInterface } from "node:readline";
 import type Docker from "dockerode";
 import { stateFolder } from "../common/state.ts";
 import { plain } from "../common/text.ts";
-import { findEngine } from "./engine.ts";
+import { findEngine, ignoreMissing } from "./engine.ts";
 
 const TOOLS = [
   "build-essential cmake ninja-build pkgconf",
@@ -33,14 +33,12 @@ function sources(): Record<string, string> {
 }
 
 /** Nothing, if the engine has no such image. */
-export const imageId = (docker: Docker, name: string): Promise<string | undefined> =>
-  docker
-    .getImage(name)
-    .inspect()
-    .then(
-      ({ Id }) => Id,
-      (error) => (error.statusCode === 404 ? undefined : Promise.reject(error)),
-    );
+export const imageId = async (docker: Docker, name: string): Promise<string | undefined> =>
+  (await docker.getImage(name).inspect().catch(ignoreMissing))?.Id;
+
+/** Never by force, so the engine refuses one that a container uses. */
+export const removeImage = (docker: Docker, name: string): Promise<unknown> =>
+  docker.getImage(name).remove().catch(ignoreMissing);
 
 /** The folder of the lock that runs share while they use the image with this tag. */
 export const usersOfImage = (tag: string): string => join(stateFolder(), "images", tag.replace(":", "-"));

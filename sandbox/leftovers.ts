@@ -17,8 +17,8 @@ export const NO_OWNER = `LABEL ${OWNER}=""`;
 
 export const hasOwner = (labels: Record<string, string> | undefined): boolean => !!labels?.[OWNER];
 
-function isAbandoned(labels: Record<string, string> | undefined): boolean {
-  const [, where, pid] = /^(.*) (\d+)$/.exec(labels?.[OWNER] ?? "") ?? [];
+function isAbandoned({ Labels }: { Labels?: Record<string, string> }): boolean {
+  const [, where, pid] = /^(.*) (\d+)$/.exec(Labels?.[OWNER] ?? "") ?? [];
   return where === machine() && hasDied(Number(pid));
 }
 
@@ -31,14 +31,8 @@ export async function removeLeftovers(docker: Docker): Promise<void> {
     docker.listImages({ filters }),
   ]);
   await Promise.allSettled(
-    containers
-      .filter(({ Labels }) => isAbandoned(Labels))
-      .map(({ Id }) => docker.getContainer(Id).remove({ force: true, v: true })),
+    containers.filter(isAbandoned).map(({ Id }) => docker.getContainer(Id).remove({ force: true, v: true })),
   );
-  await Promise.allSettled(
-    (Volumes ?? []).filter(({ Labels }) => isAbandoned(Labels)).map(({ Name }) => docker.getVolume(Name).remove()),
-  );
-  await Promise.allSettled(
-    images.filter(({ Labels }) => isAbandoned(Labels)).map(({ Id }) => docker.getImage(Id).remove()),
-  );
+  await Promise.allSettled((Volumes ?? []).filter(isAbandoned).map(({ Name }) => docker.getVolume(Name).remove()));
+  await Promise.allSettled(images.filter(isAbandoned).map(({ Id }) => docker.getImage(Id).remove()));
 }

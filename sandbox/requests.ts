@@ -1,5 +1,6 @@
 // Checks what a command asked of glovebox. Nothing in a request is trusted.
 import * as z from "zod/mini";
+import { attempt } from "../common/paths.ts";
 import { count } from "../common/text.ts";
 import { MOST_REQUESTS, type Request } from "./guest/requests.ts";
 
@@ -16,16 +17,10 @@ const REQUEST: z.ZodMiniType<Request> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("share"), path: z.string().check(z.maxLength(4095), z.regex(/^[/~][^\0]*$/)) }),
 ]);
 
-function parse(json: string): Request[] {
-  try {
-    return [REQUEST.parse(JSON.parse(json))];
-  } catch {
-    return [];
-  }
-}
-
 export function checkRequests(texts: string[], tell: (note: string) => void): Request[] {
-  const requests = texts.slice(0, MOST_REQUESTS).flatMap(parse);
+  const requests = texts
+    .slice(0, MOST_REQUESTS)
+    .flatMap((json) => attempt(() => REQUEST.parse(JSON.parse(json))) ?? []);
   const ignored = texts.length - requests.length;
   if (ignored) tell(`Ignored ${count(ignored, "request")} from the command: malformed, too large or too many.`);
   return requests;

@@ -9,11 +9,11 @@ import { clip, plain, size } from "../common/text.ts";
 import { Clock } from "./clock.ts";
 import { type Borrowed, Container, type Limits, type Mount, type Privilege } from "./container.ts";
 import { connect, type Engine } from "./engine.ts";
-import { type Environment, removeImage, saveRoot } from "./environments.ts";
-import { type Calls, type Job, LOG_LIMIT, type View } from "./guest/protocol.ts";
+import type { Environment } from "./environments.ts";
+import { type Calls, type Job, LOG_LIMIT, type Ran, type View } from "./guest/protocol.ts";
 import type { Request } from "./guest/requests.ts";
 import type { Guest } from "./guest-client.ts";
-import { ensureImage, type ImageSettings, usersOfImage } from "./image.ts";
+import { ensureImage, type ImageSettings, removeImage, usersOfImage } from "./image.ts";
 import { removeLeftovers } from "./leftovers.ts";
 import { Mirror, removeOldMirrors } from "./mirror.ts";
 import { Gate, type Grants } from "./network/gate.ts";
@@ -25,7 +25,7 @@ import type { Upload } from "./uploads.ts";
 const GRACE_MS = 10_000;
 /** What earlier runs left is removed after this long, or at the end, so that it does not slow the first command. */
 const TIDY_AFTER_MS = 1000;
-const BROKEN = "a command removed its system files";
+const NO_TOOLCHAINS = "The engine cannot show the toolchains on this machine, so the sandbox has only its own.";
 /** Docker's names for Bun's. */
 const ARCHITECTURES: Record<string, string> = { x64: "amd64", arm64: "arm64" };
 
@@ -152,7 +152,7 @@ export class Sandbox {
 
   /** Has every later container of this run start with all that this one has outside the shared folders. */
   async carryInstalls(): Promise<void> {
-    this.#saved.unshift(await saveRoot(this.#docker as Docker, this.container.name));
+    this.#saved.unshift(await this.container.commit());
   }
 
   /** Keeps what the container has outside the shared folders for later runs. The `withheld` files hold a secret. */
@@ -175,28 +175,24 @@ export class Sandbox {
   /** Makes the container with these mounts, and starts it. */
   async start(mounts: Mount[], views: View[]): Promise<Opened> {
     const failures = new Set<string>();
-    for (const privilege of this.privilege ? [this.privilege] : (["rootful", "rootless"] as const)) {
-      try {
-        await this.container.create(mounts, privilege, this.#saved[0] ?? this.#firstImage, this.#toolchains);
-        const opened = await this.restart(views, []);
-        this.startedAt ??= this.#inspect().catch(() => 0);
-        this.#tidying ??= this.#tidy().catch(() => {});
-        this.privilege = privilege;
-        return opened;
-      } catch (error) {
-        failures.add(messageOf(error));
+    // An engine behind a local socket may still be in a virtual machine, which lacks the toolchains' folders.
+    for (const toolchains of this.#toolchains ? [this.#toolchains, undefined] : [undefined]) {
+      failures.clear();
+      for (const privilege of this.privilege ? [this.privilege] : (["rootful", "rootless"] as const)) {
+        try {
+          await this.container.create(mounts, privilege, this.#saved[0] ?? this.#firstImage, toolchains);
+          const opened = await this.restart(views, []);
+          this.startedAt ??= this.#inspect().catch(() => 0);
+          this.#tidying ??= this.#tidy().catch(() => {});
+          if (toolchains !== this.#toolchains) this.tellUserAndModel(NO_TOOLCHAINS);
+          [this.privilege, this.#toolchains] = [privilege, toolchains];
+          return opened;
+        } catch (error) {
+          failures.add(messageOf(error));
+        }
       }
     }
-    const toolchains = this.#toolchains;
-    if (!toolchains) throw new Error([...failures].join("; "));
-    // An engine behind a local socket may still be in a virtual machine, which lacks these folders.
-    this.#toolchains = undefined;
-    const opened = await this.start(mounts, views).catch((error) => {
-      this.#toolchains = toolchains;
-      throw error;
-    });
-    this.tellUserAndModel("The engine cannot show the toolchains on this machine, so the sandbox has only its own.");
-    return opened;
+    throw new Error([...failures].join("; "));
   }
 
   /** Starts the stopped container again. `excluded`: folders that its scans do not enter. */
@@ -245,18 +241,15 @@ export class Sandbox {
     };
     const interrupt = () => stop("interrupted");
     signal.addEventListener("abort", interrupt);
-    this.#clock = new Clock(seconds * 1000, () => stop("timeout"));
-    const ran = await answer.catch((error) => this.ruin(messageOf(error)));
+    const ran = await this.#waitFor(answer, seconds, () => stop("timeout"));
     const ms = Math.round(performance.now() - start);
     signal.removeEventListener("abort", interrupt);
     clearTimeout(grace);
-    this.#clock.cancel();
     await this.gate.settled();
     this.gate.command = undefined;
     if (!ran) return unanswered(stopped ?? "lost", ms);
 
     this.#state = ran.state;
-    this.busy = ran.busy;
     const kept = ran.skipped + ran.head.length > LOG_LIMIT ? `first ${size(LOG_LIMIT)}` : "all";
     const output = clip(
       redactor.redactEnds({ head: plain(ran.head), tail: plain(ran.tail), skipped: ran.skipped }),
@@ -273,7 +266,6 @@ export class Sandbox {
     if (ran.pids.length) outcome.job = { pids: ran.pids, log: ran.log };
     if (ran.jobsHit)
       this.tellUserAndModel(`Earlier background jobs had used up the ${ran.jobsHit} limit, and were stopped.`);
-    if (ran.broken) this.ruin(BROKEN);
     return outcome;
   }
 
@@ -285,14 +277,9 @@ export class Sandbox {
       stopped = "timeout";
       guest.call("signal", { name: "SIGKILL" }).catch(() => {});
     };
-    this.#clock = seconds ? new Clock(seconds * 1000, expire) : undefined;
     const { answer } = guest.open("attach", { command, state: this.#state + setup });
-    const ran = await answer.catch((error) => this.ruin(messageOf(error)));
-    this.#clock?.cancel();
-    if (!ran) return unanswered("lost");
-    if (ran.broken) this.ruin(BROKEN);
-    this.busy = ran.busy;
-    return { status: ran.status, stopped: stopped ?? ran.stopped };
+    const ran = await this.#waitFor(answer, seconds, expire);
+    return ran ? { status: ran.status, stopped: stopped ?? ran.stopped } : unanswered("lost");
   }
 
   /** What runs in the background, and which ports it listens on. */
@@ -325,6 +312,20 @@ export class Sandbox {
     await Promise.all([removed, this.environment?.tidy(docker, removed).catch(() => {})]);
     this.environment?.release();
     this.#imageInUse?.[Symbol.dispose]();
+  }
+
+  /** Waits for a command to end, and calls `expire` at its timeout. Gives nothing if the sandbox is lost. */
+  async #waitFor<T extends Pick<Ran, "busy" | "broken">>(
+    answer: Promise<T>,
+    seconds: number | undefined,
+    expire: () => void,
+  ): Promise<T | undefined> {
+    this.#clock = seconds ? new Clock(seconds * 1000, expire) : undefined;
+    const ran = await answer.catch((error) => this.ruin(messageOf(error)));
+    this.#clock?.cancel();
+    if (ran) this.busy = ran.busy;
+    if (ran?.broken) this.ruin("a command removed its system files");
+    return ran;
   }
 
   async #removeOwn(docker: Docker): Promise<void> {

@@ -2,6 +2,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { Agent } from "node:http";
 import { Duplex } from "node:stream";
+import { withoutBrackets } from "../common/hosts.ts";
 
 /** sshd drops new connections at random while more than ten are logging in (MaxStartups). */
 const DROPPED = /kex_exchange_identification/;
@@ -71,7 +72,7 @@ export function sshAgent({ username, hostname, port, pathname }: URL): Agent {
   const login = [...(username ? ["-l", decodeURIComponent(username)] : []), ...(port ? ["-p", port] : [])];
   const socket = /^\/[\w./-]+$/.test(pathname) ? [`--host=unix://${pathname}`] : [];
   const command = ["docker", ...socket, "system", "dial-stdio"];
-  const args = ["-T", "-o", "BatchMode=yes", ...login, "--", hostname.replace(/^\[|\]$/g, ""), ...command];
+  const args = ["-T", "-o", "BatchMode=yes", ...login, "--", withoutBrackets(hostname), ...command];
   // A login costs far more than a request, so requests take turns on one.
   const agent = new Agent({ keepAlive: true, maxSockets: 1 });
   agent.createConnection = () => new Tunnel(args);

@@ -3,11 +3,11 @@ import { rmSync } from "node:fs";
 import { hostname } from "node:os";
 import type Docker from "dockerode";
 import { ifUnused, isLocked, tryLock } from "../common/locks.ts";
-import { fromText, stat, within } from "../common/paths.ts";
+import { attempt, fromText, stat, within } from "../common/paths.ts";
 import { load, stateFolder } from "../common/state.ts";
 import { size, some } from "../common/text.ts";
-import { ENVIRONMENT_LABEL, foundationTag, type Kept, nameOf, recordIn, removeImage } from "./environments.ts";
-import { type ImageSettings, recipeFor, usersOfImage } from "./image.ts";
+import { ENVIRONMENT_LABEL, foundationTag, type Kept, nameOf, recordIn } from "./environments.ts";
+import { type ImageSettings, recipeFor, removeImage, usersOfImage } from "./image.ts";
 import { hasOwner, removeLeftovers } from "./leftovers.ts";
 import { MIRROR_LABEL, MIRRORED_LABEL, removeMirror } from "./mirror.ts";
 
@@ -37,12 +37,9 @@ const idOf = (folder: string): string => folder.slice(-24, -16);
 /** The folder on this machine that a label names, if it is this user's, or nobody's any more. */
 function ownFolder(label = ""): string | undefined {
   const [machine, folder = ""] = label.split(/ (.*)/s);
-  if (machine !== hostname()) return;
-  try {
-    return within(folder, stateFolder()) || !stat(fromText(folder)) ? folder : undefined;
-  } catch {
-    // It is another user's.
-  }
+  // Looking at another user's folder fails.
+  const isOwn = machine === hostname() && (within(folder, stateFolder()) || attempt(() => !stat(fromText(folder))));
+  return isOwn ? folder : undefined;
 }
 
 function mirrors(docker: Docker, { Volumes }: DiskUsage): Stored[] {

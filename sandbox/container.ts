@@ -4,7 +4,7 @@ import type Docker from "dockerode";
 import { fromText, toText, within } from "../common/paths.ts";
 import { ignoreMissing } from "./engine.ts";
 import type { Stream } from "./guest/channel.ts";
-import { layerPath, PROCESS_LIMIT } from "./guest/protocol.ts";
+import { layerPath, OWN_FOLDER, PROCESS_LIMIT } from "./guest/protocol.ts";
 import { Guest } from "./guest-client.ts";
 import { ownerLabels } from "./leftovers.ts";
 import type { Mirror } from "./mirror.ts";
@@ -13,14 +13,10 @@ export const HOSTNAME = "glovebox";
 /** What apt-get needs. */
 const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"];
 const NO_CORE = { Name: "core", Soft: 0, Hard: 0 };
-// Under a name of its own, the guest outlives a `pkill bun`.
-const ENTRYPOINT = [
-  "/opt/glovebox/guest",
-  "--smol",
-  "--no-env-file",
-  "--config=/dev/null",
-  "/opt/glovebox/sandbox/guest/guest.ts",
-];
+/** It has no bunfig.toml or .env for Bun to read. */
+const GUEST_FOLDER = "/opt/glovebox";
+// With a name of its own and few words, the guest outlives a `pkill bun` or a `pkill -f dev`.
+const ENTRYPOINT = [`${GUEST_FOLDER}/guest`, "--smol", "./sandbox/guest/guest.ts"];
 
 /** A rootless engine may not follow renamed folders or leave data in the lower layer. */
 const FEATURES = { rootful: "redirect_dir=on,metacopy=on", rootless: "userxattr" };
@@ -253,7 +249,7 @@ export class Container {
       Entrypoint: ENTRYPOINT,
       Cmd: [],
       Hostname: HOSTNAME,
-      WorkingDir: "/",
+      WorkingDir: GUEST_FOLDER,
       Labels: this.#labels,
       // The container still has a network namespace of its own. This spares Docker a third of the start, in which it
       // would only write /etc/hosts.
@@ -263,6 +259,7 @@ export class Container {
       AttachStdin: true,
       HostConfig: {
         Mounts,
+        Tmpfs: { [`${OWN_FOLDER}/shell`]: "" },
         NetworkMode: "none",
         Init: true,
         CapDrop: ["ALL"],

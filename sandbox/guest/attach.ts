@@ -3,13 +3,13 @@ import { closeSync, readSync, writeFileSync, writeSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { errorCode } from "../../common/paths.ts";
 import type { Stream } from "./channel.ts";
-import { BASH, isBroken, statusOf, takeJobsHit } from "./command.ts";
+import { BASH, isBroken, SHELL_FILES, statusOf, takeJobsHit } from "./command.ts";
 import { openPipe, openTerminal, setNonBlocking, setSize } from "./descriptors.ts";
 import { markFor, memoryKills, processes } from "./processes.ts";
 import type { Calls, Size } from "./protocol.ts";
 import { NO_MODEL } from "./requests.ts";
 
-const STATE = "/dev/.attached";
+const STATE = `${SHELL_FILES}/attached`;
 /** The longest that a key's echo can be late. */
 const LONGEST_NAP_MS = 8;
 

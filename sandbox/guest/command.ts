@@ -6,13 +6,14 @@ import type { Stream } from "./channel.ts";
 import { openPipe } from "./descriptors.ts";
 import { Output } from "./output.ts";
 import { isAlive, kill, markFor, memoryKills, nearProcessLimit, processes } from "./processes.ts";
-import type { Job, Ran } from "./protocol.ts";
+import { type Job, OWN_FOLDER, type Ran } from "./protocol.ts";
 import { takeRequests } from "./requests.ts";
 
 const LIVE = { ms: 50, bytes: 8192 };
 export const BASH = Bun.which("bash") ?? "/bin/bash";
-/** /dev has room when the engine's disk is full, and when a program has filled /dev/shm. */
-const [SCRIPT, STATE] = ["/dev/command", "/dev/.state"];
+/** A file system of its own, in memory. So it has room when the disk or /dev/shm is full. */
+export const SHELL_FILES = `${OWN_FOLDER}/shell`;
+const [SCRIPT, STATE] = [`${SHELL_FILES}/command`, `${SHELL_FILES}/state`];
 
 const started = new Map<number, Omit<Job, "pids">>();
 let count = 0;

@@ -47,7 +47,7 @@ const standing = (path: string): number =>
 
 /** The score of each file that may be worth reading. */
 const files = new Map<string, number>();
-if (!words.length) for (const path of rg("--files")) files.set(path, standing(path));
+for (const path of rg("--files")) if (!words.length || hits(path)) files.set(path, standing(path) + hits(path));
 // One search finds every word, with the keyword before it where it is being defined.
 const pattern = `(${DEFINES})?(${words.toSorted((a, b) => b.length - a.length).join("|")})`;
 const found = (words.length ? rg("-io", "--null", "--max-count=500", "-e", pattern) : []).map(
@@ -59,8 +59,7 @@ for (const word of words) {
   // A file that defines the word must not be crowded out by the many that use it.
   const defining = new Set(matches.filter(([, text = ""]) => /\s/.test(text)).map(([path]) => path));
   const rarity = 1 + 2 / Math.log2(mentioning.size + 2);
-  for (const path of [...mentioning, ...defining])
-    files.set(path, (files.get(path) ?? standing(path) + hits(path)) + rarity);
+  for (const path of [...mentioning, ...defining]) files.set(path, (files.get(path) ?? standing(path)) + rarity);
 }
 const chosen = [...files]
   .sort((a, b) => b[1] - a[1] || (a[0] < b[0] ? -1 : 1))

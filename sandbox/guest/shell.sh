@@ -6,15 +6,20 @@ read -r || exit
 ulimit -x "$REPLY"
 unset REPLY
 exec </dev/null
-. /dev/.state
+. /.glovebox/shell/state
 
 # The state is saved in two places: a command may replace the trap, or exit before the last lines.
 __save() {
   set +eux
-  { export -p; printf 'umask '; umask; printf 'cd -- %q || cd -P .\nOLDPWD=%q\n' "$PWD" "$OLDPWD"; } >|/dev/.state
+  {
+    # Bash would repeat its warning about a variable, such as a missing locale, before every command.
+    echo '{ :'; export -p; echo '} 2>/dev/null'
+    printf 'umask '; umask
+    printf 'cd -- %q || cd -P .\nOLDPWD=%q\n' "$PWD" "$OLDPWD"
+  } >|/.glovebox/shell/state
   __save() { :; }
 }
 trap '{ __save; } 2>/dev/null' EXIT
-. /dev/command
+. /.glovebox/shell/command
 { __status=$?; __save; } 2>/dev/null
 exit $__status

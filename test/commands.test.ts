@@ -44,9 +44,19 @@ test("`cd -` leads back to the folder that an earlier command left", async () =>
   expect(results[3]).toBe(`/usr\n${OK}`);
 });
 
-test("commands go on when a program has filled /dev/shm", async () => {
-  const run = ["cat /dev/zero >/dev/shm/all", `wc -c <<<${"x".repeat(30_000)}`];
+test("commands go on when /dev and /dev/shm are full", async () => {
+  const run = ["cat /dev/zero >/dev/shm/all; cat /dev/zero >/dev/all", `wc -c <<<${"x".repeat(30_000)}`];
   expect((await world().run([{ run }])).results[1]).toBe(`30001\n${OK}`);
+});
+
+test("a warning about an exported variable is not repeated by later commands", async () => {
+  const { results } = await world().run([{ run: ["export LC_ALL=xx_XX.UTF-8", "echo $LC_ALL"] }]);
+  expect(results).toEqual([expect.stringContaining("cannot change locale"), `xx_XX.UTF-8\n${OK}`]);
+});
+
+test("stopping a server by a word of its command line leaves the sandbox running", async () => {
+  const { results } = await world().run(["$ pkill -f 'dev|env|config|bun|node'; echo on"]);
+  expect(results).toEqual([`on\n${OK}`]);
 });
 
 test("a command that removes its own folder costs the next one a line, and no more", async () => {
@@ -81,27 +91,28 @@ test("a command's bytes arrive unchanged, however many", async () => {
   expect(results).toEqual([`$x \`y\` \\n é\n${OK}`, `a!=b\n${OK}`, `200001\n${OK}`]);
 });
 
-test("output is capped, cleaned and kept in a file", async () => {
-  const { results } = await world().run([
-    {
-      run: [
-        "seq 200000000",
-        "printf 'a\\377\\0b'",
-        "printf '😀%.0s' {1..9001}",
-        "printf '\\r\\033[K%s' {1..9000}",
-        "seq 10000",
-      ],
-    },
-    (body) => `$ wc -l <${/all in (\S+)\]/.exec(body.messages.at(-1).content)[1]}`,
-  ]);
-  expect(results[0]).toMatch(
+test("long output is cut in the middle, with a count of what is left out", async () => {
+  const [result] = (await world().run(["$ seq 200000000"])).results;
+  expect(result).toMatch(
     /^1\n2\n.*\[18888\d{5} bytes omitted; first 64 MB in \/tmp\/glovebox\/1\.log\].*\n200000000\n\[exit status 0\]$/s,
   );
-  expect(results[0].length).toBeLessThan(16_100);
-  expect(results[1]).toBe(`a\ufffd\\x00b\n${OK}`);
-  expect(results[2]).toMatch(/^(😀)+\n\[\d+ bytes omitted.*\]\n(😀)+\n/u);
-  expect(results[3]).toBe(`9000\n${OK}`);
-  expect(results[5]).toBe(`10000\n${OK}`);
+  expect(result.length).toBeLessThan(16_100);
+});
+
+test("output that was cut is whole in the file that the result names", async () => {
+  const { results } = await world().run([
+    "$ seq 10000",
+    (body) => `$ wc -l <${/all in (\S+)\]/.exec(body.messages.at(-1).content)[1]}`,
+  ]);
+  expect(results[1]).toBe(`10000\n${OK}`);
+});
+
+test("output becomes plain text, in whole characters", async () => {
+  const run = ["printf 'a\\377\\0b'", "printf '😀%.0s' {1..9001}", "printf '\\r\\033[K%s' {1..9000}"];
+  const { results } = await world().run([{ run }]);
+  expect(results[0]).toBe(`a\ufffd\\x00b\n${OK}`);
+  expect(results[1]).toMatch(/^(😀)+\n\[\d+ bytes omitted.*\]\n(😀)+\n/u);
+  expect(results[2]).toBe(`9000\n${OK}`);
 });
 
 test("a background job returns at once and lives on; a timeout kills only its own command's processes", async () => {
@@ -264,6 +275,11 @@ test("a job that fills the disk between commands is stopped, and the model is to
   const wait = () => Bun.sleep(4000).then(() => "$ pgrep -c cat");
   const { results } = await world().run(["$ (sleep .2; cat /dev/zero >/tmp/fill) &", wait], ["--disk", "64m"]);
   expect(results[1]).toMatch(/^0\n.*used up the disk limit/s);
+});
+
+test("outline finds a file by its name alone", async () => {
+  const { results } = await world({ "src/parser.py": "def read():\n    pass\n" }).run(["$ outline parser"]);
+  expect(results).toEqual([`src/parser.py\n  1: def read():\n${OK}`]);
 });
 
 test("outline reads TSX", async () => {

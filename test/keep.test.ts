@@ -49,7 +49,7 @@ test("installs go with the container, even under --yes", async () => {
   expect((await w.exec("one")).code).toBe(127);
 });
 
-test("--keep carries installs and removals to later runs in one layer, and --fresh starts without", async () => {
+test("--keep carries installs and removals to later runs, in one layer", async () => {
   const w = project();
   const layers = async () => {
     const [image, ...others] = await w.images();
@@ -63,6 +63,11 @@ test("--keep carries installs and removals to later runs in one layer, and --fre
   const next = await w.exec("one; two; command -v xxd gone");
   expect(next.stdout).toBe("one runs\ntwo runs\n");
   expect(next.stderr).toContain("Report: nothing changed");
+});
+
+test("--fresh starts without what was kept", async () => {
+  const w = project();
+  await w.exec(`${install("one")}; rm /usr/bin/xxd`, "--keep");
   expect((await w.exec("command -v one xxd", "--fresh")).stdout).toBe("/usr/bin/xxd\n");
 });
 

@@ -93,6 +93,17 @@ test("a first copy shows its progress", async () => {
   expect(stdout).toContain("Copying the project into the sandbox: 4,000 of 4,101 files");
 });
 
+test("a folder that was away while the mirror was made has its contents once it is back", async () => {
+  // The copy reaches the deepest folder last.
+  const w = world({ ...many("", 8100), "d/deep/a": "1\n" });
+  const screen = w.tty(["$ true"], [...MIRROR, "--json", "go"]);
+  await screen.see("Copying the project");
+  fs.renameSync(w.at("d/deep"), w.at("../deep"));
+  await screen.exit();
+  fs.renameSync(w.at("../deep"), w.at("d/deep"));
+  expect(await output(w, "cat d/deep/a")).toBe("1\n");
+});
+
 test("a folder that must be mirrored and is too large is refused, with its largest parts", async () => {
   const w = world({ "videos/note": "" });
   w.sh("truncate -s 9G videos/a");

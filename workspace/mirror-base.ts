@@ -11,7 +11,7 @@ import type { Guest } from "../sandbox/guest-client.ts";
 import { type Manifest, MIRROR_LIMIT, type Mirror } from "../sandbox/mirror.ts";
 import { shapeOf, type Upload } from "../sandbox/uploads.ts";
 import { Base, bytesOf, type Listed, unknownVersion, walk } from "./base.ts";
-import { type Difference, differences, kindOf, listingsOf } from "./mirror-difference.ts";
+import { type Difference, differences, kindOf, listingsOf, UNKNOWN_FILE } from "./mirror-difference.ts";
 
 /** Up to this much, pushing a mirror's difference through the view is quicker than starting a helper to refresh it. */
 const SMALL_DIFFERENCE = { always: 20, share: 0.1, paths: 1000, bytes: 2 ** 25 };
@@ -129,14 +129,16 @@ export class MirrorBase extends Base {
         `A copy of ${toText(this.folder.path)} needs ${size(total.bytes)}, and the engine's disk is nearly full (${size(freeBytes)} free): make room there.`,
       );
     const written = new Set<string>();
+    const notCopied: Difference[] = [];
+    // A file whose folder or disk is away arrives as zeros, and may come back with the stamp that it had.
+    const noteMissing = (path: string) => notCopied.push({ path, stamp: UNKNOWN_FILE });
     const put = (items: Difference[]) => {
       for (const { path } of items) written.add(parentOf(path));
-      return guest.put(items.map((item) => this.#uploadOf(item, hasSource)));
+      return guest.put(items.map((item) => this.#uploadOf(item, hasSource, noteMissing)));
     };
 
     const removed = old ? differences(this.#host(), old.listings).filter((one) => one.stamp && !isStorable(one)) : [];
     await put([...removed].map(({ path }) => ({ path })).sort(byPath));
-    const notCopied: Difference[] = [];
     let done = 0;
     for (const batch of batches(this.#toCopy(old))) {
       if (batch.length < total.paths) this.#showProgress(done, total.paths);
@@ -154,13 +156,18 @@ export class MirrorBase extends Base {
   }
 
   /** Without an entry, it removes the path. */
-  #uploadOf({ path, entry }: Difference, hasSource: boolean): Upload {
+  #uploadOf({ path, entry }: Difference, hasSource: boolean, noteMissing: (path: string) => void): Upload {
     const inside = this.inside(path);
     const canCopy = hasSource && entry?.kind === "file";
+    const open = () => {
+      const file = entry && sourceAt(path, entry).open();
+      if (file === undefined) noteMissing(path);
+      return file;
+    };
     return {
       path: layerPath("base", 0) + inside,
       shape: entry && shapeOf(entry),
-      source: entry && sourceAt(path, entry),
+      source: entry && { size: entry.size, open },
       copyFrom: canCopy ? { path: layerPath("source", 0) + inside, ctime: entry.ctime ?? 0 } : undefined,
     };
   }

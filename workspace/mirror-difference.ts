@@ -15,6 +15,9 @@ export interface Difference {
 const stampOf = ({ kind, mode, size, mtime, ctime, ino }: Entry): string =>
   kind === "file" || kind === "link" ? `f${ino} ${size} ${ctime} ${mtime === ctime || mtime}` : `d${mode} ${mtime}`;
 
+/** The stamp of a file that matches no version of the host's. */
+export const UNKNOWN_FILE = "f";
+
 export const kindOf = (stamp: string): Entry["kind"] => (stamp.startsWith("d") ? "folder" : "file");
 
 /** By name. A listing has each name and then its stamp, with slashes between, since neither can hold one. */

@@ -23,7 +23,7 @@ async function main(): Promise<number> {
   if (args.command === "acp") return (await import("./ui/acp.ts")).serve(settings);
   json = settings.json;
   const isExec = args.command === "exec" || args.command === "shell";
-  terminal = new Terminal({ ...settings, leavesStdout: isExec });
+  terminal = new Terminal({ ...settings, leavesStdout: isExec, folder: args.folder });
   const frontend = json ? withJson(terminal) : terminal;
   const notice = (text: string) => frontend.emit({ type: "notice", text });
   const context = { args, settings, project: new Project(args.folder), terminal, frontend, notice };

@@ -94,6 +94,9 @@ function withCommand(args: Args): Args {
   const { words, paths } = args;
   const [first = "", ...rest] = words;
   if (args.all && first !== "list") throw new UsageError("--all goes only with `glovebox list`.");
+  // Other words after these make a task, as in `glovebox help me sort these`.
+  if ((first === "help" || first === "version") && rest.every((word) => Object.hasOwn(COMMANDS, word)))
+    return { ...args, command: first };
   if (!Object.hasOwn(COMMANDS, first)) {
     const given = [...words, ...paths];
     if (given.length && !given.join("").trim())

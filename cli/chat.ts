@@ -5,6 +5,7 @@ import type { Endpoint } from "../config/providers.ts";
 import type { Session } from "../conversation/session.ts";
 import { rememberTask } from "../ui/line-editor.ts";
 import { onWaiting, runSlash, SLASH, type Slash } from "../ui/slash.ts";
+import type { SlashName } from "../ui/slash-line.ts";
 import type { Terminal } from "../ui/terminal.ts";
 import type { Interrupts } from "./interrupts.ts";
 import { showDiff } from "./saved.ts";
@@ -31,7 +32,7 @@ export async function chat(
     if (doneCode !== 1) doneCode = session.doneCode || doneCode;
     terminal.sayWaiting(session.waiting, session.history.id);
   };
-  const commands: Record<string, Slash> = {
+  const commands: Record<SlashName, Slash> = {
     diff: onWaiting("show the changes that wait", ({ workspace }, chosen) =>
       workspace.queue.run(() => showDiff(workspace, chosen(), terminal)),
     ),
@@ -77,7 +78,8 @@ export async function chat(
     rememberTask(session.redact(line));
     const work = async (signal: AbortSignal) => {
       if (line.startsWith("!")) await session.shell(line.slice(1), signal);
-      else if (!(await runSlash(commands, session, line, signal))) await session.task({ text: line }, signal);
+      else if (!(await runSlash(commands, session, line, signal)))
+        await session.task({ text: line }, signal, interrupts);
     };
     await interrupts.during(work).catch((error) => terminal.emit({ type: "notice", text: messageOf(error) }));
   }

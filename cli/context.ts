@@ -16,13 +16,13 @@ export interface Context {
 }
 
 /** Scripts read the last line, and a sandbox that is still starting may have more to say after the result. */
-export function endingWithResult({ emit, ask, steering }: Frontend, exitCode?: () => number | undefined): Frontend {
+export function endingWithResult({ emit, ask, steering }: Frontend): Frontend {
   let isOver = false;
   return {
     ask,
     steering,
     emit(event) {
-      if (!isOver) emit(event.type === "result" ? { ...event, exitCode: exitCode?.() ?? event.exitCode } : event);
+      if (!isOver) emit(event);
       isOver ||= event.type === "result";
     },
   };

@@ -69,11 +69,10 @@ export async function run(context: Context): Promise<number> {
   const open = (id?: string, using = endpoint) => new Session(project, settings, using, frontend, id);
   if (interactive) return (await import("./chat.ts")).chat(open, id, terminal, interrupts);
   terminal.completeIn(join(project.root, project.start));
-  const shownTo = endingWithResult(frontend, () => interrupts.exitCode);
-  const session = new Session(project, settings, endpoint, shownTo, id);
+  const session = new Session(project, settings, endpoint, endingWithResult(frontend), id);
   try {
     const task = { text, input: args.task ? input : undefined, last: true, piped: !process.stdout.isTTY };
-    const { exitCode, waiting } = await interrupts.during((signal) => session.task(task, signal));
+    const { exitCode, waiting } = await interrupts.during((signal) => session.task(task, signal, interrupts));
     if (!settings.json) terminal.sayWaiting(waiting, session.history.id);
     return interrupts.exitCode ?? exitCode;
   } finally {

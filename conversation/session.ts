@@ -92,7 +92,8 @@ export class Session {
     this.#turns.prepare();
   }
 
-  async task(task: Task, interrupt: AbortSignal): Promise<Result> {
+  /** `leaving` gets an exit status once the process is told to go, as by SIGTERM. The result then has that one. */
+  async task(task: Task, interrupt: AbortSignal, leaving?: { exitCode?: number }): Promise<Result> {
     const { history, conversation, frontend } = this;
     const usage = noUsage();
     conversation.usage = usage;
@@ -113,7 +114,7 @@ export class Session {
       waiting: this.waiting,
       usage,
       check: this.#check && { command: this.#check.command, passed: !!this.#check.passed },
-      exitCode: { done: this.#waitingCode, failed: 1, limit: 3, interrupted: 130 }[ending.status],
+      exitCode: leaving?.exitCode ?? { done: this.#waitingCode, failed: 1, limit: 3, interrupted: 130 }[ending.status],
     };
     frontend.emit(result);
     return result;

@@ -20,7 +20,7 @@ export interface Summary {
   cost: number | null;
 }
 
-/** While a task runs, its steps and cost are only in the history, after `historySize` bytes. */
+/** What the history has after `historySize` bytes is not counted yet: a running task, or a /compact after the last. */
 type Stored = Summary & { format: number; historySize?: number };
 
 const fileIn = (folder: string): string => join(folder, "summary.json");
@@ -48,7 +48,8 @@ function readSummary(folder: string): Summary {
   const stored = load<Stored>(fileIn(folder));
   if (!stored) return fromHistory(readEntries(folder));
   const { format: _, historySize: from, ...summary } = stored;
-  return summary.status === "running" ? withEntries(summary, readEntries(folder, { from })) : summary;
+  const hasGrown = from !== undefined && historySize(folder) > from;
+  return hasGrown ? withEntries(summary, readEntries(folder, { from })) : summary;
 }
 
 export function summaryOf(folder: string): Summary {
@@ -79,6 +80,6 @@ export function noteStart({ root, state }: Project, folder: string, text: string
 
 export function noteEnd(folder: string, { status, exitCode, steps, usage, check }: Result): void {
   const { task = "", steps: earlier = 0, cost = null } = load<Stored>(fileIn(folder)) ?? {};
-  const totals = { steps: earlier + steps, cost: sum(cost, usage.cost) };
+  const totals = { steps: earlier + steps, cost: sum(cost, usage.cost), historySize: historySize(folder) };
   save(fileIn(folder), { task, status, exitCode, checkPassed: check?.passed, ...totals });
 }

@@ -68,6 +68,12 @@ test("a line can be corrected, and commands wait for the prompt", () => {
   expect([typeahead.takeForModel(), typeahead.takeLine()]).toEqual([["one two\nthree", "/etc/hosts too"], "/cost"]);
 });
 
+test("a line that starts with a path is for the model, unless that is a command's name", () => {
+  const typeahead = new Typeahead();
+  for (const key of keysOf("/tmp is full\r/apply src\r")) typeahead.press(key);
+  expect([typeahead.takeForModel(), typeahead.takeLine()]).toEqual([["/tmp is full"], "/apply src"]);
+});
+
 test("keys read the same wherever the input is cut", () => {
   const input = "a\x1b[13;2u\x1b[200~x\r\n\x03y\x1b[201~\x1b[1;5D\x1bOA\x1b\r\x03";
   const expected = [

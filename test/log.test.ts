@@ -68,6 +68,32 @@ test("list tells a running run from a killed one, and counts on when it is resum
   expect((await w.cli("log")).stdout).toMatch(/touch a.*killed here.*> the task/s);
 });
 
+test.each([
+  ["a single task", ["go"], "SIGTERM", 143],
+  ["a chat", [], "SIGHUP", 129],
+])("list and log have the exit status of %s that was told to go", async (_, args, signal, exitCode) => {
+  const w = world();
+  const screen = w.tty([() => new Promise(() => {})], args);
+  if (!args.length) await screen.task("go");
+  await until(() => screen.endpoint.seen.length);
+  screen.child.kill(signal);
+  expect(await screen.exit()).toBe(exitCode);
+  expect([...(await json(w, "list")), (await json(w, "log")).at(-1)]).toMatchObject([{ exitCode }, { exitCode }]);
+});
+
+test("list counts what /compact cost, once", async () => {
+  const w = world();
+  const screen = w.tty([..."abcdef"].map((letter) => `$ : ${letter.repeat(3000)}`));
+  const spent = () => ({ cost: expect.closeTo(screen.endpoint.seen.length * 0.001, 6) });
+  for (const line of ["one", "/compact"]) await screen.task(line);
+  await screen.see("Shortened");
+  expect(screen.endpoint.seen.length).toBeGreaterThan(7);
+  expect(await json(w, "list")).toMatchObject([{ steps: 7, ...spent() }]);
+  for (const line of ["two", "/exit"]) await screen.task(line);
+  await screen.exit();
+  expect(await json(w, "list")).toMatchObject([{ steps: 8, ...spent() }]);
+});
+
 test("list --all and log ID reach the runs of other folders", async () => {
   const w = world({ "one/a": "", "two/a": "" });
   await w.run(["$ touch b"], ["-C", "one", "--max-steps", "1"]);

@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
+import { parse } from "../cli/args.ts";
 import { BIN, isRoot, leftovers, model, until, world } from "./world.ts";
 
 test("keys typed before a question approve nothing, and Enter alone means no", async () => {
@@ -83,6 +84,19 @@ test("Ctrl-C at a question leaves the changes waiting", async () => {
 });
 
 test.each([
+  ["Esc", "\x1b"],
+  ["Ctrl-C", "\x03"],
+])("%s at 'Why not?' stops the task, and leaves the changes waiting", async (_, key) => {
+  const w = world();
+  const screen = w.tty(["$ touch a"], ["go"]);
+  await screen.see("Apply?", "t");
+  await screen.see("Why not?", `half${key}`);
+  expect(await screen.exit()).toBe(130);
+  expect((await w.cli("diff")).stdout).toContain("b/a");
+});
+
+test.each([
+  ["a line that starts with a path", ["/tmp is full\r"], "/tmp is full"],
   ["a marked paste", ["\x1b[200~one\r\ttwo\rthree\x1b[201~", "\r"], "one\n\ttwo\nthree"],
   ["a paste that is not marked", ["a\rb\rc\r"], "a\nb\nc"],
   ["a line that was edited", ["tsk\x1b[D\x1b[Da\r"], "task"],
@@ -382,6 +396,22 @@ test("doctor says how to mend what fails", async () => {
 test("--help fits a screen", async () => {
   const help = (await world().cli("--help")).stdout.trimEnd().split("\n");
   expect([help.length < 24, help.every((line) => line.length <= 80)]).toEqual([true, true]);
+});
+
+test.each([
+  ["help", { command: "help" }],
+  ["help exec", { command: "help" }],
+  ["version", { command: "version" }],
+  ["help me sort", { task: "help me sort" }],
+  ["-- help", { task: "help" }],
+])("`glovebox %s` is %j", (line, args) => {
+  expect(parse(line.split(" "))).toMatchObject(args);
+});
+
+test("after a run with -C, the command that is named for its waiting changes works", async () => {
+  const w = world({ "my app/a": "" });
+  const { stderr } = await w.run(["$ touch b"], ["-C", "my app"]);
+  expect(w.sh(`${BIN} ${/`glovebox (.*?)`/.exec(stderr)[1]}`)).toContain("b/b");
 });
 
 test("the result of a run that is told to go has its real exit status", async () => {

@@ -37,8 +37,9 @@ export class Dialog {
         });
       if (word === "tell") {
         const { editLine } = await import("./line-editor.ts");
-        const reason = await editLine(keyboard, screen.stream, { prompt: "Why not? " }, signal);
+        const reason = await editLine(keyboard, screen.stream, { prompt: "Why not? ", endsOn: "escape" }, signal);
         if (reason?.key === "enter") return { choice: "no", reason: reason.line };
+        if (reason?.key === "interrupt" || reason?.key === "escape") return void this.stop({ name: reason.key });
       } else if (word === "always") {
         const sure = await this.#choose(CONFIRM_ALWAYS, signal);
         if (sure !== "no") return sure ? { choice: "always" } : undefined;

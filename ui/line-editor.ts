@@ -30,19 +30,21 @@ export interface Editing {
   text?: string;
   history?: string[];
   complete?: Completer;
+  /** A key that ends the editing, besides Enter and Ctrl-C. */
+  endsOn?: "page" | "escape";
 }
 
 export interface Edited {
   line: string;
   /** The key that ended the editing. */
-  key: "enter" | "interrupt" | "page";
+  key: "enter" | "interrupt" | "page" | "escape";
 }
 
 /** Ctrl-D and the signal give nothing. */
 export async function editLine(
   keyboard: Keyboard,
   output: Writable,
-  { prompt, text = "", history, complete }: Editing,
+  { prompt, text = "", history, complete, endsOn }: Editing,
   signal: AbortSignal,
 ): Promise<Edited | undefined> {
   const input = new PassThrough();
@@ -76,7 +78,7 @@ export async function editLine(
     editor.on("line", (line) => end("enter", line)).on("close", () => done(undefined));
     editor.prompt();
     insert(text);
-    return (key) => (key.name === "interrupt" || key.name === "page" ? end(key.name, editor.line) : press(key));
+    return (key) => (key.name === "interrupt" || key.name === endsOn ? end(key.name, editor.line) : press(key));
   }, signal);
   editor.close();
   if (edited?.key !== "enter") output.write("\n");

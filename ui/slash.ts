@@ -1,12 +1,11 @@
 // The slash commands that work in every front end.
 import type { Change } from "../changes/change.ts";
 import { brief } from "../common/text.ts";
-import { splitWords } from "../common/words.ts";
 import type { Session } from "../conversation/session.ts";
 import { Model } from "../model.ts";
 import { choose } from "../workspace/choose.ts";
 import { usageText } from "./format.ts";
-import { SLASH_LINE } from "./typeahead.ts";
+import { parseSlash, type SlashName } from "./slash-line.ts";
 
 export interface Slash {
   hint?: string;
@@ -28,7 +27,7 @@ export const onWaiting = (
   },
 });
 
-export const SLASH: Record<string, Slash> = {
+export const SLASH = {
   apply: onWaiting("apply the changes that wait", ({ review }, chosen) => review.apply(chosen, { yes: false })),
   discard: onWaiting("drop the changes that wait", ({ review }, chosen) => review.discard(chosen, { yes: false })),
   undo: {
@@ -69,7 +68,7 @@ export const SLASH: Record<string, Slash> = {
     run: async ({ conversation }, _, signal) =>
       (await conversation.compact(signal)) || "The conversation is as short as it gets.",
   },
-};
+} satisfies Partial<Record<SlashName, Slash>>;
 
 /** Runs a line that is a slash command. Returns false for any other, such as a task that starts with a path. */
 export async function runSlash(
@@ -78,10 +77,9 @@ export async function runSlash(
   line: string,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const [, name, rest = ""] = SLASH_LINE.exec(line) ?? [];
+  const { name, words = [] } = parseSlash(line) ?? {};
   if (!name) return false;
   const command = Object.hasOwn(commands, name) ? commands[name] : undefined;
-  const words = splitWords(rest);
   const said = command
     ? await Promise.try(command.run, session, words, signal).catch((error) => {
         if (!signal.aborted) throw error;

@@ -5,6 +5,7 @@ import { Queue } from "../common/async.ts";
 import type { Ask, Emit, FileChange } from "../common/events.ts";
 import { errorCode } from "../common/paths.ts";
 import { count, oneLine, visible } from "../common/text.ts";
+import { escapeWord } from "../common/words.ts";
 import { completer } from "./complete.ts";
 import { Dialog } from "./dialog.ts";
 import { hasKeyboard, Keyboard } from "./keyboard.ts";
@@ -22,6 +23,8 @@ export interface TerminalSettings {
   showReasoning: boolean;
   /** Stdout belongs to the user's own command. */
   leavesStdout?: boolean;
+  /** As -C named it. */
+  folder: string;
 }
 
 export class Terminal {
@@ -104,10 +107,10 @@ export class Terminal {
   }
 
   sayWaiting(waiting: number, id: string): void {
+    const { folder } = this.settings;
+    const command = (name: string) => `\`glovebox ${folder === "." ? "" : `-C ${escapeWord(folder)} `}${name} ${id}\``;
     if (waiting)
-      this.#screen.lines([
-        `${count(waiting, "change")} waiting: \`glovebox diff ${id}\`, then \`glovebox apply ${id}\``,
-      ]);
+      this.#screen.lines([`${count(waiting, "change")} waiting: ${command("diff")}, then ${command("apply")}`]);
   }
 
   /** The next task, or nothing when the user leaves. */
@@ -124,7 +127,8 @@ export class Terminal {
       const { complete } = this.#typeahead;
       let text = this.#typeahead.takeDraft();
       for (let warned = false; ; ) {
-        const edited = await editLine(this.#keyboard, stream, { prompt, text, history: pastTasks(), complete }, signal);
+        const editing = { prompt, text, history: pastTasks(), complete, endsOn: "page" } as const;
+        const edited = await editLine(this.#keyboard, stream, editing, signal);
         if (!edited) return;
         const { key, line } = edited;
         if (key === "enter" && line) return line;

@@ -3,15 +3,15 @@ import { brief, visible } from "../common/text.ts";
 import { type Completer, certainPart } from "./complete.ts";
 import type { Key } from "./keys.ts";
 import type { Screen } from "./screen.ts";
+import { parseSlash } from "./slash-line.ts";
 
 /** Typing has paused once no key has come for this long. */
 export const PAUSE_MS = 1000;
-export const SLASH_LINE = /^\/([a-z]+)(?:\s+(.*))?$/s;
 /** Starts what the user says during a task. */
 export const MARK = "» ";
 const ROWS = { entered: 3, draft: 5 };
 
-const isForPrompt = (line: string): boolean => line.startsWith("!") || SLASH_LINE.test(line);
+const isForPrompt = (line: string): boolean => line.startsWith("!") || !!parseSlash(line);
 
 export class Typeahead {
   /** The line that is being typed. */

@@ -41,6 +41,10 @@ test.each([
   ["3.12", ["cpython-3.12.4-linux-x86_64-gnu"], "cpython-3.12.4-linux-x86_64-gnu"],
   ["stable", ["stable-x86_64-unknown-linux-gnu"], "stable-x86_64-unknown-linux-gnu"],
   ["3.13", ["3.12.1"], undefined],
+  ["3.12", ["3.12.9", "cpython-3.12.1-linux-x86_64-gnu"], "3.12.9"],
+  ["3.14", ["3.14.0rc1", "3.14.0", "3.14.0t", "3.14-dev"], "3.14.0"],
+  ["3.13", ["cpython-3.13.1+freethreaded-linux", "cpython-3.13.1-linux"], "cpython-3.13.1-linux"],
+  ["3.14", ["3.14.0rc1", "3.13.1"], "3.14.0rc1"],
 ])("version %s among %p is %p", (wanted, installed, best) => expect(bestMatch(installed, wanted)).toBe(best));
 
 test("the project's version comes before the user's PATH, and that before a manager's default", () => {

@@ -74,10 +74,14 @@ const NEEDED = {
 export const neededTools = (exists: (file: string) => boolean): Wanted[] =>
   Object.entries(NEEDED).flatMap(([file, tool]) => (exists(file) ? { tool, version: "", file } : []));
 
-/** The newest of the installed versions that is the wanted one, or begins with it. */
+const bare = (version: string): string => version.replace(/^(v|go|cpython-|ruby-)(?=\d)/, "");
+/** A preview or a special build, such as 3.14.0rc1, 3.13.1t, 3.13.1+freethreaded or 3.4.0-preview1. */
+const VARIANT = /^[\d.]+([a-z]|\+[a-z]|-(dev|rc|preview|alpha|beta))/;
+
+/** The newest of the installed versions that is the wanted one, or begins with it. A plain release comes first. */
 export function bestMatch(installed: string[], wanted: string): string | undefined {
-  const bare = (version: string) => version.replace(/^(v|go|cpython-|ruby-)(?=\d)/, "");
+  if (installed.includes(wanted)) return wanted;
   const matches = (version: string) => [".", "-"].some((next) => `${bare(version)}.`.startsWith(bare(wanted) + next));
-  const newestFirst = installed.toSorted((a, b) => b.localeCompare(a, "en", { numeric: true }));
-  return newestFirst.find((version) => version === wanted) ?? newestFirst.find(matches);
+  const newestFirst = installed.filter(matches).sort((a, b) => bare(b).localeCompare(bare(a), "en", { numeric: true }));
+  return newestFirst.find((version) => !VARIANT.test(bare(version))) ?? newestFirst[0];
 }

@@ -106,6 +106,13 @@ test("--unhide takes a full path in the project", async () => {
   expect((await w.run(["$ cat .env"], ["--unhide", w.at(".env")])).results[0]).toStartWith(ENV);
 });
 
+test.each(["../other", "~/link"])("--unhide takes the path by which a folder was shared: %s", async (folder) => {
+  const w = world({ "../other/.env": ENV });
+  w.sh("ln -s other ../link");
+  const { results } = await w.run(["$ cat ../other/.env"], ["--read", folder, "--unhide", `${folder}/.env`]);
+  expect(results[0]).toStartWith(ENV);
+});
+
 test("a line typed during a task, and the user's own command, lose a hidden value", async () => {
   const screen = world({ ".env": ENV, log: TOKEN }).tty(["$ echo begun; sleep 1"], []);
   await screen.task("!cat log");

@@ -1,5 +1,6 @@
 // What the sandbox may not see: secrets, glovebox's own files, and what it could not show faithfully.
 import { accessSync, constants, existsSync } from "node:fs";
+import { basename, dirname, resolve } from "node:path";
 import { STAGING } from "../changes/apply.ts";
 import { type Entry, isBranch, isDependencies } from "../changes/change.ts";
 import { readSmall, realPath, USER } from "../changes/disk.ts";
@@ -145,7 +146,10 @@ function globFor(pattern: string, project: Project): Bun.Glob {
   const path = pattern.replace(/^~(?=\/)/, homeFolder).replace(/\/$/, "");
   // As in .gitignore, a pattern without a slash matches a name at any depth.
   if (!path.includes("/")) return new Bun.Glob(`**/${path}`);
-  return new Bun.Glob(toText(project.relative(fromText(path))).replace(/^\.?\//, ""));
+  const full = resolve(project.root, path);
+  // A share is known by its real path. The last name stays, since the secret itself may be a link.
+  const real = within(full, project.root) ? full : resolve(realPath(dirname(full)), basename(full));
+  return new Bun.Glob(toText(project.relative(fromText(real))).replace(/^\//, ""));
 }
 
 /** A repository's settings, if they hold a password or a token. */

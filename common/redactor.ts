@@ -11,6 +11,8 @@ const SHORTEST_PIECE = 4;
 /** How much of a stream is remembered. It holds a whole private key. */
 const STREAM_CONTEXT = 2 ** 13;
 const CUT_URL = /:\/\/[^\s/:@]{0,512}:(?!\d+(?:\/|$))((?:(?!:\/\/)[^\s@]){1,4096})$/;
+/** One character, or one byte, as a URL or JSON may spell it. */
+const ESCAPE = /%[\da-fA-F]{2}|\\u[\da-fA-F]{4}|\\["\\/nrt]/g;
 
 /** Each character is shifted out of 18 bits after six steps, so this is a hash of the last six. */
 const HASHES = 2 ** 18;
@@ -28,7 +30,8 @@ export class Redactor {
     const inJson = JSON.stringify(value).slice(1, -1);
     const inBase64 = Buffer.from(value).toString("base64").replace(/=+$/, "");
     const inBytes = Buffer.from(value).toString("latin1");
-    for (const spelling of [value, inJson, encodeURIComponent(value.toWellFormed()), inBase64, inBytes]) {
+    const inForm = inBytes.replaceAll(" ", "+");
+    for (const spelling of [value, inJson, encodeURIComponent(value.toWellFormed()), inBase64, inBytes, inForm]) {
       if (this.#labels.has(spelling)) continue;
       let hash = 0;
       for (let at = 0; at < spelling.length; at++) hash = roll(hash, spelling.charCodeAt(at));
@@ -71,7 +74,7 @@ export class Redactor {
   }
 
   #find(text: string): Span[] {
-    return [...this.#values(text), ...credentialsInUrls(text), ...privateKeys(text)];
+    return [...this.#values(text), ...this.#escapedValues(text), ...credentialsInUrls(text), ...privateKeys(text)];
   }
 
   #values(text: string): Span[] {
@@ -85,6 +88,15 @@ export class Redactor {
         if (text.endsWith(value, end)) spans.push({ start: end - value.length, end, label: this.#labelOf(value) });
     }
     return spans;
+  }
+
+  /** Programs differ in which characters they escape, so no list of spellings has them all. */
+  #escapedValues(text: string): Span[] {
+    const unescaped = this.#labels.size ? text.replace(ESCAPE, characterOf) : text;
+    const spans = unescaped === text ? [] : this.#values(unescaped);
+    if (!spans.length) return spans;
+    const starts = startsOfCharacters(text);
+    return spans.map(({ start, end, label }) => ({ start: starts[start] ?? 0, end: starts[end] ?? 0, label }));
   }
 
   /** The starts of secrets with which a text ends. */
@@ -123,4 +135,19 @@ export class Redactor {
     }
     return result + text.slice(done);
   }
+}
+
+const characterOf = (escaped: string): string =>
+  escaped.startsWith("%") ? String.fromCharCode(Number.parseInt(escaped.slice(1), 16)) : JSON.parse(`"${escaped}"`);
+
+/** Where each character starts, if an escape counts as one, and then where the text ends. */
+function startsOfCharacters(text: string): Uint32Array {
+  const starts = new Uint32Array(text.length + 1);
+  let [count, at] = [0, 0];
+  for (const { 0: escaped, index } of text.matchAll(ESCAPE)) {
+    while (at <= index) starts[count++] = at++;
+    at = index + escaped.length;
+  }
+  while (at <= text.length) starts[count++] = at++;
+  return starts;
 }

@@ -139,6 +139,7 @@ test("ordinary values are no secrets, whatever their keys", () => {
     SECRET=xxxxxxxxxx
     OTHER_SECRET=\${API_KEY}
     EMPTY_TOKEN=
+    STRIPE_KEY= # needed for payments
     AUTHOR=Somebody1`;
   expect([...secretsIn(settings)]).toEqual([]);
 });
@@ -147,6 +148,7 @@ test.each([
   "GOOGLE_APPLICATION_CREDENTIALS=service-account.json",
   "GOOGLE_APPLICATION_CREDENTIALS=/Users/Me/MyApp/firebase-3fa9c1d2.json",
   "SSL_KEY=certs/server.key",
+  "AUTH_REDIRECT=/dashboard",
   "AUTH_SERVER=http://localhost:8080",
   "WEBHOOK_URL=http://localhost:3000/api/webhook",
   "TOKEN=/var/run/secrets/k8s/Token",
@@ -169,6 +171,23 @@ test("a value is removed as it stands in JSON, in a URL and in base64", () => {
   const value = 'pä"ss/word1';
   const text = `${JSON.stringify(value)} ${encodeURIComponent(value)} ${Buffer.from(value).toString("base64")}`;
   expect(knowing(value).redact(text)).toBe(`"${mark("NAME")}" ${mark("NAME")} ${mark("NAME")}`);
+});
+
+test.each([
+  ["a form", "P@ss wörd!1", "P%40ss+w%C3%B6rd%211"],
+  ["Python's quote", "wJalr/K7MD+bPx", "wJalr/K7MD%2BbPx"],
+  ["Python's JSON", "grüße2024", String.raw`gr\u00fc\u00dfe2024`],
+  ["PHP's JSON", "wJalr/K7MD+bPx", String.raw`wJalr\/K7MD+bPx`],
+  ["Go's JSON", "&Tr0ub4dor>", String.raw`\u0026Tr0ub4dor\u003e`],
+])("a value is removed as it stands in %s", (_, value, escaped) => {
+  expect(knowing(value).redact(`%20\\n${escaped}%20 ${escaped}`)).toBe(`%20\\n${mark("NAME")}%20 ${mark("NAME")}`);
+});
+
+test.each([
+  `DB_CREDENTIALS='{"username": "bookshop", "password": "Zq8xk2LmPw"}'`,
+  JSON.stringify({ secret_string: JSON.stringify({ username: "bookshop", password: "Zq8xk2LmPw" }) }),
+])("a secret that is JSON within quotes is read by its own keys: %s", (text) => {
+  expect([...secretsIn(text)]).toEqual([["Zq8xk2LmPw", "password"]]);
 });
 
 test.each([

@@ -54,6 +54,7 @@ const PLACES = [
   /^(~|\.{1,2}|\/Users)\//,
   // Base64 may start with a slash too, but hardly with two words.
   /^(\/[a-z_.-]+\d*){2}(\/|$)/,
+  /^\/[a-z_-]+\/?$/,
   /^[\w./-]+\.(pem|crt|p8|p12|pfx|jks|json|txt|ya?ml|log)$/,
   /^[\w./-]*\/[\w.-]+\.key$/,
   /^https?:\/\/(localhost|127\.0\.0\.1)(:\d+)?(\/[a-z_-]*)*$/,
@@ -96,7 +97,7 @@ function readValue(text: string, start: number, { toLineEnd }: { toLineEnd: bool
   if (single !== undefined) return [single, single.replaceAll("''", "'")];
   if (double !== undefined) return [double, attempt(() => JSON.parse(written)) ?? double.replace(/\\(.)/g, "$1")];
   const line = toLineEnd ? (matchAt(REST_OF_LINE, text, start)?.[0] ?? "") : written;
-  const value = line.replace(/\s#.*|<\/.*|\s\\$/, "").trim();
+  const value = line.replace(/(^#\s|\s#).*|<\/.*|\s\\$/, "").trim();
   // The first word of a sentence is an ordinary one, but a token may have a command after it.
   const word = written.replace(/<\/.*|["',;]$/, "");
   const isSentence = /^[a-z]+ /i.test(value) && !value.includes(" -");
@@ -127,6 +128,9 @@ function secretSettings(text: string): Map<string, string> {
       const values = matchAt(TABLE, text, start) ? [] : readValue(text, start, { toLineEnd });
       for (const value of [...values, ...readLines(text, start), ...tokensAt(text, start)])
         if (key !== "key" || !OBJECT_NAME.test(value)) secrets.set(value, labelFor(key));
+      // JSON within quotes has keys of its own too.
+      const unquoted = values.at(-1) ?? "";
+      if (matchAt(TABLE, unquoted, 0)) for (const [value, label] of secretSettings(unquoted)) secrets.set(value, label);
       length = values[0]?.length ?? 0;
     }
     if (NAMING_KEY.test(key)) words.add(matchAt(WORD, text, start)?.[1] ?? "");

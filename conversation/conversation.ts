@@ -78,10 +78,13 @@ export class Conversation {
     this.#removeNewSecrets();
     const [bytes, tokens] = [history.bytes, this.#tokens];
     const window = (await this.#knownWindow()) * this.#bytesPerToken;
+    const task = history.messages.findLast(({ role, content }) => role === "user" && content === history.task);
+    // The system prompt and the task stay whole, so only the rest is halved. Long ones would leave it no room.
+    const fixed = bytesOf(history.messages.filter((message) => message.role === "system" || message === task));
     const messages = await compact(history.messages, {
-      target: Math.min(bytes * 0.45, window * 0.4),
+      target: fixed + Math.min((bytes - fixed) * 0.45, (window * FULL - fixed) / 2),
       room: Math.floor(Math.min(window / 2, 200_000)),
-      task: history.messages.findLast(({ role, content }) => role === "user" && content === history.task),
+      task,
       summarise: (messages) => this.#summarise(messages, signal),
     });
     if (bytesOf(messages) > bytes * (1 - WORTHWHILE)) return false;
@@ -138,7 +141,9 @@ export class Conversation {
   /** Changes the messages to suit an endpoint that has refused them. Returns whether they changed. */
   async #repair({ action, window }: Fault, signal: AbortSignal): Promise<boolean> {
     if (action === "shorten") {
-      this.#window = Math.min(window ?? Number.POSITIVE_INFINITY, Math.max(this.#tokens, SMALLEST_WINDOW));
+      // Each of these is an upper bound, and a request may be far longer than the window.
+      const bounds = [window, this.#window, Math.max(this.#tokens, SMALLEST_WINDOW)];
+      this.#window = Math.min(...bounds.filter((bound) => bound !== undefined));
       return this.compact(signal);
     }
     const messages = this.history.messages.map(withoutReasoning);

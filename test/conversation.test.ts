@@ -97,6 +97,32 @@ test("on an overflow, old output goes first, and a context too full to summarise
   expect(requests.some(({ tools }) => !tools)).toBe(true);
 });
 
+test("a long attachment leaves room for the summary and the newest result", async () => {
+  const summary = "A fact. ".repeat(200);
+  const script = (body, step) =>
+    !body.tools ? summary : step > 6 ? "done" : { run: `seq ${step}0000 ${step}0900`, say: "I see. ".repeat(400) };
+  const w = world({ "spec.md": "A line of the spec\n".repeat(3000) });
+  const { requests } = await w.run(script, ["--context-window", "32000"], { task: "do @spec.md" });
+  const shortened = requests[requests.findIndex(({ tools }) => !tools) + 1].messages;
+  expect(shortened[2].content).toEndWith(summary);
+  expect(shortened.at(-1).content).not.toContain("bytes omitted");
+});
+
+test("--context-window is still kept to after a task that was far too long", async () => {
+  const endpoint = model((body, step) => {
+    if (!step) return Response.json({ error: { code: "context_length_exceeded" } }, { status: 400 });
+    return !body.tools ? "summary" : step > 8 ? "Finished." : { run: `seq ${step}0000 ${step}0900` };
+  });
+  const screen = world({ "spec.md": "A line of the spec\n".repeat(3000) }).tty(endpoint, ["--context-window", "8000"]);
+  await screen.task("do @spec.md");
+  await screen.see("too long");
+  await screen.task("do less");
+  await screen.see("Finished.");
+  await screen.task("/exit");
+  await screen.exit();
+  expect(Math.max(...endpoint.requests.slice(1).map(sizeOf)) / 4).toBeLessThan(8000);
+});
+
 test("the smallest --context-window is kept to", async () => {
   const script = (body, step) => (!body.tools ? "summary" : step > 12 ? "done" : { run: `seq ${step} 150` });
   const { requests } = await world().run(script, ["--context-window", "2048"]);

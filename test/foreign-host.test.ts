@@ -21,6 +21,13 @@ test("a folder that is empty only in the sandbox is not removed without an expli
   expect(stderr).toContain("it looks empty in the sandbox, but is not");
 });
 
+test("the model is not told that what it installed itself is empty", async () => {
+  const w = world({ ".venv/bin/python": "p" });
+  const { requests } = await w.run(["$ mkdir node_modules; touch node_modules/m", "$ true", "$ true"], FLAGS, FOREIGN);
+  const told = JSON.stringify(requests.at(-1)).match(/(?<=cannot run there: )[\w.]+/g);
+  expect(told).toEqual([".venv."]);
+});
+
 test("a secret that comes in a dependency folder during a task is learned", async () => {
   const w = world({ "node_modules/a/index.js": "", log: "mountainhorse" });
   const late = async () => {

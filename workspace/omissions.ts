@@ -1,4 +1,5 @@
 // Tells the user and the model what the sandbox does not show as it is on the host. Each path is named once.
+import { isDependencies } from "../changes/change.ts";
 import { some } from "../common/text.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { Hidden } from "./hiding.ts";
@@ -16,12 +17,13 @@ export class Omissions {
   ) {}
 
   tell(): void {
-    const { survey, trees, shares } = this.workspace;
+    const { survey, trees, shares, installed } = this.workspace;
     const hidden = (reason: Hidden) =>
       [...survey.hidden].flatMap(([path, why]) => (why === reason && !trees.isInDependencies(path) ? path : []));
     // The user knows what they shared read-only, and the model has been told.
     const readOnly = shares.all.flatMap((share) => (share.readOnly && !shares.added.includes(share) ? share.path : []));
-    const empty = survey.withDependencies ? [] : trees.dependencyFolders();
+    const isOnlyOnHost = (path: string) => isDependencies(trees.host.get(path)) && !installed.has(path);
+    const empty = survey.withDependencies ? [] : trees.dependencyFolders().filter(isOnlyOnHost);
 
     const forBoth = [
       ...this.#news("Hidden from the sandbox as secrets (glovebox --unhide shows one)", hidden("a secret")),

@@ -3,7 +3,7 @@ import { parentOf } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { type Change, isLeaf } from "./change.ts";
 import { Disk, readFile } from "./disk.ts";
-import { isGitIndex } from "./git.ts";
+import { isGitIndex, isReftable, STASH_LOG, stashesIn } from "./git.ts";
 import type { Project } from "./project.ts";
 import { asApplied } from "./undo-log.ts";
 import { ownPrefix, restaged, workTreeOf } from "./work-tree.ts";
@@ -40,12 +40,17 @@ export function gitFacts(project: Project, git: string, changes: Change[], shown
   const now = changed.has("packed-refs") ? packed("after") : was;
   const repacked = [...was.keys(), ...now.keys()].filter((name) => was.get(name) !== now.get(name));
   const refs = [...new Set([...changed.keys(), ...repacked])].flatMap((name) => {
-    const [, kind, rest] = /^refs\/(heads|tags|stash)\/?(.*)/s.exec(name) ?? [];
+    const [, kind, rest] = /^refs\/(heads|tags)\/(.*)/s.exec(name) ?? [];
     if (!kind) return [];
     const [old, fresh] = [linesOf(name, "before")[0] ?? was.get(name), linesOf(name, "after")[0] ?? now.get(name)];
-    const what = { heads: "branch ", tags: "tag " }[kind] ?? "stash";
-    return old === fresh ? [] : `${what}${rest} ${!fresh ? "deleted" : old ? "moved" : "created"}`;
+    const what = kind === "heads" ? "branch" : "tag";
+    return old === fresh ? [] : `${what} ${rest} ${!fresh ? "deleted" : old ? "moved" : "created"}`;
   });
+  if (changed.has(STASH_LOG)) {
+    const [old, fresh] = [stashesIn(linesOf(STASH_LOG, "before")), stashesIn(linesOf(STASH_LOG, "after"))];
+    if (!old.isSubsetOf(fresh)) refs.push("stash deleted");
+    if (!fresh.isSubsetOf(old)) refs.push("stash created");
+  }
 
   const prefix = ownPrefix(project, git);
   const log = `${prefix}logs/HEAD`;
@@ -71,6 +76,7 @@ export function gitFacts(project: Project, git: string, changes: Change[], shown
     head && `now on ${head}`,
     changed.has("config") && "settings",
     files.some(({ path }) => isGitIndex(path)) && "staging area",
+    files.some(({ path }) => isReftable(path)) && "branches or other refs",
     ...commits.map((subject) => `commit "${subject}"`),
     ...refs.filter((fact) => !fact.endsWith(" deleted")),
   ].filter((fact) => typeof fact === "string");

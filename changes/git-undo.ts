@@ -5,6 +5,7 @@ import { join, relative } from "node:path";
 import { fromText, parentOf, raw, toText, within } from "../common/paths.ts";
 import type { Change, Entry } from "./change.ts";
 import { Disk, readFile } from "./disk.ts";
+import { STASH_LOG, stashesIn } from "./git.ts";
 import { differences, type GitState, type GitStates, PACKED, readGitState } from "./git-state.ts";
 import { type Project, readable } from "./project.ts";
 import { ownPrefix } from "./work-tree.ts";
@@ -16,6 +17,7 @@ const BOOKKEEPING =
   /^(worktrees\/[^/]+\/)?(logs(?!\/refs\/stash$)|objects|info\/refs|gc\.\w+|(ORIG|FETCH)_HEAD|AUTO_MERGE|COMMIT_EDITMSG)(\/|$)/s;
 
 const isHead = (name: string): boolean => /^(worktrees\/[^/]+\/)?HEAD$/.test(name);
+const isIndex = (name: string): boolean => /^(worktrees\/[^/]+\/)?index$/.test(name);
 const isRef = (name: string): boolean => name.startsWith("refs/");
 const branchOf = (head: string | undefined): string => head?.replace(/^ref: /, "") ?? "";
 
@@ -25,7 +27,7 @@ function idsOf(state: GitState, names = Object.keys(state)): string[] {
 }
 
 function inWords(name: string): string {
-  if (name.endsWith("index")) return "the staging area";
+  if (isIndex(name)) return "the staging area";
   if (isHead(name)) return "what is checked out";
   return name === "refs/stash" ? "the stash" : readable(name.replace(/^refs\/(head|tag)s\//, ""));
 }
@@ -73,7 +75,10 @@ export class RepositoryUndo {
     );
     if (moved) return `you have changed ${inWords(moved)} since`;
 
-    if (!this.#wouldBeWhole(idsOf(before, changed), changes)) return "git has since removed commits that it would need";
+    const objects = `${this.folder}/objects`;
+    for (const change of changes.filter(({ path, after }) => within(path, objects) && after?.kind === "file"))
+      this.#keptObjects.set(change.path.slice(objects.length), this.project.keptVersion(change) ?? change.path);
+    if (!this.#wouldBeWhole(idsOf(before, changed))) return "git has since removed commits that it would need";
     // What the earlier refs reached was the user's. Anything else that is let go was made by the task.
     const letGo = (kept: string[]) =>
       this.#git(["rev-list", "--ignore-missing", "--stdin"], [...idsOf(after, changed), ...kept.map((id) => `^${id}`)]);
@@ -81,6 +86,17 @@ export class RepositoryUndo {
     const lost = idsOf(after, changed).length ? letGo(remaining) : "";
     if (lost && lost.length !== letGo([...remaining, ...idsOf(before)]).length)
       return "commits of yours would be left on no branch";
+  }
+
+  /** Why a kept index or list of stashes cannot come back, if it cannot. They name objects that no ref may reach. */
+  whyUnusable(change: Change): string | undefined {
+    const kept = within(change.path, this.folder) && this.project.keptVersion(change);
+    if (!kept) return;
+    const name = change.path.slice(this.folder.length + 1);
+    if (isIndex(name) && !this.#wouldBeWhole([], { kept, home: parentOf(change.path) }))
+      return "git has since removed what was staged before";
+    if (name === STASH_LOG && !this.#wouldBeWhole([...stashesIn(readFile(kept).toString().split("\n"))]))
+      return "git has since removed a stash that it would need";
   }
 
   takeBack(transition: Transition): void {
@@ -128,12 +144,12 @@ export class RepositoryUndo {
     return [...(touchesCheckout ? checkout : []), ...Object.keys(this.#state).filter(onChangedBranch)];
   }
 
-  /** Whether git would have all that these ids reach, once it has the objects back that the task removed. */
-  #wouldBeWhole(ids: string[], changes: Change[]): boolean {
-    const objects = `${this.folder}/objects`;
-    for (const change of changes.filter(({ path, after }) => within(path, objects) && after?.kind === "file"))
-      this.#keptObjects.set(change.path.slice(objects.length), this.project.keptVersion(change) ?? change.path);
-    if (!ids.length || !Bun.which("git")) return true;
+  /**
+   * Whether git would have all that these ids reach, once it has the objects back that the task removed.
+   * The same goes for what a `kept` index names. Its `home` is the folder that it would return to.
+   */
+  #wouldBeWhole(ids: string[], index?: { kept: string; home: string }): boolean {
+    if (!(ids.length || index) || !Bun.which("git")) return true;
 
     using trial = mkdtempDisposableSync(join(tmpdir(), "glovebox-"));
     for (const [name, kept] of this.#keptObjects) {
@@ -141,12 +157,14 @@ export class RepositoryUndo {
       symlinkSync(raw(kept), raw(fromText(trial.path) + name));
     }
     // It prints no count if an object is missing.
-    const walk = ["rev-list", "--objects", "--missing=allow-promisor", "--count", "--stdin", "--not", "--all"];
-    return !!this.#git(walk, ids, { GIT_ALTERNATE_OBJECT_DIRECTORIES: trial.path });
+    const walk = ["rev-list", "--objects", "--missing=allow-promisor", "--count", "--stdin"];
+    const args = [...walk, ...(index ? ["--indexed-objects"] : []), "--not", "--all"];
+    const env = { GIT_ALTERNATE_OBJECT_DIRECTORIES: trial.path, ...(index && { GIT_INDEX_FILE: toText(index.kept) }) };
+    return !!this.#git(args, ids, env, index?.home);
   }
 
-  #git(args: string[], lines: string[], env?: Record<string, string>): string {
+  #git(args: string[], lines: string[], env?: Record<string, string>, folder: string = this.folder): string {
     const input = lines.map((line) => `${line}\n`).join("");
-    return input && this.project.git([`--git-dir=${toText(this.folder)}`, ...args], { input, env });
+    return this.project.git([`--git-dir=${toText(folder)}`, ...args], { input, env });
   }
 }

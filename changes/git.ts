@@ -13,7 +13,13 @@ export const isGitLock = (path: string): boolean => path.endsWith(".lock") && !!
 export const isGitWorktree = (path: string): boolean => /\/\.git\/worktrees(\/[^/]+)?$/.test(path);
 
 export const isGitRef = (path: string): boolean => /(^|\/)\.git\/(modules\/.+\/)?(logs\/)?refs\//s.test(path);
+/** A repository may keep all its refs and their logs in binary tables. This file is rewritten with each change. */
+export const isReftable = (path: string): boolean => path.endsWith("/reftable/tables.list");
 export const isGitHook = (path: string): boolean => /(^|\/)\.git\/((modules|worktrees)\/.+\/)?hooks(\/|$)/is.test(path);
+
+/** The ref names only the newest stash. Its log has a line for each, whose second word is the commit. */
+export const STASH_LOG = "logs/refs/stash";
+export const stashesIn = (lines: string[]): Set<string> => new Set(lines.flatMap((line) => line.split(" ")[1] ?? []));
 
 /** For a stored object, the repository's folder. */
 export const repositoryOfObject = (path: string): string | undefined =>

@@ -70,8 +70,11 @@ export function reversalOf(project: Project, sets: KeptSet[]): Reversal {
     );
   }
 
-  for (const undo of repositories.values())
+  for (const undo of repositories.values()) {
+    // Only the earliest version comes back, so it does not matter what became of those in between.
+    for (const change of changes.all()) change.blocked ??= undo.whyUnusable(change);
     for (const change of undo.refChanges(sets[0]?.folder ?? "")) changes.set(change.path, change);
+  }
   for (const { path, before, after } of changes.all()) if (!before && !after) changes.set(path, undefined);
   keepGitObjects(changes);
   for (const folder of repositories.keys()) remakeFolders(changes, folder);

@@ -221,6 +221,30 @@ test("a commit is not brought back once the user's git has purged it", async () 
   expect(state(w)).toBe("other\n");
 });
 
+test.each([
+  ["staged version", "echo staged >a; git add a; echo 1 >a", "$ git commit -qam two", "two\nfirst\n"],
+  ["stash", "for n in 1 2; do echo $n >a; git stash -q; done", "$ git stash drop stash@{1}", "first\n"],
+])("a %s is not brought back once the user's git has pruned it", async (_, before, command, expected) => {
+  const w = repository();
+  w.sh(before);
+  await w.run([command], ["--yes"]);
+  w.sh("git gc -q --prune=now");
+  const { code, stderr } = await w.cli("undo", "--yes");
+  expect([code, state(w)]).toEqual([4, expected]);
+  expect(stderr).toContain("git has since removed");
+});
+
+test.each([
+  ["the user's git has pruned a version that only the task staged", "git gc -q --prune=now"],
+  ["the user has done nothing", "true"],
+])("what was staged comes back if %s", async (_, since) => {
+  const w = repository();
+  w.sh("echo staged >b; git add b");
+  await w.run(["$ echo 1 >a; git add a", "$ echo 2 >a; git commit -qam two"], ["--yes"]);
+  w.sh(since);
+  expect([(await w.cli("undo", "--yes")).code, state(w)]).toEqual([0, "first\nM  b\n"]);
+});
+
 test("undo says so if the user has taken the task back already", async () => {
   const w = repository();
   await w.run(["$ echo 1 >a"], ["--yes"]);

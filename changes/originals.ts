@@ -21,10 +21,12 @@ const INDEXED = 64;
 
 type Arrival = Change & { after: Entry };
 
+const isArrival = (change: Change): change is Arrival =>
+  change.after?.kind === "file" && !change.from && !gitFolderOf(change.path);
+const removesFile = ({ before, after }: Change): boolean => before?.kind === "file" && !after;
+
 export function findOriginals(project: Project, trees: Trees, fresh: Change[], drafts: Map<string, Draft>): void {
-  const arrivals = fresh.filter(
-    (change): change is Arrival => change.after?.kind === "file" && !change.from && !gitFolderOf(change.path),
-  );
+  const arrivals = fresh.filter(isArrival);
   findCopied(
     trees,
     arrivals.filter(({ justWritten, metadataFrom }) => !justWritten && !metadataFrom),
@@ -54,13 +56,31 @@ function findCopied({ host }: Trees, arrivals: Arrival[]): void {
 
 /** Pairs each new file with the one that it is most like, of those that the same command removed. */
 function findEdited(project: Project, { waiting }: Trees, fresh: Change[], arrivals: Arrival[]): void {
-  const removals = arrivals.length ? fresh.filter(({ before, after }) => before?.kind === "file" && !after) : [];
+  const removals = arrivals.length ? fresh.filter(removesFile) : [];
   if (!removals.length) return;
   const moved = sourcesOf(waiting.all());
   const mayLoseMetadata = arrivals.some(({ metadataFrom }) => metadataFrom && hasOwnMetadata(metadataFrom));
+  const candidates = removals.filter(({ path }) => !moved.has(path) && (mayLoseMetadata || hasOwnMetadata(path)));
+  for (const [change, removal] of mostAlike(project, arrivals, candidates)) change.metadataFrom = removal.path;
+}
+
+/** Those of the `written` files that were moved and edited, each with its old name's removal, if `others` has that. */
+export function movedAndEdited(project: Project, written: Change[], others: Change[]): [Change, Change][] {
+  const arrivals = written.filter((change) => isArrival(change) && !change.isCopy && !project.keptVersion(change));
+  if (!arrivals.length) return [];
+  const moved = sourcesOf(others);
+  const removals = others.filter((change) => removesFile(change) && !moved.has(change.path));
+  const byPath = new Map(removals.map((removal) => [removal.path, removal]));
+  const alike = new Map(mostAlike(project, arrivals, removals));
+  return arrivals.flatMap((change) => {
+    const removal = byPath.get(change.metadataFrom ?? "") ?? alike.get(change);
+    return removal ? [[change, removal]] : [];
+  });
+}
+
+function* mostAlike(project: Project, arrivals: Change[], removals: Change[]): Generator<[Change, Change]> {
   const holders = new Map<number, Change[]>();
   for (const removal of removals) {
-    if (moved.has(removal.path) || !(mayLoseMetadata || hasOwnMetadata(removal.path))) continue;
     const lowest = Uint32Array.from(oldPairs(removal)).sort().subarray(0, INDEXED);
     for (const pair of lowest) holders.getOrInsert(pair, []).push(removal);
   }
@@ -73,7 +93,7 @@ function findEdited(project: Project, { waiting }: Trees, fresh: Change[], arriv
     if (!likeliest) continue;
     const score = likeness(pairs, oldPairs(likeliest));
     // What is still half the same as the file at its own path is an edit of that one.
-    if (score >= LIKENESS && likeness(pairs, oldPairs(change)) < LIKENESS) change.metadataFrom = likeliest.path;
+    if (score >= LIKENESS && likeness(pairs, oldPairs(change)) < LIKENESS) yield [change, likeliest];
   }
 }
 

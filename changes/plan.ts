@@ -2,7 +2,8 @@
 import { ancestors, byPath, parentOf, within } from "../common/paths.ts";
 import { type Change, type Entry, isMove, makesFolder, removesFolder } from "./change.ts";
 import { Disk } from "./disk.ts";
-import { gitFolderOf, isGitConfig, isGitHook, isGitIndex } from "./git.ts";
+import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, isReftable } from "./git.ts";
+import { movedAndEdited } from "./originals.ts";
 import { PathMap } from "./path-map.ts";
 import { denialFinder, isClosed } from "./permissions.ts";
 import type { Project } from "./project.ts";
@@ -105,8 +106,10 @@ export function holdDependents(
   const isFirst = (key: string) => !reached.has(key) && !!reached.add(key);
   /** The files that would be at odds with a repository whose change stays behind. */
   const filesOf = ({ path }: Change, git: string, reason: string): Change[] => {
-    if (MOVES_WORK.test(path)) {
-      const top = workTreeOf(path.endsWith("/stash") ? checkoutIn(project, git) : parentOf(path));
+    // Only git can tell which refs moved in a reftable, so it may have been any.
+    const mayMoveWork = isReftable(path) && reason !== DECLINED;
+    if (MOVES_WORK.test(path) || mayMoveWork) {
+      const top = workTreeOf(path.endsWith("HEAD") ? parentOf(path) : checkoutIn(project, git));
       return isFirst(top) ? among.filter((other) => within(other.path, top)) : [];
     }
     // The user may pick files without their commit.
@@ -164,6 +167,12 @@ export function plan(
   }
 
   holdDependents(project, all, held, changes);
+  // A file that was moved and edited is a removal and a new file. The user must not be left with neither.
+  const stuck = [...held.keys()].filter((change) => held.get(change) !== DECLINED);
+  const free = offer.filter((change) => !held.has(change));
+  const parted = movedAndEdited(project, stuck, free);
+  for (const [{ path }, removal] of parted) held.set(removal, `it goes with ${project.name(path)}`);
+  if (parted.length) holdDependents(project, all, held, changes);
 
   const asFound = (path: string, entry: Entry) => ({ ...entry, ...host.get(path), kind: entry.kind });
   const settled = new Set([...done, ...spared]);

@@ -94,6 +94,21 @@ test("a branch, a setting or a tracked file that only looks secret is not hidden
   expect((await w.run(["$ git status -s; git config core.askPass"])).results).toEqual(["/bin/ask\n[exit status 0]"]);
 });
 
+test.each(["stash@{0}", "stash@{1}"])("the question says that %s of two is deleted", async (stash) => {
+  const w = repository();
+  w.sh("for n in 1 2; do echo $n >a; git stash -q; done");
+  expect((await w.run([`$ git stash drop -q ${stash}`])).stderr).toContain("M .git  stash deleted\n");
+});
+
+test("where refs are in a reftable, files wait with a commit or a stash that must wait", async () => {
+  // Older versions of git cannot make one, so a file stands in for it.
+  const w = repository();
+  w.write(".git/reftable/tables.list", "first\n");
+  await w.run(["$ echo 1 >a; echo theirs >>.git/reftable/tables.list"]);
+  w.sh("echo mine >>.git/reftable/tables.list");
+  expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([4, "0\n"]);
+});
+
 test("the user's other work trees outlive gc, and pruning them needs an explicit yes", async () => {
   const w = repository();
   w.sh("git worktree add -q ../other; touch -d '4 months ago' .git/worktrees/other/{index,gitdir}");

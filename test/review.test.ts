@@ -129,6 +129,19 @@ test("a waiting move shows what the user has since made of its source", async ()
   expect([results.at(-1), w.read("src/a")]).toEqual([`${shown}[exit status 0]`, "one\nmore\n"]);
 });
 
+test.each(["echo six >>lib/b", "sed -i s/five/six/ lib/b"])(
+  "a file that was moved and edited by `%s` stays for as long as its new name must wait",
+  async (edit) => {
+    const w = world({ "src/a": "one two three four five\n", "lib/c": "", other: "something else\n" });
+    await w.run([`$ mv src/a lib/b; ${edit}; rm -r src other`]);
+    w.write("lib/b", "mine\n");
+    const { code, stderr } = await w.cli("apply", "--yes");
+    expect([code, w.has("src/a"), w.has("other")]).toEqual([4, true, false]);
+    expect(stderr).toContain("it goes with lib/b");
+    expect([(await w.cli("apply", "--yes", "--", "src")).code, w.has("src")]).toEqual([0, false]);
+  },
+);
+
 test("--yes does not replace a database that the user's program has open", async () => {
   const w = world();
   using database = new Database(w.at("dev.db"));

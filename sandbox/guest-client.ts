@@ -65,7 +65,6 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
   attach: z.object({ ...ending, busy: z.boolean() }),
   resize: z.null(),
   signal: z.null(),
-  running: z.object({ processes: z.array(short), ports }),
   system: z.object({
     files: z.array(z.object({ path: bytes, status: z.enum(["added", "modified", "deleted"]), manager })),
     unlisted: natural,
@@ -89,6 +88,7 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
   seal: z.string(),
   jobs: z.object({
     jobs: z.array(z.object({ command: z.string(), pids, log: short })),
+    processes: z.array(short),
     ports,
   }),
   log: z.null(),

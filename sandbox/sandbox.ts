@@ -283,9 +283,9 @@ export class Sandbox {
   }
 
   /** What runs in the background, and which ports it listens on. */
-  async jobs(): Promise<{ jobs: Job[]; ports: number[] }> {
+  async jobs(): Promise<ReturnType<Calls["jobs"]>> {
     const found = this.busy ? await this.guest?.call("jobs", { stop: false }).catch(() => undefined) : undefined;
-    return found ?? { jobs: [], ports: [] };
+    return found ?? { jobs: [], processes: [], ports: [] };
   }
 
   async stopJobs(): Promise<void> {

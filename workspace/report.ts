@@ -12,8 +12,6 @@ import type { Workspace } from "./workspace.ts";
 
 export type Findings = Pick<Report, "system" | "incomplete" | "ports" | "processes">;
 
-const NOTHING_RUNS = { processes: [], ports: [] };
-
 async function systemOf({ guest, startedAt }: Sandbox): Promise<Pick<Report, "system" | "incomplete">> {
   try {
     if (!guest || !startedAt) return { system: [] };
@@ -29,8 +27,7 @@ async function systemOf({ guest, startedAt }: Sandbox): Promise<Pick<Report, "sy
 /** Notes what still runs, stops it, and then looks at the container's files. */
 export async function stopAndInspect(view: View): Promise<Findings> {
   const { sandbox } = view;
-  const running = sandbox.busy ? await sandbox.guest?.call("running", null).catch(() => undefined) : undefined;
-  const { processes, ports } = running ?? NOTHING_RUNS;
+  const { processes, ports } = await sandbox.jobs();
   await view.stopJobs();
   return { ...(await systemOf(sandbox)), processes: processes.map(readable), ports };
 }

@@ -48,7 +48,6 @@ const handlers: Handlers = {
   attach: ({ command, state }) => attach(command, state),
   resize,
   signal: ({ name }) => signal(name),
-  running: () => ({ processes: commandLines(), ports: listeningPorts() }),
   system: ({ since }) => systemChanges(since),
   choose,
   pack: (_, line) => pack(line),
@@ -70,7 +69,7 @@ const handlers: Handlers = {
   detach: ({ folders, hasJobs }) => views.detach(folders, hasJobs),
   async jobs({ stop }) {
     if (stop) await kill();
-    return { jobs: jobs(), ports: listeningPorts() };
+    return { jobs: jobs(), processes: commandLines(), ports: listeningPorts() };
   },
   connect({ port }, line) {
     return splice(

@@ -116,8 +116,6 @@ export interface Calls {
   attach(args: { command: string[]; state: string }): Pick<Ran, "status" | "stopped" | "broken" | "busy">;
   resize(args: Size): null;
   signal(args: { name: string }): null;
-  /** What commands have left running. */
-  running(args: null): { processes: string[]; ports: number[] };
   /** `since` is a time by the engine's clock. */
   system(args: { since: number }): SystemChanges;
   /** Chooses what to keep of the container's own files. Those that hold a secret are `withheld`. */
@@ -161,7 +159,8 @@ export interface Calls {
   bringBack(args: { paths: { path: string; to: string }[] }): null;
   /** Makes these folders independent of the base, before it is mounted afresh. */
   detach(args: { folders: string[]; hasJobs: boolean }): null;
-  jobs(args: { stop: boolean }): { jobs: Job[]; ports: number[] };
+  /** What commands have left running. */
+  jobs(args: { stop: boolean }): { jobs: Job[]; processes: string[]; ports: number[] };
   connect(args: { port: number }): null;
   /** Starts the name server, and has the user's `loopback` ports answer on localhost. */
   network(args: { grants: string[]; loopback: { host: string; port: number }[]; certificates: string[] }): number[];

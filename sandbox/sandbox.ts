@@ -67,7 +67,6 @@ export class Sandbox {
   privilege?: Privilege;
   /** A command has left something running, which may be writing, and which a restart would stop. */
   busy = false;
-  hasRun = false;
   /** The container cannot be used again. */
   ruined = false;
   /** Whether programs that were built for the host can run in the container. */
@@ -84,6 +83,7 @@ export class Sandbox {
   readonly #saved: string[] = [];
   #toolchains?: Borrowed;
   #state: string;
+  #commandsRun = 0;
   #clock?: Clock;
   #tidying?: Promise<unknown>;
 
@@ -110,6 +110,10 @@ export class Sandbox {
 
   get container(): Container {
     return this.#container as Container;
+  }
+
+  get hasRun(): boolean {
+    return this.#commandsRun > 0;
   }
 
   get environment(): Environment | undefined {
@@ -227,11 +231,15 @@ export class Sandbox {
     const guest = this.guest as Guest;
     const { maxOutput } = this.settings;
     const start = performance.now();
-    const { line, answer } = guest.open("run", { command, state: this.#state, cap: maxOutput });
+    const { line, answer } = guest.open("run", {
+      id: ++this.#commandsRun,
+      command,
+      state: this.#state,
+      cap: maxOutput,
+    });
     const redactPiece = redactor.stream();
     line.setEncoding("utf8").on("data", (piece: string) => onOutput(redactPiece(piece)));
     this.gate.command = command;
-    this.hasRun = true;
     let stopped: Stop | undefined;
     let grace: Timer | undefined;
     const stop = (why: Stop) => {

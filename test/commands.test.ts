@@ -107,6 +107,17 @@ test("output that was cut is whole in the file that the result names", async () 
   expect(results[1]).toBe(`10000\n${OK}`);
 });
 
+test("a log is not overwritten after the sandbox has restarted", async () => {
+  const w = world({ "../other/a": "" });
+  const screen = w.tty(
+    ["$ seq 10000", `$ share ${w.home}/other`, "$ seq 20000", "$ wc -l </tmp/glovebox/1.log"],
+    ["go"],
+  );
+  await screen.see("[r]ead-only", "r");
+  await screen.exit();
+  expect(screen.endpoint.results[3]).toBe(`10000\n${OK}`);
+});
+
 test("output becomes plain text, in whole characters", async () => {
   const run = ["printf 'a\\377\\0b'", "printf '😀%.0s' {1..9001}", "printf '\\r\\033[K%s' {1..9000}"];
   const { results } = await world().run([{ run }]);

@@ -6,7 +6,7 @@ import type { Stream } from "./channel.ts";
 import { openPipe } from "./descriptors.ts";
 import { Output } from "./output.ts";
 import { isAlive, kill, markFor, memoryKills, nearProcessLimit, processes } from "./processes.ts";
-import { type Job, OWN_FOLDER, type Ran } from "./protocol.ts";
+import { type Calls, type Job, OWN_FOLDER, type Ran } from "./protocol.ts";
 import { takeRequests } from "./requests.ts";
 
 const LIVE = { ms: 50, bytes: 8192 };
@@ -16,7 +16,6 @@ export const SHELL_FILES = `${OWN_FOLDER}/shell`;
 const [SCRIPT, STATE] = [`${SHELL_FILES}/command`, `${SHELL_FILES}/state`];
 
 const started = new Map<number, Omit<Job, "pids">>();
-let count = 0;
 let running: { id: number; stopped?: "disk" } | undefined;
 
 let jobsHit: Ran["jobsHit"];
@@ -91,11 +90,13 @@ export function takeJobsHit(): Ran["jobsHit"] {
   return hit;
 }
 
-export async function run(command: string, state: string, cap: number, line: Stream): Promise<Omit<Ran, "changed">> {
+export async function run(
+  { id, command, state, cap }: Parameters<Calls["run"]>[0],
+  line: Stream,
+): Promise<Omit<Ran, "changed">> {
   if (started.size > 0 && nearProcessLimit()) await stopJobs("process");
   const hit = takeJobsHit();
   const { process: shell, pipe } = takeShell();
-  const id = ++count;
   const current: typeof running = { id };
   running = current;
   for (const path of [SCRIPT, STATE]) rmSync(path, { force: true });

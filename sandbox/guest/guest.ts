@@ -38,8 +38,8 @@ const handlers: Handlers = {
     );
     return facts;
   },
-  async run({ command, state, cap }, line) {
-    const ran = await run(command, state, cap, line);
+  async run(command, line) {
+    const ran = await run(command, line);
     if (!ran.busy) network.release();
     return { ...ran, changed: !ran.broken && (views.mayHaveChanged() || unshared.mayHaveChanged() || wasFull()) };
   },

@@ -1,9 +1,14 @@
 // One command's output: the two ends in memory, the whole in a log file once it is long or outlives the command.
 import { closeSync, ftruncateSync, mkdirSync, openSync, rmSync, writeSync } from "node:fs";
+import { list } from "../../common/paths.ts";
 import { LOG_LIMIT, type Ran, SCRATCH } from "./protocol.ts";
 
 const KEPT_LOGS = 20;
-const finishedLogs: string[] = [];
+/** The oldest first, starting with those that an earlier guest left in this container. */
+const finishedLogs: string[] = list(SCRATCH)
+  .filter((name) => /^\d+\.log$/.test(name))
+  .sort((a, b) => Number.parseInt(a, 10) - Number.parseInt(b, 10))
+  .map((name) => `${SCRATCH}/${name}`);
 
 export class Output {
   readonly log: string;

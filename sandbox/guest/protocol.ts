@@ -106,8 +106,11 @@ export interface SystemChanges {
 export interface Calls {
   /** Proves that each view takes writes. Gives a mirror's seal, or the ctimes of a live base's witnesses. */
   open(args: { views: View[]; excluded: string[]; diskLimit: number }): { seal: string; ctimes: number[] }[];
-  /** Samples of the output go down the stream, for showing live. Ending the stream stops the command. */
-  run(args: { command: string; state: string; cap: number }): Ran;
+  /**
+   * Samples of the output go down the stream, for showing live. Ending the stream stops the command.
+   * `id` counts the commands from 1, and names the log. The host counts, as logs outlive a guest.
+   */
+  run(args: { id: number; command: string; state: string; cap: number }): Ran;
   /** Carries one standard stream of the command that `attach` will start, through a pipe. */
   pipe(args: { fd: number }): null;
   /** Carries its other streams and its keys, through a terminal. */

@@ -8,3 +8,6 @@ export const explainFullEngine = <T>(error: T): T | Error =>
   /no space left on device/i.test(messageOf(error)) ? new Error(ENGINE_FULL) : error;
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** A message without its full stop, to go inside another sentence. */
+export const asClause = (message: string): string => message.replace(/\.$/, "");

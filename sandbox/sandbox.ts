@@ -1,7 +1,7 @@
 // A container that runs commands, with its gate to the network. It knows nothing of changes or their approval.
 import type Docker from "dockerode";
 import { unlessAborted } from "../common/async.ts";
-import { messageOf } from "../common/errors.ts";
+import { asClause, messageOf } from "../common/errors.ts";
 import type { Frontend, Stop, Whole } from "../common/events.ts";
 import { tryLock } from "../common/locks.ts";
 import type { Redactor } from "../common/redactor.ts";
@@ -346,7 +346,7 @@ export class Sandbox {
     const built = await ensureImage(docker, this.settings, this.progress, this.closing.signal);
     this.#imageInUse = tryLock(usersOfImage(built), "shared");
     const kept = await this.environment?.open(docker, built).catch((error) => {
-      this.tellUserAndModel(`The sandbox starts without the kept installs: ${messageOf(error)}.`);
+      this.tellUserAndModel(`The sandbox starts without the kept installs: ${asClause(messageOf(error))}.`);
     });
     [this.#image, this.#firstImage] = [built, kept ?? built];
   }

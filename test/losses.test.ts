@@ -1,5 +1,7 @@
 // Work that cannot be kept costs no other change, and makes the task fail.
 import { expect, test } from "bun:test";
+import { ENGINE_FULL } from "../common/errors.ts";
+import { Losses } from "../workspace/losses.ts";
 import { BIN, world } from "./world.ts";
 
 test.each(["--yes", "--scratch"])(
@@ -61,4 +63,9 @@ test.each(["mirror", "live"])("a no takes a path that is too long out of a %s vi
   await screen.exit();
   expect(screen.endpoint.results[1]).toStartWith("a\nnode_modules\n");
   expect(screen.text).not.toContain("was lost");
+});
+
+test("a reason that is a sentence does not end in two full stops", () => {
+  const losses = Object.assign(new Losses(), { command: ENGINE_FULL });
+  expect(losses.take()).toBe(`A command's changes were dropped: ${ENGINE_FULL}`);
 });

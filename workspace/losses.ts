@@ -1,6 +1,6 @@
 // Work that commands did and that glovebox could not keep. A task with any of it has failed.
 import type { Project } from "../changes/project.ts";
-import { ENGINE_FULL } from "../common/errors.ts";
+import { asClause, ENGINE_FULL } from "../common/errors.ts";
 import { brief, some } from "../common/text.ts";
 
 export class Losses {
@@ -22,7 +22,7 @@ export class Losses {
   take(): string | undefined {
     const lost = [
       this.describeFiles(),
-      this.command && `A command's changes were dropped: ${this.command}.`,
+      this.command && `A command's changes were dropped: ${asClause(this.command)}.`,
       this.wasDiskFull && `Writes in the sandbox may have failed. ${ENGINE_FULL}`,
     ];
     this.wasDiskFull = false;

@@ -33,6 +33,7 @@ export interface SandboxSettings extends ImageSettings, Limits {
   disk: number;
   maxOutput: number;
   publish: number[];
+  home: string;
   /** Shell code for the first command's variables and folder. */
   firstState: string;
   /** What each new guest is given besides the views. */
@@ -204,7 +205,7 @@ export class Sandbox {
     const guest = await this.container.start((stream) => this.gate.serve(stream));
     // These are made ready and sent while the guest is loading, and it takes them in order.
     const [opened] = await Promise.all([
-      guest.call("open", { views, excluded, diskLimit: this.settings.disk }),
+      guest.call("open", { views, excluded, diskLimit: this.settings.disk, home: this.settings.home }),
       Promise.try(() => guest.put(this.settings.setupFiles())),
       this.gate.routes.attach(guest),
     ]).catch((error) => {

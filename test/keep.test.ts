@@ -65,6 +65,12 @@ test("--keep carries installs and removals to later runs, in one layer", async (
   expect(next.stderr).toContain("Report: nothing changed");
 });
 
+test("a file that glovebox edits is still known as the image's after a keep", async () => {
+  const w = project();
+  await w.exec(install("one"), "--keep");
+  expect((await w.exec("echo >>/etc/passwd")).stderr).toContain("M /etc/passwd");
+});
+
 test("--fresh starts without what was kept", async () => {
   const w = project();
   await w.exec(`${install("one")}; rm /usr/bin/xxd`, "--keep");

@@ -123,6 +123,15 @@ test("the image has a compiler and the everyday commands", async () => {
   expect(outputs(await world().run([{ run }]))).toEqual(["built", "all"]);
 });
 
+test("$USER names the account that commands run as", async () => {
+  expect((await world().cli("exec", "--", "echo $USER $LOGNAME")).stdout).toBe("root root\n");
+});
+
+test("ssh reads its settings from $HOME", async () => {
+  const line = "mkdir ~/.ssh; echo 'Port 2222' >~/.ssh/config; ssh -G a.invalid | grep '^port '";
+  expect((await world().cli("exec", "--", line)).stdout).toBe("port 2222\n");
+});
+
 test("commands run in the user's time zone", async () => {
   const script = ["$ date -d @0 +%H; node -p 'new Date(0).getHours()'"];
   expect(outputs(await world().run(script, [], { env: { TZ: "Asia/Tokyo" } }))).toEqual(["09\n9"]);

@@ -1,4 +1,5 @@
 // Gives a workspace a sandbox. Nothing here needs a model or a conversation.
+import { homeFolder } from "../changes/project.ts";
 import type { Frontend } from "../common/events.ts";
 import { some } from "../common/text.ts";
 import { alwaysAllow, type Settings } from "../config/settings.ts";
@@ -48,6 +49,7 @@ export function openView(
   if (environment.kept)
     tellModel(`The sandbox has what the user kept from earlier runs: ${some(environment.kept.names, 30) || "files"}.`);
   const setup = {
+    home: homeFolder(),
     firstState: firstState(workspace, toolchains, settings.variables),
     setupFiles: () => setupFiles(workspace),
     toolchains,

@@ -21,6 +21,8 @@ export function firstState(workspace: Workspace, toolchains: Toolchains, passed:
     ...surroundingVariables((args) => toText(project.git(args))),
     ...toolVariables(workspace, toolchains),
     HOME: homeFolder(),
+    USER: "root",
+    LOGNAME: "root",
     LANG: "C.UTF-8",
     TERM: "dumb",
     PAGER: "cat",

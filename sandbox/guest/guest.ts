@@ -10,6 +10,7 @@ import { jobs, run, startShells, stopForDisk } from "./command.ts";
 import { takeWasFull, wasFull, watchDisk } from "./disk.ts";
 import { openMirror, resetLayers, sealOf } from "./layers.ts";
 import { Network, nameLoopback } from "./network.ts";
+import { setRootsHome } from "./own-edits.ts";
 import { choose, pack } from "./pack.ts";
 import { commandLines, kill, listeningPorts } from "./processes.ts";
 import { type Calls, layerPath, PROXY_PORT } from "./protocol.ts";
@@ -27,9 +28,10 @@ type Handlers = {
 const network = new Network(() => channel.open("proxy"));
 
 const handlers: Handlers = {
-  async open({ views: wanted, excluded, diskLimit }) {
+  async open({ views: wanted, excluded, diskLimit, home }) {
     const facts = views.open(wanted, excluded);
     nameLoopback();
+    setRootsHome(home);
     watchDisk(diskLimit, wanted, stopForDisk);
     startShells(toText(wanted[0]?.path ?? "/"));
     createServer({ allowHalfOpen: true, noDelay: true }, (socket) => splice(socket, channel.open("proxy"))).listen(

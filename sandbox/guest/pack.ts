@@ -2,9 +2,9 @@
 // this run wrote it or an earlier one.
 import { closeSync, openSync, readFileSync, readSync, writeFileSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
-import { parentOf, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
+import { nameOf, parentOf, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
 import type { Stream } from "./channel.ts";
-import { foreignPaths, LISTING, writeListing } from "./listing.ts";
+import { foreignPaths, LISTING, readListing, writeListing } from "./listing.ts";
 import { type Calls, OWN_FOLDER } from "./protocol.ts";
 import { differences } from "./system.ts";
 
@@ -54,7 +54,10 @@ export function choose({ since, home, secrets }: Parameters<Calls["choose"]>[0])
   const gone = [...removed].filter((path) => !isLeftOut(path) && !removed.has(parentOf(path)));
 
   writeFileSync(KEPT, JSON.stringify({ written: [...kept], removed: gone }));
-  writeListing((path) => isForeign(path) || (!kept.has(path) && isNewSince(path, since)));
+  // Where a change to one of the image's files is not kept, the file itself still is.
+  const namesBefore = readListing();
+  const isAdded = (path: string) => isNewSince(path, since) && !namesBefore(parentOf(path))?.includes(nameOf(path));
+  writeListing((path) => isForeign(path) || (!kept.has(path) && isAdded(path)));
   packed = [...[...kept].sort(), KEPT, LISTING];
   return { removed: gone.map(toText), withheld: [...withheld] };
 }

@@ -105,7 +105,12 @@ export interface SystemChanges {
 
 export interface Calls {
   /** Proves that each view takes writes. Gives a mirror's seal, or the ctimes of a live base's witnesses. */
-  open(args: { views: View[]; excluded: string[]; diskLimit: number }): { seal: string; ctimes: number[] }[];
+  open(args: {
+    views: View[];
+    excluded: string[];
+    diskLimit: number;
+    home: string;
+  }): { seal: string; ctimes: number[] }[];
   /**
    * Samples of the output go down the stream, for showing live. Ending the stream stops the command.
    * `id` counts the commands from 1, and names the log. The host counts, as logs outlive a guest.

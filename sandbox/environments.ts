@@ -4,7 +4,6 @@
 // environment was first kept. Installs depend on the foundation's libraries, so an upgrade of glovebox leaves both alone
 // and only fits its own guest on top. No kept program is ever run here.
 import { existsSync, rmSync } from "node:fs";
-import { hostname } from "node:os";
 import { basename, join } from "node:path";
 import type Docker from "dockerode";
 import { ifUnused, tryLock, waitForLock } from "../common/locks.ts";
@@ -12,6 +11,7 @@ import { load, save, stateFolder } from "../common/state.ts";
 import { newId } from "../common/text.ts";
 import { type ImageSettings, imageId, removeImage } from "./image.ts";
 import { hasOwner, NO_OWNER, ownerLabels } from "./leftovers.ts";
+import { machineName } from "./machine.ts";
 
 const ENVIRONMENT_IMAGES = "glovebox-environment";
 /** The label's value is the machine, then the folder of the environment's record and locks. */
@@ -62,7 +62,7 @@ export class Environment {
     engine: string,
     private readonly image: ImageSettings,
   ) {
-    const identity = [ENVIRONMENT_LABEL, hostname(), stateFolder(), engine, project].join("\0");
+    const identity = [ENVIRONMENT_LABEL, machineName(), stateFolder(), engine, project].join("\0");
     this.#id = Bun.SHA256.hash(identity, "hex").slice(0, 24);
     this.#folder = join(stateFolder(), "environments", this.#id);
     this.#settings = JSON.stringify([image.image, image.packages.toSorted()]);
@@ -150,7 +150,7 @@ export class Environment {
   }
 
   get #label(): string {
-    return `${hostname()} ${this.#folder}`;
+    return `${machineName()} ${this.#folder}`;
   }
 
   /** From the first turn until `release`, the environment is not pruned. */

@@ -1,16 +1,16 @@
 // Containers, volumes and images are labelled with their owner, so that a later run can remove those of a killed one.
 import { readlinkSync } from "node:fs";
-import { hostname } from "node:os";
 import type Docker from "dockerode";
 import { unlessAbsent } from "../common/paths.ts";
 import { hasDied } from "../common/state.ts";
+import { machineName } from "./machine.ts";
 
 const OWNER = "glovebox.owner";
 
 /** Where process ids mean the same as here. */
-const machine = (): string => `${hostname()}/${unlessAbsent(() => readlinkSync("/proc/self/ns/pid")) ?? ""}`;
+const pidSpace = (): string => `${machineName()}/${unlessAbsent(() => readlinkSync("/proc/self/ns/pid")) ?? ""}`;
 
-export const ownerLabels = (): Record<string, string> => ({ [OWNER]: `${machine()} ${process.pid}` });
+export const ownerLabels = (): Record<string, string> => ({ [OWNER]: `${pidSpace()} ${process.pid}` });
 
 /** A Dockerfile line for an image that is to outlive the container that it is made from. */
 export const NO_OWNER = `LABEL ${OWNER}=""`;
@@ -19,7 +19,7 @@ export const hasOwner = (labels: Record<string, string> | undefined): boolean =>
 
 function isAbandoned({ Labels }: { Labels?: Record<string, string> }): boolean {
   const [, where, pid] = /^(.*) (\d+)$/.exec(Labels?.[OWNER] ?? "") ?? [];
-  return where === machine() && hasDied(Number(pid));
+  return where === pidSpace() && hasDied(Number(pid));
 }
 
 /** Another run may be doing the same. */

@@ -1,6 +1,5 @@
 // What glovebox keeps on an engine between runs, with its size and a way to remove it.
 import { rmSync } from "node:fs";
-import { hostname } from "node:os";
 import type Docker from "dockerode";
 import { ifUnused, isLocked, tryLock } from "../common/locks.ts";
 import { attempt, fromText, stat, within } from "../common/paths.ts";
@@ -9,6 +8,7 @@ import { size, some } from "../common/text.ts";
 import { ENVIRONMENT_LABEL, foundationTag, type Kept, nameOf, recordIn } from "./environments.ts";
 import { type ImageSettings, recipeFor, removeImage, usersOfImage } from "./image.ts";
 import { hasOwner, removeLeftovers } from "./leftovers.ts";
+import { machineName } from "./machine.ts";
 import { MIRROR_LABEL, MIRRORED_LABEL, removeMirror } from "./mirror.ts";
 
 export interface Stored {
@@ -38,7 +38,9 @@ const idOf = (folder: string): string => folder.slice(-24, -16);
 function ownFolder(label = ""): string | undefined {
   const [machine, folder = ""] = label.split(/ (.*)/s);
   // Looking at another user's folder fails.
-  const isOwn = machine === hostname() && (within(folder, stateFolder()) || attempt(() => !stat(fromText(folder))));
+  const exists = attempt(() => !!stat(fromText(folder)));
+  // A folder's name is a hash that covers the machine's. So one that is here was made here, under whatever host name.
+  const isOwn = exists ? within(folder, stateFolder()) : exists === false && machine === machineName();
   return isOwn ? folder : undefined;
 }
 

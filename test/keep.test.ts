@@ -1,5 +1,6 @@
 // `prune` is only ever given the ids or kinds of what these tests made: the engine may hold the user's own images.
 import { expect, test } from "bun:test";
+import { hostname } from "node:os";
 import { join } from "node:path";
 import { findEngine } from "../sandbox/engine.ts";
 import { Environment } from "../sandbox/environments.ts";
@@ -69,6 +70,28 @@ test("a file that glovebox edits is still known as the image's after a keep", as
   const w = project();
   await w.exec(install("one"), "--keep");
   expect((await w.exec("echo >>/etc/passwd")).stderr).toContain("M /etc/passwd");
+});
+
+/** Runs glovebox as on a Mac with this host name. */
+function asMac(w, HOST_NAME, ...args) {
+  const bin = [process.execPath, "--preload", join(ROOT, "test/renamed-host.ts"), join(ROOT, "index.ts")];
+  return w.start(undefined, args, { bin, env: { HOST_NAME } }).done;
+}
+
+test("kept installs outlive a change of a Mac's host name", async () => {
+  const w = project();
+  await w.exec(install("one"), "--keep");
+  for (const name of [hostname(), "elsewhere.local"])
+    expect((await asMac(w, name, "exec", "--", "one")).stdout).toBe("one runs\n");
+  // Other runs would not take a mirror with that name for their own.
+  for (const { id } of await ownOf(w, "mirrors")) await w.cli("prune", id, "--yes");
+});
+
+test("prune finds a mirror that was made under another host name", async () => {
+  const w = project({ a: "" });
+  await asMac(w, "elsewhere.local", "exec", "--mount=mirror", "--", "true");
+  const [{ id }] = await ownOf(w, "mirrors");
+  expect((await w.cli("prune", id, "--yes")).stderr).toContain("Removed 1 item");
 });
 
 test("--fresh starts without what was kept", async () => {

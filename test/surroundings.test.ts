@@ -3,7 +3,7 @@ import { expect, test } from "bun:test";
 import { loginsFor, proxyArguments } from "../sandbox/build-settings.ts";
 import { pipSettings } from "../sandbox/network/registries.ts";
 import { timeZone } from "../sandbox/surroundings.ts";
-import { later, serve, world } from "./world.ts";
+import { later, ROOT, serve, world } from "./world.ts";
 
 const outputs = ({ results }) => results.map((result) => result.split("\n[exit status")[0]);
 
@@ -86,6 +86,16 @@ test.each([
   process.env.PIP_CONFIG_FILE = world({ "pip.conf": text }).at("pip.conf");
   later(() => delete process.env.PIP_CONFIG_FILE);
   expect(pipSettings()["trusted-host"]).toBe("a.test b.test:8080");
+});
+
+test.each([
+  ["linux", ".config/go/env"],
+  ["darwin", "Library/Application Support/go/env"],
+])("on %s, Go's settings are read from %s", (platform, file) => {
+  const w = world({ [`../${file}`]: "GOPRIVATE=corp.test/*\n" });
+  const script = `Object.defineProperty(process, "platform", { value: "${platform}" });
+    console.log((await import("${ROOT}/sandbox/network/registries.ts")).registryVariables().GOPRIVATE)`;
+  expect(`${Bun.spawnSync([process.execPath, "-e", script], { env: w.env }).stdout}`).toBe("corp.test/*\n");
 });
 
 test("registries and git's mirrors carry over without their credentials", async () => {

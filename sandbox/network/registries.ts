@@ -58,11 +58,17 @@ export function pipSettings(): Settings {
   return Object.fromEntries(settings.map(([key, value]) => [key.replaceAll("_", "-"), value]));
 }
 
+/** What `go env -w` has written. */
+function goSettings(): Settings {
+  const folder =
+    process.platform === "darwin" ? join(homedir(), "Library/Application Support") : dirname(configFolder());
+  return parseIni(readSettings(process.env.GOENV || join(folder, "go/env")), "=");
+}
+
 export function registryVariables(): Settings {
   const pip = pipSettings();
-  const go = parseIni(readSettings(join(dirname(configFolder()), "go/env")), "=");
   const fromFiles: Record<string, string | undefined> = {
-    ...go,
+    ...goSettings(),
     PIP_INDEX_URL: pip["index-url"],
     PIP_EXTRA_INDEX_URL: pip["extra-index-url"],
     PIP_TRUSTED_HOST: pip["trusted-host"],

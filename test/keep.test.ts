@@ -74,6 +74,13 @@ test("a file that glovebox edits is still known as the image's after a keep", as
 
 /** Runs glovebox as on a Mac with this host name. */
 function asMac(w, HOST_NAME, ...args) {
+  // No later run would take a mirror with this name for its own.
+  later(async () => {
+    const engine = await docker();
+    const { Volumes } = await engine.listVolumes({ filters: { label: ["glovebox.mirror"] } });
+    for (const { Name, Labels } of Volumes ?? [])
+      if (Labels["glovebox.mirror"].startsWith(`${HOST_NAME} ${w.state}`)) await engine.getVolume(Name).remove();
+  });
   const bin = [process.execPath, "--preload", join(ROOT, "test/renamed-host.ts"), join(ROOT, "index.ts")];
   return w.start(undefined, args, { bin, env: { HOST_NAME } }).done;
 }
@@ -83,8 +90,6 @@ test("kept installs outlive a change of a Mac's host name", async () => {
   await w.exec(install("one"), "--keep");
   for (const name of [hostname(), "elsewhere.local"])
     expect((await asMac(w, name, "exec", "--", "one")).stdout).toBe("one runs\n");
-  // Other runs would not take a mirror with that name for their own.
-  for (const { id } of await ownOf(w, "mirrors")) await w.cli("prune", id, "--yes");
 });
 
 test("prune finds a mirror that was made under another host name", async () => {

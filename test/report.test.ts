@@ -32,6 +32,14 @@ test("every kind of change outside the project is reported, even with its time s
   );
 });
 
+test("glovebox's own edits are not reported after the sandbox has restarted", async () => {
+  const w = world({ "../other/a": "" });
+  const screen = w.tty([`$ share ${w.home}/other`, "$ true"], ["--scratch", "go"]);
+  await screen.see("[r]ead-only", "r");
+  await screen.exit();
+  expect(screen.text).toContain("Report: nothing changed");
+});
+
 test("a Debian package is one line, and its cron job stands out", async () => {
   const line = `cd /tmp; mkdir -p p/{DEBIAN,usr/share/demo,etc/cron.d}; touch p/usr/share/demo/{1..50} p/etc/cron.d/demo
     printf 'Package: demo\\nVersion: 1\\nArchitecture: all\\nMaintainer: x\\nDescription: x\\n' >p/DEBIAN/control

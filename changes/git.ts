@@ -32,7 +32,8 @@ const CREDENTIAL =
 export const withoutCredentials = (config: string): string =>
   config
     .replace(SLASHED_USER_INFO, "://")
-    .replace(/(https?:\/\/)[^\s/@]+@/gi, "$1")
+    // A short name alone, as Bitbucket puts in its addresses, is no token.
+    .replace(/(https?:\/\/)(?![\w.-]{1,19}@(?![^\s/]*@))[^\s/]+@/gi, "$1")
     .replace(CREDENTIAL, "");
 
 /**

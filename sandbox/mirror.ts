@@ -1,12 +1,12 @@
 // A mirror: a copy of a shared folder in an engine volume, kept between runs. It is a cache, so losing it costs only
 // time. Its manifest, on the host, says what it holds. Runs share it, and it is changed only while none has it mounted.
 import { existsSync, rmSync, utimesSync } from "node:fs";
-import { hostname } from "node:os";
 import { join } from "node:path";
 import type Docker from "dockerode";
 import { ifUnused, tryLock, waitForLock } from "../common/locks.ts";
 import { fromText, stat, toText } from "../common/paths.ts";
 import { readText, stateFolder, writeWhole } from "../common/state.ts";
+import { machineName } from "./machine.ts";
 
 export const MIRROR_LIMIT = { bytes: 8 * 2 ** 30, days: 14 };
 
@@ -39,7 +39,7 @@ export class Mirror {
     engine: string,
     private readonly path: string,
   ) {
-    const id = Bun.SHA256.hash([hostname(), stateFolder(), engine, path].join("\0"), "hex").slice(0, 24);
+    const id = Bun.SHA256.hash([machineName(), stateFolder(), engine, path].join("\0"), "hex").slice(0, 24);
     this.volume = `glovebox-mirror-${id}`;
     this.#folder = join(stateFolder(), "mirrors", id);
   }
@@ -53,7 +53,7 @@ export class Mirror {
   }
 
   get labels(): Record<string, string> {
-    return { [MIRROR_LABEL]: `${hostname()} ${this.#folder}`, [MIRRORED_LABEL]: toText(this.path) };
+    return { [MIRROR_LABEL]: `${machineName()} ${this.#folder}`, [MIRRORED_LABEL]: toText(this.path) };
   }
 
   /** A manifest that is damaged counts as none. */
@@ -134,7 +134,7 @@ async function listMirrors(docker: Docker): Promise<KeptMirror[]> {
   const { Volumes } = await docker.listVolumes({ filters: { label: [MIRROR_LABEL] } });
   return (Volumes ?? []).flatMap(({ Name: volume, Labels }) => {
     const [machine, folder = ""] = Labels[MIRROR_LABEL]?.split(/ (.*)/s) ?? [];
-    if (machine !== hostname()) return [];
+    if (machine !== machineName()) return [];
     try {
       return {
         volume,

@@ -157,7 +157,7 @@ test("secrets never reach the model, and are never overwritten or removed", asyn
   for (const path of ["deploy/.env", ".ssh/config", "a/b/id_rsa", "node_modules/p/.env", "shown.pem"])
     w.write(path, `KEY=${path === "shown.pem" ? "shown" : "hunter2"}`);
   w.sh("ln -s deploy/.env alias; git remote add origin https://u:hunter2@example.com/r");
-  const search = "$ grep -rh KEY= . /.glovebox | sort -u; git remote get-url origin; cat alias";
+  const search = "$ grep -rh 'KEY[=]' . /.glovebox | sort -u; git remote get-url origin; cat alias";
   const late = () => {
     w.write(".env.local", "KEY=hunter2");
     return search;

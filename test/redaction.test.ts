@@ -286,3 +286,12 @@ test("long, repetitive input takes no longer than its size warrants", () => {
     expect([unit, performance.now() - start < 2000]).toEqual([unit, true]);
   }
 });
+
+test.each([
+  ["https://alice@bitbucket.org/a/b.git", "https://alice@bitbucket.org/a/b.git"],
+  ["https://alice:pw@bitbucket.org/a/b.git", "https://bitbucket.org/a/b.git"],
+  ["https://alice@example.com:pw@example.com/a", "https://example.com/a"],
+  ["https://abcdefghijklmnopqrst@example.com/a", "https://example.com/a"],
+])("git's settings show the remote %s as %s", (url, shown) => {
+  expect(gitWithoutCredentials(`url = ${url}`)).toBe(`url = ${shown}`);
+});

@@ -337,6 +337,7 @@ test("a socket without permission says how to get it", async () => {
   using _socket = Bun.listen({ unix: w.at("../docker.sock"), socket: { data() {} } });
   fs.chmodSync(w.at("../docker.sock"), 0);
   fs.copyFileSync(BIN, w.at("../glovebox"));
+  if (isRoot) fs.chownSync(w.home, 65_534, 65_534);
   const options = {
     bin: [w.at("../glovebox")],
     env: { DOCKER_HOST: `unix://${w.home}/docker.sock` },

@@ -9,6 +9,8 @@ const HEADER = 9;
 const WINDOW = 2 ** 21;
 const MAX_DATA = 2 ** 18;
 const MAX_FRAME = 2 ** 28;
+/** Below this size, copying a body to its header costs less than a second write. */
+const WORTH_JOINING = 2 ** 16;
 const MAX_LINES = 2048;
 
 type Send = (kind: number, body?: Buffer) => void;
@@ -116,7 +118,7 @@ export class Channel {
   /** One end numbers its lines from 1 and the other from 2. */
   constructor(
     private nextId: 1 | 2,
-    private readonly write: (frame: Buffer) => void,
+    private readonly write: (bytes: Buffer) => void,
     private readonly handle: Handler,
   ) {}
 
@@ -178,10 +180,10 @@ export class Channel {
   #send(id: number, kind: number, body: Buffer = Buffer.alloc(0)): void {
     if (kind === RESULT || kind === FAIL) this.#lines.delete(id);
     if (this.closed) return;
-    const frame = Buffer.allocUnsafe(HEADER + body.length);
-    frame.writeUInt32BE(body.length, frame.writeUInt32BE(id, frame.writeUInt8(kind)));
-    body.copy(frame, HEADER);
-    this.write(frame);
+    const header = Buffer.allocUnsafe(HEADER);
+    header.writeUInt32BE(body.length, header.writeUInt32BE(id, header.writeUInt8(kind)));
+    const writes = body.length < WORTH_JOINING ? [Buffer.concat([header, body])] : [header, body];
+    for (const bytes of writes) this.write(bytes);
   }
 }
 

@@ -4,7 +4,7 @@ import { pipeline } from "node:stream/promises";
 import { errorCode } from "../../common/paths.ts";
 import type { Stream } from "./channel.ts";
 import { BASH, isBroken, SHELL_FILES, statusOf, takeJobsHit } from "./command.ts";
-import { openPipe, openTerminal, setNonBlocking, setSize } from "./descriptors.ts";
+import { openPipe, openTerminal, PIPE_BYTES, setNonBlocking, setSize } from "./descriptors.ts";
 import { markFor, memoryKills, processes } from "./processes.ts";
 import type { Calls, Size } from "./protocol.ts";
 import { NO_MODEL } from "./requests.ts";
@@ -32,7 +32,7 @@ async function whenReady(transfer: () => number): Promise<number> {
 
 /** Reads no further than is asked for, so that a slow reader on the host holds the command back. */
 async function* chunksOf(fd: number): AsyncGenerator<Buffer> {
-  const buffer = Buffer.allocUnsafe(2 ** 16);
+  const buffer = Buffer.allocUnsafe(PIPE_BYTES);
   for (;;) {
     const length = await whenReady(() => readSync(fd, buffer));
     if (!length) return;

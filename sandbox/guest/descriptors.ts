@@ -6,7 +6,11 @@ import type { Size } from "./protocol.ts";
 
 const O_CLOEXEC = 0o2000000;
 const F_SETFL = 4;
+const F_SETPIPE_SZ = 1031;
 const TIOCSWINSZ = 0x5414;
+
+/** Four times the usual, so that much output crosses the channel in few frames. */
+export const PIPE_BYTES = 2 ** 18;
 
 const libc = dlopen("libc.so.6", {
   pipe2: { args: ["ptr", "i32"], returns: "i32" },
@@ -20,6 +24,8 @@ export function openPipe(): { reading: number; writing: number } {
   const ends = new Int32Array(2);
   if (libc.pipe2(ends, O_CLOEXEC)) throw new Error("no pipe could be made");
   const [reading = -1, writing = -1] = ends;
+  // Where the kernel refuses, the pipe keeps its usual size, and is only slower.
+  libc.fcntl(reading, F_SETPIPE_SZ, PIPE_BYTES);
   return { reading, writing };
 }
 

@@ -80,16 +80,14 @@ export function toFault(thrown: unknown, { baseUrl, provider, model, key, keyVar
     .flat()
     .join(": ");
   const said = brief(redact(words, key).replace(/\.$/, ""), 400);
+  // The client starts its own message with the status, for a body that has none.
+  const statusAndSaid = !status || said.startsWith(`${status} `) ? said : `${status} ${said}`;
   const detail = `${words} ${JSON.stringify(failure.error ?? "")}`;
   const { host } = new URL(baseUrl);
   const fault = (message: string, more: Partial<Fault> = {}) =>
     Object.assign(new Fault(message), { status, detail, said }, more);
 
-  const retry = () =>
-    fault(`${host}: ${status ? `${status} ` : ""}${said.replace(/^\d{3} /, "")}`, {
-      action: "retry",
-      wait: waitOf(failure.headers, detail),
-    });
+  const retry = () => fault(`${host}: ${statusAndSaid}`, { action: "retry", wait: waitOf(failure.headers, detail) });
 
   if (detail.includes("openrouter_in_flight_budget")) return retry();
   if (status === 402 || SPENT.test(detail))
@@ -129,7 +127,7 @@ export function toFault(thrown: unknown, { baseUrl, provider, model, key, keyVar
   }
   if (UNFIT.test(detail) || (status && status < 500 && status !== 408 && status !== 409)) {
     const action = STALE_REASONING.test(detail) ? "dropReasoning" : "stop";
-    return fault(`${host} refused the request (${status} ${said}).`, { action });
+    return fault(`${host} refused the request (${statusAndSaid}).`, { action });
   }
   const code = String(failure.cause?.code ?? failure.code);
   if (!status && /CERT|TLS|SELF_SIGNED|UNABLE_TO_VERIFY/.test(code))

@@ -12,6 +12,8 @@ const PATH_END = new RegExp(
   `(?=[\\p{P}\\p{S}]{1,8}(?:$|[^\\0-~])|[,;'")\\]]|(?![\\0-~])[\\p{P}\\p{S}])|(?<=\\w)(?=${UNSPACED})|$`,
   "gu",
 );
+/** A path with a line or a range of lines. Compilers and `rg --column` add a column, which is ignored. */
+const WITH_LINES = /^(.+?):(\d+)(?:-(\d+)|:\d+)?$/;
 
 /** One way to read what follows an @. */
 export interface Mention {
@@ -30,7 +32,7 @@ function readings(text: string): Mention[] {
     .map(({ index }) => index);
   const words = [...new Set([...(quoted ? [0] : []), ...ends])].reverse().map((end) => quoted + bare.slice(0, end));
   return words.flatMap((typed) => {
-    const [, name, from, to = from] = /^(.+):(\d+)(?:-(\d+))?$/.exec(typed) ?? [];
+    const [, name, from, to = from] = WITH_LINES.exec(typed) ?? [];
     const whole: Mention = { typed, path: unquote(typed) };
     if (name) return [whole, { typed, path: unquote(name), lines: [Number(from), Number(to)] }];
     // What is left of `@../nowhere` or `@{}` names nothing that the user meant.

@@ -39,6 +39,14 @@ test("lines follow a path, quoted or not", () => {
   ]);
 });
 
+test("a column after the line is ignored", () => {
+  const found = [...findMentions("@a:10:5: error, and (@a.txt:3:14)", (path) => FILES.includes(path))];
+  expect(found).toMatchObject([
+    { path: "a", lines: [10, 10] },
+    { path: "a.txt", lines: [3, 3] },
+  ]);
+});
+
 test("a file outside the project is attached, by ~ or by its whole path", async () => {
   const w = world({ "../notes.txt": "from home", "../my docs/b.txt": "dragged in" });
   const { requests } = await w.run([], [], { task: `see @~/notes.txt and @'${w.home}/my docs/b.txt'` });

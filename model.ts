@@ -67,14 +67,16 @@ export class Model {
     return lookUpWindow((url) => this.#client.get(url, { timeout: 5000 }), this.#dialect.endpoint);
   }
 
-  /** Proves that the endpoint answers and takes the key, at no cost. */
-  async check(): Promise<void> {
-    await this.#client
+  /** Tries the key, at no cost. Throws if it is refused, and returns false if the endpoint has nothing to try it on. */
+  async check(): Promise<boolean> {
+    const body = await this.#client
       .get(this.endpoint.provider === "openrouter" ? "/key" : "/models", { timeout: 15_000 })
       .catch((error) => {
         const fault = toFault(error, this.endpoint);
         if (fault.status !== 404) throw fault;
       });
+    // A mistyped address may well answer with a web page.
+    return typeof body === "object";
   }
 
   async reply(request: Request, signal: AbortSignal, emit: Emit = this.emit): Promise<Reply> {

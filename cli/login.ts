@@ -54,13 +54,14 @@ export async function login(settings: Settings, terminal: Terminal): Promise<End
   const key = checked(typed);
   const endpoint = { ...endpointForKey(key, settings), key };
   const { baseUrl, provider } = endpoint;
-  await new Model(endpoint, () => {}).check().catch((error) => {
+  const works = await new Model(endpoint, () => {}).check().catch((error) => {
     throw new Error(`Nothing was stored. ${messageOf(error)}`);
   });
   const place = await storeKey(baseUrl, key);
   if (!settings.baseUrl) rememberProvider(provider);
   const usage = settings.baseUrl || usualProvider() === provider ? "" : ` Use it with --provider ${provider}.`;
-  const text = `The key for ${new URL(baseUrl).host} works, and is stored in ${place}.${usage}`;
+  const verdict = works ? "works, and" : `could not be checked, as ${baseUrl} lists no models. It`;
+  const text = `The key for ${new URL(baseUrl).host} ${verdict} is stored in ${place}.${usage}`;
   terminal.emit({ type: "notice", text });
   return endpoint;
 }

@@ -88,6 +88,15 @@ test("Anthropic's list of models gets the headers that it needs", async () => {
   expect((await world().start(endpoint, ["login", "--provider", "anthropic"], options).done).code).toBe(0);
 });
 
+test.each([
+  ["a list of models", () => Response.json({ data: [] }), "works"],
+  ["404", () => new Response("", { status: 404 }), "could not be checked"],
+  ["a web page", () => new Response("<html>", { headers: { "content-type": "text/html" } }), "could not be checked"],
+])("login says that a key works only if it was checked: %s", async (_, get, verdict) => {
+  const { code, stderr } = await world().start(model([], get), ["login"], { stdin: Buffer.from("a-key") }).done;
+  expect([code, stderr]).toEqual([0, expect.stringContaining(verdict)]);
+});
+
 test("an endpoint on loopback is reached directly, whatever HTTP_PROXY says", async () => {
   const proxied = [];
   const proxy = serve(({ url }) => Response.json(proxied.push(url), { status: 403 }));

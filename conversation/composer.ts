@@ -1,12 +1,13 @@
 // Writes the user's side of the conversation: the system prompt, each task with its notes and files, and steering.
 import { namesOf } from "../changes/describe.ts";
-import type { Image, Message } from "../common/message.ts";
+import { type Image, type Message, withoutReasoning } from "../common/message.ts";
 import type { Settings } from "../config/settings.ts";
 import { type CommandResult, note } from "../tools.ts";
 import { describeShares } from "../workspace/sharing.ts";
 import type { View } from "../workspace/view.ts";
 import type { Attachment, Attachments, FromEditor } from "./attachments.ts";
 import type { History } from "./history.ts";
+import { Instructions } from "./instructions.ts";
 import { explainMarks } from "./marks.ts";
 import { takeNotes } from "./notes.ts";
 import { changeOfReader, sandboxRoot, startFolder, systemPrompt, today } from "./prompt.ts";
@@ -24,8 +25,8 @@ export interface Task {
 export class Composer {
   /** From the user's own commands. These go with the next task. */
   readonly #images: Image[] = [];
-  /** Until the first task of a conversation that began in an earlier run. */
-  #isJustResumed: boolean;
+  /** Whether this run has had a task. The conversation may have begun in an earlier one. */
+  #hasBegun = false;
 
   constructor(
     private readonly history: History,
@@ -35,19 +36,16 @@ export class Composer {
     /** What the model has yet to be told. These are taken out, to go with the next task or result. */
     private readonly notes: string[],
     private readonly notice: (text: string) => void,
-  ) {
-    this.#isJustResumed = history.messages.length > 0;
-  }
+  ) {}
 
   /** `rule` says when the task counts as done. */
   async addTask(task: Task, rule?: string): Promise<void> {
     const { history, view } = this;
     const attached = await this.#attachedTo(task);
-    if (!history.messages.length) {
-      const content = this.#forModel(systemPrompt(view, { ...this.settings, piped: task.piped }, this.notice));
-      history.add({ message: { role: "system", content } });
-    }
-    const news = new Set([...takeNotes(history.folder), ...this.notes.splice(0), ...this.#sinceLastRun()]);
+    const sinceLastRun = this.#hasBegun ? [] : this.#sinceLastRun();
+    if (!this.#hasBegun) this.#writeSystemPrompt(task);
+    this.#hasBegun = true;
+    const news = new Set([...takeNotes(history.folder), ...this.notes.splice(0), ...sinceLastRun]);
     const notes = [...news, ...changeOfReader(history.messages, task.piped), ...(rule ? [rule] : [])];
     const text = view.workspace.secrets.redact(task.text);
     const message = this.#userMessage([...notes.map(note), ...this.#images.splice(0), text, ...attached]);
@@ -75,9 +73,21 @@ export class Composer {
     return this.#forModel([result, ...this.notes.splice(0).map(note)].join("\n"));
   }
 
+  /** A resumed conversation gets a new one only if the instructions differ, as that costs its cache and reasoning. */
+  #writeSystemPrompt({ piped }: Task): void {
+    const { history, view } = this;
+    const instructions = new Instructions(view.workspace, this.notice).all();
+    const hash = Bun.SHA256.hash(JSON.stringify(instructions), "hex");
+    if (hash === history.instructions) return;
+    const rest = history.messages.slice(1).map(withoutReasoning);
+    const content = this.#forModel(systemPrompt(view, { ...this.settings, piped }, instructions), rest);
+    history.add({ messages: [{ role: "system", content }, ...rest] });
+    history.add({ instructions: hash });
+  }
+
   /** The last step for all that is said to the model. */
-  #forModel(text: string): string {
-    return explainMarks(this.view.workspace.secrets.redactor.redact(text), this.history.messages, this.notice);
+  #forModel(text: string, earlier = this.history.messages): string {
+    return explainMarks(this.view.workspace.secrets.redactor.redact(text), earlier, this.notice);
   }
 
   /** The text names each image, in their order, so that the model can tell them apart. */
@@ -96,10 +106,9 @@ export class Composer {
 
   /** What a resumed model would otherwise get wrong. */
   #sinceLastRun(): string[] {
-    if (!this.#isJustResumed) return [];
-    this.#isJustResumed = false;
-    const { workspace } = this.view;
     const [system] = this.history.messages;
+    if (!system) return [];
+    const { workspace } = this.view;
     const root = sandboxRoot(workspace);
     const waiting = namesOf(workspace.project, workspace.waiting.all());
     const { added } = workspace.shares;
@@ -107,7 +116,7 @@ export class Composer {
       `It is now ${today()}. The container is new: installs that were not kept, background jobs, /tmp and shell variables are gone.${waiting && ` Your waiting changes are back in it: ${waiting}.`} You start in ${startFolder(workspace)}.`,
     ];
     if (added.length) notes.push(`Shared: ${describeShares(workspace, added)}.`);
-    if (!system?.content?.includes(`at ${root}.`))
+    if (!system.content?.includes(`at ${root}.`))
       notes.push(`The project is now at ${root}, the same path as on the user's machine. Its old path is gone.`);
     return notes;
   }

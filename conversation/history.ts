@@ -20,6 +20,8 @@ export type Entry =
   /** Replaces all messages so far. */
   | { messages: Message[] }
   | ModelEntry
+  /** A hash of the instructions that the system prompt holds. */
+  | { instructions: string }
   /** The --check command that has yet to pass, or null once it has. */
   | { check: string | null }
   | { usage: Usage }
@@ -125,6 +127,7 @@ export class History {
   /** The content of the message that began the last task. */
   task?: string | null;
   check: string | null = null;
+  instructions?: string;
   readonly hosts: string[] = [];
   readonly usage = noUsage();
   #model?: ModelEntry;
@@ -183,6 +186,7 @@ export class History {
     else if ("usage" in entry) addUsage(this.usage, entry.usage);
     else if ("host" in entry) this.hosts.push(entry.host);
     else if ("check" in entry) this.check = entry.check;
+    else if ("instructions" in entry) this.instructions = entry.instructions;
     else if ("model" in entry) {
       if (!acceptsReasoningOf(this.#model, entry)) this.messages = this.messages.map(portable);
       this.#model = entry;

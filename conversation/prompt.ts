@@ -10,7 +10,6 @@ import type { Wanted } from "../workspace/versions.ts";
 import type { View } from "../workspace/view.ts";
 import { describeEnvironment } from "../workspace/virtual-environment.ts";
 import type { Workspace } from "../workspace/workspace.ts";
-import { Instructions } from "./instructions.ts";
 
 const TOOLS = "git, rg, jq, gcc, python, node, bun and the everyday commands";
 const READER = {
@@ -18,7 +17,7 @@ const READER = {
   person: "A person reads your answers now, not a program.",
 };
 
-/** The system prompt never changes, so a conversation that goes on with another reader needs a note. */
+/** The system prompt stays as it is for the cache, so a conversation that goes on with another reader needs a note. */
 export function changeOfReader(messages: Message[], piped?: boolean): string[] {
   const lastSaid = (text: string) =>
     messages.findLastIndex(({ role, content }) => role !== "tool" && content?.includes(text));
@@ -78,7 +77,7 @@ function describeProject(workspace: Workspace): string {
   return lines.filter((line) => line).join("\n");
 }
 
-export function systemPrompt(view: View, options: PromptOptions, notice: (text: string) => void): string {
+export function systemPrompt(view: View, options: PromptOptions, instructions: string[]): string {
   const { workspace } = view;
   const { image, packages, piped } = options;
   const prompt = `You are glovebox, a terminal agent. Do the task with the bash tool instead of explaining how, check the result, then answer briefly.
@@ -98,7 +97,7 @@ EOF`;
   return [
     prompt,
     `${describeSandbox(view, packages)}\n${describeProject(workspace)}`,
-    ...new Instructions(workspace, notice).all(),
+    ...instructions,
     ...(piped ? [READER.program] : []),
   ].join("\n\n");
 }

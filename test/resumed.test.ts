@@ -64,3 +64,15 @@ test("GLOVEBOX_API_KEY does not follow a conversation to an address that no sett
   const { stderr } = await w.start(undefined, ["--continue", "more"], { env: { GLOVEBOX_API_KEY: "a key" } }).done;
   expect([first.seen.length, stderr]).toEqual([1, expect.stringContaining(`--base-url ${first.url}`)]);
 });
+
+test("a resumed conversation gets the instructions as they now are, without the reasoning signed for the old", async () => {
+  const w = world({ "AGENTS.md": "First rule.\nSecond rule." });
+  const endpoint = model([sse(delta({ content: "Hello.", reasoning_content: "Signed." }, "stop"))]);
+  await w.run(endpoint);
+  w.write("AGENTS.md", "First rule.");
+  w.config("AGENTS.md", "My rule.");
+  const { requests, seen } = await w.run(endpoint, ["--continue"]);
+  const [system, task, answer] = requests[1].messages.map(({ content }) => content);
+  expect([system, task, answer]).toEqual([expect.stringMatching(/My rule.*First rule/s), "the task", "Hello."]);
+  expect(seen[1].text).not.toMatch(/Second rule|Signed/);
+});

@@ -37,7 +37,8 @@ function networkVariables(): Record<string, string> {
     ...Object.fromEntries(bundles.map((name) => [name, CA_BUNDLE])),
     ...registryVariables(),
     NODE_USE_ENV_PROXY: "1",
-    NPM_CONFIG_USERCONFIG: NPMRC,
+    // It takes the place of any ~/.npmrc in the sandbox, so it is set only when there is something to carry.
+    ...(npmrc() && { NPM_CONFIG_USERCONFIG: NPMRC }),
   };
 }
 

@@ -125,6 +125,11 @@ test("registries and git's mirrors carry over without their credentials", async 
   ]);
 });
 
+test("npm reads the sandbox's ~/.npmrc when no registry is carried over", async () => {
+  const { stdout } = await world().cli("exec", "--", "echo tag=beta >~/.npmrc; npm config get tag");
+  expect(stdout).toBe("beta\n");
+});
+
 test("the image has a compiler and the everyday commands", async () => {
   const run = [
     "cd /tmp; echo 'int main() { return 0; }' >a.cc; make -s a && ./a && echo built",

@@ -105,6 +105,24 @@ test("--fresh starts without what was kept", async () => {
   expect((await w.exec("command -v one xxd", "--fresh")).stdout).toBe("/usr/bin/xxd\n");
 });
 
+test("--fresh --keep with nothing to keep says that the earlier installs stay", async () => {
+  const w = project();
+  await w.exec(install("one"), "--keep");
+  expect((await w.exec("true", "--fresh", "--keep")).stderr).toContain("what was kept before stays");
+});
+
+test("a package in a temporary folder is reported, but not offered or named as kept", async () => {
+  const record = (top, name) => `${top}/site-packages/${name}-1.0.dist-info/RECORD`;
+  const line = [record("/tmp/venv", "brief"), record("~/venv", "lasting")].map(
+    (path) => `install -D /dev/null ${path}`,
+  );
+  const screen = project().tty(undefined, ["exec", "--", line.join("; ")]);
+  await screen.see("Keep for this project", "n");
+  await screen.exit();
+  expect(screen.text).toMatch(/pip: installed .*brief/);
+  expect(screen.text).toContain("This run installed lasting.");
+});
+
 test("the next run removes an image that a killed run had made and not recorded", async () => {
   const w = project();
   await w.exec(install("one"), "--keep");

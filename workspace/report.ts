@@ -5,22 +5,29 @@ import { messageOf } from "../common/errors.ts";
 import type { Frontend, Report } from "../common/events.ts";
 import { fromText } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
+import { isTemporary } from "../sandbox/guest/protocol.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { groupChanges, installsIn } from "./system-groups.ts";
 import type { View } from "./view.ts";
 import type { Workspace } from "./workspace.ts";
 
-export type Findings = Pick<Report, "system" | "incomplete" | "ports" | "processes">;
+export interface Findings extends Pick<Report, "system" | "incomplete" | "ports" | "processes"> {
+  /** The names of the installs that can be kept. */
+  installs: string[];
+}
 
-async function systemOf({ guest, startedAt }: Sandbox): Promise<Pick<Report, "system" | "incomplete">> {
+async function systemOf({ guest, startedAt }: Sandbox): Promise<Pick<Findings, "system" | "incomplete" | "installs">> {
   try {
-    if (!guest || !startedAt) return { system: [] };
+    if (!guest || !startedAt) return { system: [], installs: [] };
     const changes = await guest.call("system", { since: await startedAt });
     const files = changes.files.map((file) => ({ ...file, path: readable(file.path) }));
     const incomplete = changes.unlisted ? `${count(changes.unlisted, "more file")} changed` : undefined;
-    return { system: groupChanges({ ...changes, files }, homeFolder()), incomplete };
+    const home = homeFolder();
+    const lasting = files.filter(({ path }) => !isTemporary(path, home));
+    const installs = installsIn(groupChanges({ ...changes, files: lasting }, home), home);
+    return { system: groupChanges({ ...changes, files }, home), incomplete, installs };
   } catch (error) {
-    return { system: [], incomplete: `the sandbox's files could not be read: ${messageOf(error)}` };
+    return { system: [], installs: [], incomplete: `the sandbox's files could not be read: ${messageOf(error)}` };
   }
 }
 
@@ -34,7 +41,8 @@ export async function stopAndInspect(view: View): Promise<Findings> {
 
 export function reportOf(conversation: string, { project, waiting }: Workspace, view: View, found: Findings): Report {
   const shared = describe(project, waiting.all(), () => ({}));
-  return { type: "report", conversation, shared, ...found, hosts: view.sandbox.gate.traffic.list() };
+  const { installs: _, ...reported } = found;
+  return { type: "report", conversation, shared, ...reported, hosts: view.sandbox.gate.traffic.list() };
 }
 
 /** Many installed files hold a word such as "production" or a path, and would be lost if that counted as a secret. */
@@ -47,16 +55,19 @@ export function secretsAmong(variables: Record<string, string>): string[] {
 /** Returns false if the installs were to be kept, and could not be. */
 export async function offerToKeep(
   { sandbox }: View,
-  { system, incomplete }: Findings,
+  { system, incomplete, installs: names }: Findings,
   { keep, variables }: { keep: boolean; variables: Record<string, string> },
   { ask, emit }: Frontend,
   signal?: AbortSignal,
 ): Promise<boolean> {
   const notice = (text: string) => emit({ type: "notice", text });
   const { environment } = sandbox;
-  const names = installsIn(system, homeFolder());
-  if (keep ? !system.length && !incomplete : !names.length) return true;
   const replaces = !!environment?.wouldReplace;
+  if (keep && !system.length && !incomplete) {
+    if (replaces) notice("This run has nothing to keep, so what was kept before stays. `glovebox prune` removes it.");
+    return true;
+  }
+  if (!keep && !names.length) return true;
   if (!keep && (await ask({ kind: "keep", names, replaces }, signal))?.choice !== "yes") return true;
   try {
     sandbox.progress("Keeping the installs");

@@ -2,16 +2,15 @@
 // this run wrote it or an earlier one.
 import { closeSync, openSync, readFileSync, readSync, writeFileSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
-import { nameOf, parentOf, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
+import { nameOf, parentOf, raw, stat, toText, unlessAbsent } from "../../common/paths.ts";
 import type { Stream } from "./channel.ts";
 import { foreignPaths, LISTING, readListing, writeListing } from "./listing.ts";
-import { type Calls, OWN_FOLDER } from "./protocol.ts";
+import { type Calls, isTemporary, OWN_FOLDER } from "./protocol.ts";
 import { differences } from "./system.ts";
 
 /** What the environment that this container started from had written and removed. */
 const KEPT = `${OWN_FOLDER}/kept`;
 
-const TEMPORARY = /^\/(var\/)?tmp\//;
 /** Downloads that a package manager has unpacked, what was typed, and the guest itself. */
 const NEVER_KEPT = [
   /^\/opt\/glovebox(\/|$)|^\/run\/.*\.(pid|sock)$/s,
@@ -44,9 +43,8 @@ export function choose({ since, home, secrets }: Parameters<Calls["choose"]>[0])
   for (const { path, status } of differences(since)) (status === "deleted" ? removed : written).add(path);
 
   const isForeign = foreignPaths();
-  const isTemporary = (path: string) => TEMPORARY.test(path) && !within(path, home) && !within(home, path);
   const isLeftOut = (path: string) =>
-    isForeign(path) || isTemporary(path) || NEVER_KEPT.some((pattern) => pattern.test(path));
+    isForeign(path) || isTemporary(path, home) || NEVER_KEPT.some((pattern) => pattern.test(path));
   const needles = secrets.map((secret) => Buffer.from(secret));
   const present = [...written].filter((path) => !isLeftOut(path) && stat(path) && !stat(path)?.isSocket());
   const withheld = new Set(present.filter((path) => holdsAny(path, needles)));

@@ -1,5 +1,6 @@
 // What glovebox may ask of the guest. The guest can ask one thing in return: "proxy", to carry a connection.
 
+import { within } from "../../common/paths.ts";
 import type { Report, Shape } from "../../common/transfer.ts";
 
 /**
@@ -17,6 +18,10 @@ export const CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt";
 export const PROCESS_LIMIT = 2048;
 export const LOG_LIMIT = 64 * 2 ** 20;
 export const MOST_SYSTEM_FILES = 200_000;
+
+/** What is temporary is never kept. The home folder may itself be in /tmp. */
+export const isTemporary = (path: string, home: string): boolean =>
+  /^\/(var\/)?tmp\//.test(path) && !within(path, home) && !within(home, path);
 
 export interface View {
   path: string;

@@ -74,6 +74,16 @@ test("the defaults of nvm and SDKMAN count", () => {
   expect(versionsOnPath(w).sort()).toEqual(["current", "v20.1.0"]);
 });
 
+test.each(["", "/bin", "/uv-x86_64-unknown-linux-musl", "/uv_linux_amd64/bin"])(
+  "a program that mise unpacked into VERSION%s is on PATH",
+  (place) => {
+    const bin = `.local/share/mise/installs/uv/0.9.1${place}`;
+    const w = world({ [`../${bin}/uv`]: "" });
+    const { onPath } = findToolchains([{ tool: "uv", version: "0.9" }], w.home, {});
+    expect(onPath[0].bin).toBe(`${w.home}/${bin}`);
+  },
+);
+
 test("a version that is a link to a folder that is not shown does not count", () => {
   const w = world();
   w.sh("cd ..; mkdir -p .cargo/bin .local/share/mise/installs/rust .rustup/toolchains/1.80.0-x86_64/bin");

@@ -68,14 +68,19 @@ function managers(home: string, env: Env): Manager[] {
 const children = (folder: string): string[] =>
   (attempt(() => readdirSync(folder)) ?? []).flatMap((name) => (name.startsWith(".") ? [] : join(folder, name)));
 
+/** asdf keeps Go one folder further down. mise unpacks a release as it comes: often in one folder, and with no `bin`. */
+function programsIn(folder: string): string {
+  const bin = ["go/bin", "bin"].map((name) => join(folder, name)).find((path) => existsSync(path));
+  if (bin) return bin;
+  const [first, ...others] = children(folder);
+  const isWrapped = first && !others.length && children(first).length;
+  return isWrapped ? programsIn(first) : folder;
+}
+
 function installedBy({ installs, tool }: Manager): Toolchain[] {
   const byTool = tool ? [[tool, installs]] : children(installs).map((folder) => [toolName(basename(folder)), folder]);
   return byTool.flatMap(([tool = "", folder = ""]) =>
-    children(folder).map((root) => {
-      // asdf keeps Go one folder further down, and mise keeps single programs in none.
-      const bin = ["go/bin", "bin"].map((name) => join(root, name)).find((path) => existsSync(path)) ?? root;
-      return { tool, version: basename(root), bin, root };
-    }),
+    children(folder).map((root) => ({ tool, version: basename(root), bin: programsIn(root), root })),
   );
 }
 

@@ -13,11 +13,12 @@ const SECRETS = names(`
   serviceAccountKey.json | client_secret_1.json | application_default_credentials.json | rclone.conf
   prod.env.local | secrets.txt | ConsoleHost_history.txt
   .cargo/credentials | .cargo/credentials.toml | .config/gh/hosts.yml | .m2/settings.xml | .codex/auth.json
+  .gradle/gradle.properties | .nvm/versions/node/v22.0.0/etc/npmrc
   gcloud/credentials.db | gcloud/access_tokens.db | .azure/accessTokens.json | .azure/msal_token_cache.json`);
 const ORDINARY = names(`
   .env.example | .env.sample | prod.env.dist | id_rsa.pub | secrets.example.yaml | config.json | docker/config.json
   test-environment.ts | vite-env.d.ts | keys.ts | history.ts | secrets.py | kubeconfig.go | settings.xml
-  hosts.yml | auth.json | monkey | notes.txt | .gitignore | vault.ts | token.ts | main.tf`);
+  hosts.yml | auth.json | monkey | notes.txt | .gitignore | vault.ts | token.ts | main.tf | gradle.properties`);
 const COPIES = [
   ...[
     "~",

@@ -31,6 +31,8 @@ const IN_FOLDER = new Map([
   ["credentials", /^\.(cargo|gem)$/i],
   ["hosts.yml", /^gh$/i],
   ["settings.xml", /^\.m2$/i],
+  ["gradle.properties", /^\.gradle$/i],
+  ["npmrc", /^etc$/i],
   ["credentials.db", /^gcloud$/i],
   ["access_tokens.db", /^gcloud$/i],
   ["accesstokens.json", /^\.azure$/i],
@@ -56,7 +58,7 @@ const SPELLINGS = [
 
 /** Every secret's name holds one of these, and so does any copy's. Nearly all other names are settled by this alone. */
 const HINT =
-  /^(#|copy of )*[._]|env|id_|tf[sv]|\.(p[e81fp]|k[edu]|jks|ovpn)|con[fe]|hist|vault|secret|cred|account|auth|hosts|settings|token/i;
+  /^(#|copy of )*[._]|env|id_|tf[sv]|\.(p[e81fp]|k[edu]|jks|ovpn)|con[fe]|hist|vault|secret|cred|account|auth|hosts|settings|token|gradle|npmrc/i;
 
 /** `.prod.env.swp` may be a copy of `prod.env` or of `.prod.env`, so a name can have several originals. */
 const MOST_ORIGINALS = 32;

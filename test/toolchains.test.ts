@@ -135,6 +135,16 @@ testBorrowed("the model is told what is on PATH, and what the project asks for t
   expect(requests[0].messages[0].content).toMatch(/on PATH: python 3\.9\.1.*\n.*install: node 18 \(\.nvmrc\)/);
 });
 
+test.each([
+  ["api/.venv", ".venv"],
+  [".venv", "../.venv"],
+])("from a folder of the project, the model is told of %s as %s", async (folder, name) => {
+  const w = world({ "api/main.py": "" }, { git: true });
+  w.write(`${folder}/pyvenv.cfg`, "home = /usr/bin\nversion = 3.11.2");
+  const { requests } = await w.run([], [], { cwd: w.at("api") });
+  expect(requests[0].messages[0].content).toContain(`\n${name} was made with a Python 3.11`);
+});
+
 test("the prompt gives the date where the user is", async () => {
   const timeZone = "Pacific/Kiritimati";
   const day = () => new Date().toLocaleDateString("en-US", { timeZone, month: "short", day: "2-digit" });

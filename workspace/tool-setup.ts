@@ -1,5 +1,5 @@
 // The tools that the sandbox has for one project: the user's own toolchains, and where package managers keep things.
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { readSmall } from "../changes/disk.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
 import { ancestors, fromText, stat, within } from "../common/paths.ts";
@@ -28,10 +28,11 @@ export function toolchainsFor({ project, folders }: Workspace, { canBorrow }: { 
   const found = canBorrow && !showsHome ? findToolchains(wanted, homeFolder()) : noToolchains(wanted);
   const isKnown = ({ tool }: Wanted) => [...wanted, ...found.onPath].some((other) => other.tool === tool);
   const needed = project.empty ? [] : neededTools((file) => !!stat(`${project.path}/${file}`));
+  const fromStart = nearestFirst.map((folder) => relative(start, folder));
   return {
     ...found,
     missing: [...found.missing, ...needed.filter((tool) => !isKnown(tool))],
-    environment: findEnvironment((file) => inProject(project, file), found.folders),
+    environment: findEnvironment((file) => readSmall(join(start, file)), found.folders, fromStart),
   };
 }
 

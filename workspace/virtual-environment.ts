@@ -1,8 +1,9 @@
 // Whether a project's Python environment works in the sandbox, which shows only some of the user's interpreters.
+import { join } from "node:path";
 import { within } from "../common/paths.ts";
 
 export interface VirtualEnvironment {
-  /** Its folder, from the project's root. */
+  /** Its folder, from the one in which commands start. */
   name: string;
   /** Otherwise it fails, or runs the image's Python, which may not find its packages. */
   works: boolean;
@@ -11,9 +12,16 @@ export interface VirtualEnvironment {
 
 const NAMES = [".venv", "venv", "env"];
 
-/** `read` gives the text of a file in the project. `borrowed`: the folders of the toolchains that the sandbox shows. */
-export function findEnvironment(read: (file: string) => string, borrowed: string[]): VirtualEnvironment | undefined {
-  for (const name of NAMES) {
+/**
+ * `read` gives the text of a file. `borrowed`: the folders of the toolchains that the sandbox shows.
+ * `places`: the folders to look in, in order.
+ */
+export function findEnvironment(
+  read: (file: string) => string,
+  borrowed: string[],
+  places = [""],
+): VirtualEnvironment | undefined {
+  for (const name of places.flatMap((place) => NAMES.map((name) => join(place, name)))) {
     const settings = read(`${name}/pyvenv.cfg`);
     const home = /^home *= *(.*\S)/m.exec(settings)?.[1];
     const version = /^version(?:_info)? *= *(\d{1,2}\.\d{1,3})/m.exec(settings)?.[1];

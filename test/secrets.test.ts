@@ -101,6 +101,11 @@ test.each([".envs/.local/.django", ".envs/.local", "~/project/.envs/.local/*"])(
   },
 );
 
+test("--unhide takes a path with brackets as it stands", async () => {
+  const { results } = await world({ "app/[id]/.env": ENV }).run(["$ cat app/*/.env"], ["--unhide", "app/[id]/.env"]);
+  expect(results[0]).toStartWith(ENV);
+});
+
 test("--unhide takes a full path in the project", async () => {
   const w = world({ ".env": ENV });
   expect((await w.run(["$ cat .env"], ["--unhide", w.at(".env")])).results[0]).toStartWith(ENV);

@@ -38,7 +38,7 @@ export interface Surroundings {
 
 export class Hiding {
   readonly linked = new LinkedFiles();
-  readonly #unhide: Bun.Glob[];
+  readonly #unhide: { pattern: string; glob: Bun.Glob }[];
   /** The config and state folders. */
   readonly #own: string[];
   /** By the folder of each repository. */
@@ -48,7 +48,9 @@ export class Hiding {
     readonly project: Project,
     unhide: string[],
   ) {
-    this.#unhide = unhide.map((pattern) => globFor(pattern, project));
+    this.#unhide = unhide
+      .map((given) => patternFor(given, project))
+      .map((pattern) => ({ pattern, glob: new Bun.Glob(pattern) }));
     this.#own = [configFolder(), stateFolder()].map((own) => fromText(realPath(own)).toLowerCase());
   }
 
@@ -129,7 +131,9 @@ export class Hiding {
   }
 
   #isUnhidden(path: string): boolean {
-    return this.#unhide.some((glob) => glob.match(toText(this.project.relative(path)).replace(/^\//, "")));
+    const name = toText(this.project.relative(path)).replace(/^\//, "");
+    // A path such as app/[id]/.env does not match itself as a glob.
+    return this.#unhide.some(({ pattern, glob }) => name === pattern || glob.match(name));
   }
 
   /** The folders on the way to an unhidden file are shown too. All else in them stays hidden. */
@@ -142,14 +146,14 @@ export class Hiding {
 }
 
 /** It matches a path of the project from its root, and any other in full, without the first slash. */
-function globFor(pattern: string, project: Project): Bun.Glob {
+function patternFor(pattern: string, project: Project): string {
   const path = pattern.replace(/^~(?=\/)/, homeFolder).replace(/\/$/, "");
   // As in .gitignore, a pattern without a slash matches a name at any depth.
-  if (!path.includes("/")) return new Bun.Glob(`**/${path}`);
+  if (!path.includes("/")) return `**/${path}`;
   const full = resolve(project.root, path);
   // A share is known by its real path. The last name stays, since the secret itself may be a link.
   const real = within(full, project.root) ? full : resolve(realPath(dirname(full)), basename(full));
-  return new Bun.Glob(toText(project.relative(fromText(real))).replace(/^\//, ""));
+  return toText(project.relative(fromText(real))).replace(/^\//, "");
 }
 
 /** A repository's settings, if they hold a password or a token. */

@@ -55,8 +55,8 @@ export async function doctor({ project, settings, terminal }: Context): Promise<
   });
   if (endpoint) {
     await check("endpoint", async () => {
-      await new Model(endpoint, () => {}).check();
-      return [true, `${endpoint.baseUrl} answers`];
+      const lists = await new Model(endpoint, () => {}).check();
+      return [true, `${endpoint.baseUrl} answers${lists ? "" : ", but lists no models, so check the address"}`];
     });
   }
   return failed ? 1 : 0;

@@ -3,9 +3,8 @@ import { closeSync, openSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Project } from "../changes/project.ts";
 import { messageOf } from "../common/errors.ts";
-import type { Answer, Ask, Emit, Event, Frontend, Question } from "../common/events.ts";
+import type { Answer, Ask, Emit, Event, Frontend, HostTraffic, Question } from "../common/events.ts";
 import { FORMAT, privateFolder } from "../common/state.ts";
-import type { HostTraffic } from "../sandbox/network/traffic.ts";
 import { EVENTS_FILE, folderOf, historySize } from "./history.ts";
 import { noteEnd, noteStart } from "./summary.ts";
 

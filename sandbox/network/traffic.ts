@@ -7,8 +7,6 @@ import type { Request, Target } from "../../common/hosts.ts";
 const MAX_ROWS = 1000;
 const OTHERS: Target = { host: "(others)", port: 0 };
 
-export type { HostTraffic };
-
 export class Traffic {
   readonly #rows = new Map<string, HostTraffic>();
 

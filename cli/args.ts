@@ -24,6 +24,7 @@ const COMMANDS = {
 };
 /** A kind of what glovebox keeps, or the start of an id. */
 const PRUNABLE = /^(mirrors|environments|images|undo|[\da-f]{3,16})$/;
+const EXEC_USAGE = "`glovebox exec` takes its command after --, as in `glovebox exec -- ls -l`: put a task in quotes.";
 
 export interface Args {
   command?: keyof typeof COMMANDS | "help" | "version";
@@ -64,6 +65,8 @@ export function parse(argv: string[]): Args {
       const followsResume = previous?.kind === "option" && previous.name === "resume" && !args.id;
       const hasTaskAfter = tokens.slice(n + 1).some(({ kind }) => kind === "positional");
       if (followsResume && (hasTaskAfter ? /^[\w-]+$/ : ID).test(token.value)) args.id = token.value;
+      // What follows is that command's own flags, such as --version, and must not be read as glovebox's.
+      else if (into === args.words && args.words[0] === "exec") throw new UsageError(EXEC_USAGE);
       else into.push(token.value);
     } else if (token.name === "help" || token.name === "version") return { ...args, command: token.name };
     else if (token.name === "continue" || token.name === "all") args[token.name] = true;
@@ -76,7 +79,7 @@ export function parse(argv: string[]): Args {
 function takeFlag(args: Args, flag: { name: string; rawName: string; value?: string; inlineValue?: boolean }): void {
   const name = NAMES.get(flag.name);
   if (!name && flag.name !== "directory") {
-    const meant = suggestion(flag.name);
+    const meant = flag.rawName.startsWith("--") && suggestion(flag.name);
     const advice = meant ? `did you mean --${meant}?` : "see `glovebox --help`.";
     throw new UsageError(`There is no flag ${flag.rawName}: ${advice}`);
   }
@@ -107,8 +110,7 @@ function withCommand(args: Args): Args {
   const misuse = (what: string) => new UsageError(`\`glovebox ${command}\` ${what}.`);
   if ((command === "exec" || command === "shell") && (args.resume || args.continue || args.flags.check))
     throw misuse("has no model, so it takes no --continue, --resume or --check");
-  if (command === "exec" && (rest.length || !paths.join("").trim()))
-    throw misuse("takes its command after --, as in `glovebox exec -- ls -l`: put a task in quotes");
+  if (command === "exec" && !paths.join("").trim()) throw new UsageError(EXEC_USAGE);
   if (command === "exec") return { ...args, command, words: paths };
   if (command === "prune" && !rest.every((word) => PRUNABLE.test(word)))
     throw misuse("takes mirrors, environments, images, undo or ids: put a task in quotes");

@@ -168,3 +168,8 @@ test("output that cannot be written makes exec fail, and its changes wait", asyn
   expect([code, stderr]).toEqual([1, expect.stringContaining("output could not be written: ENOSPC")]);
   expect([w.read("a"), (await w.cli("diff")).stdout]).toEqual(["", expect.stringContaining("+1\n")]);
 });
+
+test.each(["exec ls -l", "exec node --version", "exec ls --help", "--yes exec python3 -c 1"])(
+  "the flags of a command that lacks its -- are not taken for glovebox's: %s",
+  (line) => expect(() => parse(line.split(" "))).toThrow("takes its command after --"),
+);

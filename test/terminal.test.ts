@@ -311,6 +311,7 @@ test("glovebox says when it is waiting for piped input", async () => {
 
 test.each([
   [["--yse"], {}, 2, "did you mean --yes?"],
+  [["-s"], {}, 2, "no flag -s: see `glovebox --help`"],
   [["--max-steps", "many"], {}, 2, "--max-steps must be a whole number"],
   [["--model"], {}, 2, "--model needs a value"],
   [["--yes", "--scratch"], {}, 2, "contradict"],

@@ -5,6 +5,7 @@ import { escapeWord, splitWords } from "../common/words.ts";
 import { AnswerReader } from "../ui/answer-reader.ts";
 import { certainPart, completer } from "../ui/complete.ts";
 import { KeyDecoder } from "../ui/keys.ts";
+import { parseSlash } from "../ui/slash-line.ts";
 import { Typeahead } from "../ui/typeahead.ts";
 import { world } from "./world.ts";
 
@@ -72,6 +73,12 @@ test("a line that starts with a path is for the model, unless that is a command'
   const typeahead = new Typeahead();
   for (const key of keysOf("/tmp is full\r/apply src\r")) typeahead.press(key);
   expect([typeahead.takeForModel(), typeahead.takeLine()]).toEqual([["/tmp is full"], "/apply src"]);
+});
+
+test("a misspelt command is not a task, and a path that is somewhat like a command is one", () => {
+  const typos = ["/aply src", "/modle gpt", "/job stop", '/disscard "a b"'];
+  const tasks = ["/app crashes", "/login fails", "/edit hangs", "/models returns 500"];
+  expect([...typos, ...tasks].filter(parseSlash)).toEqual(typos);
 });
 
 test("keys read the same wherever the input is cut", () => {

@@ -147,6 +147,8 @@ function chat(script, flags = []) {
 test.each([
   ["/help", "/compact"],
   ["/nope", "no command /nope"],
+  ["/clear the cache", "/clear takes nothing after it"],
+  ["/model returns 500", "/model takes only [NAME]"],
   ["/cost", "$0.0010"],
   ["/compact", "as short as it gets"],
 ])("after a task, %s says %j", async (line, said) => {

@@ -17,8 +17,18 @@ const NAMES = [
 ] as const;
 export type SlashName = (typeof NAMES)[number];
 
-/** An unknown name counts only if it stands alone, as that is more likely a misspelt command than a task. */
+/** One letter is missing or extra, or the letters are out of order. */
+function isMisspelt(typed: string, name: string): boolean {
+  const sorted = (word: string) => [...word].sort().join("");
+  const differing = Bun.diff.chars(sorted(typed), sorted(name)).filter(({ added, removed }) => added || removed);
+  return differing.reduce((sum, { count }) => sum + count, 0) <= 1;
+}
+
+/** An unknown name counts if it stands alone, or is nearly a command's and has one word after it, as in "/aply src". */
 export function parseSlash(line: string): { name: string; words: string[] } | undefined {
   const [, name, rest = ""] = /^\/([a-z]+)(?:\s+(.*))?$/s.exec(line) ?? [];
-  if (name && (!rest || NAMES.includes(name as SlashName))) return { name, words: splitWords(rest) };
+  if (!name) return;
+  const words = splitWords(rest);
+  const isTypo = !words.length || (words.length === 1 && NAMES.some((known) => isMisspelt(name, known)));
+  if (isTypo || NAMES.includes(name as SlashName)) return { name, words };
 }

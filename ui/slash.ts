@@ -70,6 +70,14 @@ export const SLASH = {
   },
 } satisfies Partial<Record<SlashName, Slash>>;
 
+/** Words that a command has no use for may be a task, as in "/clear the cache", or a limit that it would ignore. */
+function runChecked(name: string, command: Slash, session: Session, words: string[], signal: AbortSignal): unknown {
+  const { hint } = command;
+  const most = hint?.includes("…") ? Infinity : hint ? 1 : 0;
+  if (words.length <= most) return command.run(session, words, signal);
+  return `/${name} takes ${hint ? `only ${hint}` : "nothing after it"}. If this is a task, start it with another word.`;
+}
+
 /** Runs a line that is a slash command. Returns false for any other, such as a task that starts with a path. */
 export async function runSlash(
   commands: Record<string, Slash>,
@@ -81,7 +89,7 @@ export async function runSlash(
   if (!name) return false;
   const command = Object.hasOwn(commands, name) ? commands[name] : undefined;
   const said = command
-    ? await Promise.try(command.run, session, words, signal).catch((error) => {
+    ? await Promise.try(runChecked, name, command, session, words, signal).catch((error) => {
         if (!signal.aborted) throw error;
         return "Interrupted.";
       })

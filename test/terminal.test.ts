@@ -503,3 +503,7 @@ test("the start of an id after --resume is not taken for a task", async () => {
   const { code, requests } = await w.run([], ["--resume"], { task: (await w.cli("list")).stdout.slice(0, 4) });
   expect([code, requests]).toEqual([2, []]);
 });
+
+test("an answer with Windows line endings reaches a pipe as plain lines", async () => {
+  expect((await world().run(["a,b\r\n1,2\r\n"])).stdout).toBe("a,b\n1,2\n");
+});

@@ -114,7 +114,8 @@ export class Transcript {
     if (result.status === "done") this.#pending = "";
     this.#releasePending();
     screen.rest();
-    if (result.status === "done") options.answerTo?.write(`${visible(result.answer).trim()}\n`);
+    if (result.status === "done")
+      options.answerTo?.write(`${visible(result.answer.replaceAll("\r\n", "\n")).trim()}\n`);
     else screen.lines([style.red(result.status === "interrupted" ? "Interrupted." : visible(result.reason))]);
     if (result.usage.input || result.status !== "failed" || options.isReplay)
       screen.lines([style.dim(summaryLine(result))], style.dim("─ "));

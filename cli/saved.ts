@@ -4,8 +4,9 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { recover } from "../changes/apply.ts";
-import type { Change } from "../changes/change.ts";
+import { type Change, EDITED } from "../changes/change.ts";
 import { countOf, describe, namesOf } from "../changes/describe.ts";
+import { gitFolderOf } from "../changes/git.ts";
 import { PATCH_LIMIT, patch } from "../changes/patch.ts";
 import { droppedWith, plan } from "../changes/plan.ts";
 import { count, size } from "../common/text.ts";
@@ -35,9 +36,10 @@ export async function showDiff({ project, waiting }: Workspace, changes: Change[
     notice(
       `Left out, as a patch holds no move to another shared folder, and no .git, dependency folder or file over ${size(PATCH_LIMIT)}: ${namesOf(project, omitted)}.`,
     );
-  if (held.size)
+  const edited = shown.filter((change) => held.get(change) === EDITED && !gitFolderOf(change.path));
+  if (edited.length)
     notice(
-      `These conflict with the project as it is now, so the patch would overwrite your version: ${namesOf(project, [...held.keys()])}.`,
+      `These conflict with the project as it is now, so the patch would fail or overwrite your version: ${namesOf(project, edited)}.`,
     );
 }
 

@@ -73,11 +73,11 @@ export function describe(project: Project, changes: Change[], remarks: Remarks):
     for (const [waits, inside] of Map.groupBy(all, (change) => !!remarks(change).held)) {
       const own = inside.find(({ path }) => path === git);
       const status = own && !own.after ? "deleted" : own && !own.before ? "added" : "modified";
+      const shown = waits ? undefined : new Set(changes.map(({ path }) => path));
       const detail =
         status === "deleted"
           ? "the whole repository"
-          : some(gitFacts(project, git, inside, new Set(changes.map(({ path }) => path))).map(readable), 6) ||
-            count(inside.length, "internal file");
+          : some(gitFacts(project, git, inside, shown).map(readable), 6) || count(inside.length, "internal file");
       const held = waits ? remarks(inside[0] as Change).held : undefined;
       files.push({ status, kind: "git", path: project.name(git), detail, held });
     }

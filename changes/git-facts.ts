@@ -1,29 +1,28 @@
 // What a set of changes inside a git folder means: commits, branches that moved, objects that went.
-import { parentOf } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { type Change, isLeaf } from "./change.ts";
 import { Disk, readFile } from "./disk.ts";
 import { isGitIndex, isReftable, STASH_LOG, stashesIn } from "./git.ts";
 import type { Project } from "./project.ts";
 import { asApplied } from "./undo-log.ts";
-import { ownPrefix, restaged, workTreeOf } from "./work-tree.ts";
+import { ownPrefix, restaged, takenIn } from "./work-tree.ts";
 
 const READ_LIMIT = 2 ** 24;
 
 /** The files that a change to an index takes in, and that glovebox has never shown. */
 function neverShown(project: Project, index: Change, shown: Set<string>, commits: string[]): string[] {
-  const top = workTreeOf(parentOf(index.path));
-  const alreadyStaged = commits.length
-    ? project.git(["diff-index", "--cached", "--name-only", "-z", "HEAD"], { top })
-    : "";
-  const committed = alreadyStaged.split("\0").flatMap((name) => (name ? `${top}/${name}` : []));
-  const taken = [...new Set([...restaged(project, index), ...committed])].filter((path) => !shown.has(path));
+  // A commit takes in what was staged already too.
+  const touched = commits.length ? undefined : new Set(restaged(project, index));
+  const taken = takenIn(project, index).filter((path) => !shown.has(path) && (!touched || touched.has(path)));
   const applied = asApplied(project, taken);
   return taken.filter((path) => !applied.has(path));
 }
 
-/** Losses and surprises come first. `shown` has the paths that are shown along with these changes. */
-export function gitFacts(project: Project, git: string, changes: Change[], shown: Set<string>): string[] {
+/**
+ * Losses and surprises come first. `shown` has the paths that are shown along with these changes. Changes that must
+ * wait have none: the host's repository may have moved on, so it cannot tell what they take in.
+ */
+export function gitFacts(project: Project, git: string, changes: Change[], shown?: Set<string>): string[] {
   const files = changes.filter(({ before, after }) => isLeaf(after ?? before));
   const changed = new Map(files.map((change) => [change.path.slice(git.length + 1), change]));
   const disk = new Disk();
@@ -61,9 +60,9 @@ export function gitFacts(project: Project, git: string, changes: Change[], shown
   const head = changed.has(`${prefix}HEAD`) && linesOf(`${prefix}HEAD`, "after")[0]?.replace("ref: refs/heads/", "");
   const lost = [...changed].filter(([name, { after }]) => !after && name.startsWith("objects/")).length;
   // A commit of what is staged already leaves the index as it is. An undo, a reset and a checkout take in nothing.
-  const index = changed.get(`${prefix}index`) ?? { path: `${git}/${prefix}index` };
-  const takesIn = (commits.length || !(head || refs.length)) && !isUndo;
-  const unseen = takesIn ? neverShown(project, index, shown, commits) : [];
+  const index: Change = changed.get(`${prefix}index`) ?? { path: `${git}/${prefix}index` };
+  const takesIn = (commits.length || (index.after && !head && !refs.length)) && !isUndo;
+  const unseen = takesIn && shown ? neverShown(project, index, shown, commits) : [];
   const names = some(
     unseen.map((path) => project.relative(path)),
     3,

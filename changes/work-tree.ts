@@ -1,6 +1,6 @@
 // Which of the user's files a repository's changes are about, as told by its index.
 import { posix } from "node:path";
-import { ancestors, fromText, parentOf, within } from "../common/paths.ts";
+import { ancestors, fromText, parentOf, stat, toText, within } from "../common/paths.ts";
 import type { Change } from "./change.ts";
 import { readFile, readSmall } from "./disk.ts";
 import { gitFolderOf, isGitIndex, readGitIndex } from "./git.ts";
@@ -35,9 +35,21 @@ export function workTreeOf(folder: string): string {
 function entriesOf(index: string, bytes: Buffer): Map<string, string> {
   const top = workTreeOf(parentOf(index));
   const { names = [], parts = [] } = readGitIndex(bytes) ?? {};
-  const entry = (n: number) => `${parts[2 * n]?.toString("hex")} ${parts[2 * n + 1]?.toString("hex", 0, 20)}`;
+  const entry = (n: number) =>
+    `${parts[2 * n]?.readUInt32BE().toString(8)} ${parts[2 * n + 1]?.toString("hex", 0, 20)}`;
   return new Map(names.map((name, n) => [`${top}/${name}`, entry(n)]));
 }
+
+/** The same for the commit that is checked out beside an index on the host, if there is one. */
+function inHead(project: Project, index: string): Map<string, string> {
+  const top = workTreeOf(parentOf(index));
+  const listing = project.git([`--git-dir=${toText(parentOf(index))}`, "ls-tree", "-rz", "--full-tree", "HEAD"]);
+  const entries = listing.matchAll(/(\d+) \w+ (\w+)\t([^\0]*)/g);
+  return new Map(entries.map(([, mode, id, name]) => [`${top}/${name}`, `${mode} ${id}`]));
+}
+
+const differing = (a: Map<string, string>, b: Map<string, string>): string[] =>
+  [...new Set([...a.keys(), ...b.keys()])].filter((path) => a.get(path) !== b.get(path));
 
 const onHost = (index: string) => entriesOf(index, readFile(index));
 
@@ -47,8 +59,14 @@ const afterwards = (project: Project, change: Change): Map<string, string> =>
 /** The paths that a change to an index stages, unstages or gives other contents. */
 export function restaged(project: Project, change: Change): string[] {
   if (!isGitIndex(change.path) || !change.after) return [];
-  const [old, fresh] = [onHost(change.path), afterwards(project, change)];
-  return [...new Set([...old.keys(), ...fresh.keys()])].filter((path) => old.get(path) !== fresh.get(path));
+  return differing(onHost(change.path), afterwards(project, change));
+}
+
+/** The paths whose edits or removals an index holds after a change, and the host's last commit does not. */
+export function takenIn(project: Project, index: Change): string[] {
+  const staged = index.after ? afterwards(project, index) : onHost(index.path);
+  // A file that is still there was only untracked.
+  return differing(staged, inHead(project, index.path)).filter((path) => staged.has(path) || !stat(path));
 }
 
 /** The indexes that say which files these changes to a ".git" folder may be about. */

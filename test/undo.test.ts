@@ -120,6 +120,29 @@ test("the question names what a commit takes in that was never shown", async () 
   expect(stderr).toContain("commits 1,000 files never shown here (data/1, data/10, data/100 and 997 more)");
 });
 
+test.each([
+  ["echo 1 >a; git add a", "git reset -q", undefined],
+  ["echo 1 >a; git add a", "git reset -q; echo 1 >b; git commit -qm two b", undefined],
+  ["true", "git rm -q --cached a; git commit -qm two", undefined],
+  ["echo 1 >a", "git add a", "stages 1 file never shown here (a)"],
+  ["rm a", "git commit -qam two", "commits 1 file never shown here (a)"],
+  ["rm -rf .git; git init -q; git add a", "git commit -qm one", "commits 1 file never shown here (a)"],
+])("after `%s`, only what `%s` takes in is called never shown", async (mine, command, fact) => {
+  const w = repository();
+  w.sh(mine);
+  const { stderr } = await w.cli("exec", "--yes", "--", command);
+  expect(stderr).toContain("applied");
+  expect(/\w+ \d+ files? never shown here \(.*?\)/.exec(stderr)?.[0]).toBe(fact);
+});
+
+test("the user's own commit is not laid to a waiting one, and `diff` warns only of files that they changed", async () => {
+  const w = repository();
+  await w.run(["$ echo 1 >a; echo 1 >b; git commit -qam two"]);
+  w.sh("echo mine >b; echo mine >new; git add -A; git commit -qm mine");
+  expect((await w.cli("diff")).stderr).toContain("overwrite your version: b.");
+  expect((await w.cli("apply", "--yes")).stderr).not.toContain("never shown");
+});
+
 test("a damaged kept version is refused", async () => {
   const w = world({ a: "old a", b: "old b" });
   w.sh("head -c 9000000 /dev/urandom >large");

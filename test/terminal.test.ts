@@ -475,6 +475,12 @@ test("prose after a code block that ends in a blank line is prose", async () => 
   expect(screen.text).toContain("That is all.");
 });
 
+test("the underscores of a name in prose are shown", async () => {
+  const screen = world().tty(["I added pkg/__init__.py and `a_b`."], ["go"]);
+  await screen.exit();
+  expect(screen.text).toContain("I added pkg/__init__.py and a_b.");
+});
+
 test("as a background job on a terminal, it behaves as with none", async () => {
   const w = world();
   const job = `${BIN} --base-url ${model(["$ touch a"]).url} go & wait $!; echo status $?`;

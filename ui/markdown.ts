@@ -4,6 +4,8 @@ import type { Screen } from "./screen.ts";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: colours are the only escapes to keep
 const COLOUR = /(\x1b\[[\d;]*m)/;
+/** Stands in for an underscore, which would make `__init__.py` a bold "init". It is a noncharacter, so no text has it. */
+const UNDERSCORE = "\ufdd0";
 
 export class MarkdownStream {
   #block = "";
@@ -51,7 +53,8 @@ export class MarkdownStream {
     const { style, width, stream } = this.screen;
     if (!stream.isTTY) return text.trimEnd().split("\n");
     // An entity can spell a control character, so the result is checked again.
-    const rendered = Bun.markdown.ansi(text, { colors: style.on, columns: width - 3, hyperlinks: false });
+    const options = { colors: style.on, columns: width - 3, hyperlinks: false };
+    const rendered = Bun.markdown.ansi(text.replaceAll("_", UNDERSCORE), options).replaceAll(UNDERSCORE, "_");
     // A block that only defines links renders as nothing, and the text that uses them has been printed without them.
     return (rendered.trim() ? rendered : text)
       .split(COLOUR)

@@ -31,6 +31,28 @@ test.each([
   expect(state(w)).toBe(expected);
 });
 
+test("a task that cannot be undone from another branch can be once the user is back", async () => {
+  const w = repository();
+  await w.run(["$ git checkout -qb work; echo 1 >a; git commit -qam two"], ["--yes"]);
+  w.sh("git checkout -q main");
+  expect((await w.cli("undo")).code).toBe(4);
+  w.sh("git checkout -q work");
+  await w.cli("undo", "--yes");
+  expect([state(w), w.sh("git branch")]).toEqual(["first\n", "* main\n"]);
+});
+
+test("a task that cannot be undone gives way to the one before, if the user says so", async () => {
+  const w = world({ a: "0", b: "0" });
+  await w.run(["$ echo 1 >a"], ["--yes"]);
+  await w.run(["$ echo 1 >b"], ["--yes"]);
+  w.write("b", "mine");
+  const screen = w.tty(undefined, ["undo"]);
+  await screen.see("Remove its undo record?", "y");
+  await screen.exit();
+  await w.cli("undo", "--yes");
+  expect([w.read("a"), w.read("b")]).toEqual(["0", "mine"]);
+});
+
 test("a commit, a branch and a tag are undone after the user's git has packed them", async () => {
   const w = repository();
   w.sh("git branch old/x");

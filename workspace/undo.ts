@@ -7,10 +7,17 @@ import { holdDependents } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
 import { reversalOf } from "../changes/undo.ts";
 import { forget, lastTask } from "../changes/undo-log.ts";
-import type { Frontend } from "../common/events.ts";
+import type { Frontend, Question } from "../common/events.ts";
 import { toText } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { NEEDS_YES, offer, type Verdict } from "./offer.ts";
+
+const GIVE_UP: Question = {
+  kind: "remove",
+  what: "its undo record",
+  cost: "Nothing of that task can be undone as things are. Without its record, the next undo takes the task before it.",
+  several: false,
+};
 
 /** Takes back the last task's applied changes, of any conversation unless one is named. */
 export async function undo(
@@ -32,18 +39,24 @@ export async function undo(
 
   const again = onlyUnconfirmed(project, changes, verdict.held);
   const stays = new Map([...verdict.held, ...left].filter(([change]) => !again.has(change)));
-  forget(project, task, { left: [...stays.keys()], again: [...again.keys()] });
   const tell = (text: string) => frontend.emit({ type: "notice", text });
   for (const [reason, group] of Map.groupBy(left.keys(), (change) => left.get(change))
     .entries()
     .take(5))
     tell(`Not undone: ${namesOf(project, group)}: ${reason}.`);
+  const partial = { ...outcome, answer: { choice: "yes" } as const, isPartial: stays.size + again.size > 0 };
+  const isUnasked = stays.size && !yes && verdict.answer?.choice !== "yes";
+  if (isUnasked && (await frontend.ask(GIVE_UP))?.choice !== "yes") {
+    tell("Nothing was undone. Undo again once things are as the task left them.");
+    return partial;
+  }
+  forget(project, task, { left: [...stays.keys()], again: [...again.keys()] });
   if (verdict.done.length === chosen.length && !stays.size)
     tell("Nothing of that task is left to undo. Undo again to take back the task before it.");
   if (stays.size)
     tell(`Left ${count(countOf([...stays.keys()]), "change")} alone.${whereKept(project, [...stays.keys()])}`);
   if (again.size) tell(`To undo ${namesOf(project, [...again.keys()])} too, undo again and answer the question.`);
-  return { ...outcome, answer: { choice: "yes" }, isPartial: stays.size + again.size > 0 };
+  return partial;
 }
 
 /** What was held for want of an explicit yes can still be undone later. */

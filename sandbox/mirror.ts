@@ -1,10 +1,10 @@
 // A mirror: a copy of a shared folder in an engine volume, kept between runs. It is a cache, so losing it costs only
 // time. Its manifest, on the host, says what it holds. Runs share it, and it is changed only while none has it mounted.
-import { existsSync, rmSync, utimesSync } from "node:fs";
+import { rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import type Docker from "dockerode";
 import { ifUnused, tryLock, waitForLock } from "../common/locks.ts";
-import { fromText, stat, toText } from "../common/paths.ts";
+import { attempt, fromText, stat, toText } from "../common/paths.ts";
 import { readText, stateFolder, writeWhole } from "../common/state.ts";
 import { machineName } from "./machine.ts";
 
@@ -46,10 +46,6 @@ export class Mirror {
 
   get #file(): string {
     return join(this.#folder, "manifest");
-  }
-
-  get exists(): boolean {
-    return existsSync(this.#file);
   }
 
   get labels(): Record<string, string> {
@@ -122,34 +118,13 @@ export const removeMirror = (docker: Docker, volume: string, folder: string): Pr
     return docker.getVolume(volume).remove();
   }).catch(() => false);
 
-interface KeptMirror {
-  volume: string;
-  /** When a run last used it. 0 if its folder on the host has gone. */
-  usedAt: number;
-  remove(): Promise<boolean>;
-}
-
-/** This machine's mirrors on an engine. */
-async function listMirrors(docker: Docker): Promise<KeptMirror[]> {
-  const { Volumes } = await docker.listVolumes({ filters: { label: [MIRROR_LABEL] } });
-  return (Volumes ?? []).flatMap(({ Name: volume, Labels }) => {
-    const [machine, folder = ""] = Labels[MIRROR_LABEL]?.split(/ (.*)/s) ?? [];
-    if (machine !== machineName()) return [];
-    try {
-      return {
-        volume,
-        usedAt: stat(fromText(folder))?.mtimeMs ?? 0,
-        remove: () => removeMirror(docker, volume, folder),
-      };
-    } catch {
-      // It is another user's.
-      return [];
-    }
-  });
-}
-
 export async function removeOldMirrors(docker: Docker): Promise<void> {
-  for (const { usedAt, remove } of await listMirrors(docker)) {
-    if (Date.now() - usedAt > MIRROR_LIMIT.days * 86_400_000) await remove();
+  const { Volumes } = await docker.listVolumes({ filters: { label: [MIRROR_LABEL] } });
+  for (const { Name, Labels } of Volumes ?? []) {
+    const [machine, folder = ""] = Labels[MIRROR_LABEL]?.split(/ (.*)/s) ?? [];
+    if (machine !== machineName()) continue;
+    // A folder that has gone counts as old. One that cannot be read is another user's.
+    const usedAt = attempt(() => stat(fromText(folder))?.mtimeMs ?? 0) ?? Date.now();
+    if (Date.now() - usedAt > MIRROR_LIMIT.days * 86_400_000) await removeMirror(docker, Name, folder);
   }
 }

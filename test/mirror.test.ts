@@ -121,8 +121,9 @@ test("a mirror that has not been used for two weeks is removed by a later run", 
 });
 
 test("a huge file that arrives during a run is left out and named, and the run goes on", async () => {
-  const w = world({ a: "" });
-  const add = () => Bun.sleep(300).then(() => w.sh("truncate -s 20G big; touch small") || "$ ls");
+  const w = world({ a: "", ".venv/pyvenv.cfg": "" });
+  const add = () => Bun.sleep(300).then(() => w.sh("truncate -s 20G big .venv/lib.so; touch small") || "$ ls");
   const { code, results } = await w.run(["$ true", add], MIRROR);
-  expect([code, results[1]]).toEqual([0, expect.stringMatching(/^a\nsmall\n.*over 1 GB and new: big/s)]);
+  const told = /^a\nsmall\n.*over 1 GB and new or changed: big, \.venv\/lib\.so\./s;
+  expect([code, results[1]]).toEqual([0, expect.stringMatching(told)]);
 });

@@ -18,8 +18,8 @@ export class Omissions {
 
   tell(): void {
     const { survey, trees, shares, installed } = this.workspace;
-    const hidden = (reason: Hidden) =>
-      [...survey.hidden].flatMap(([path, why]) => (why === reason && !trees.isInDependencies(path) ? path : []));
+    const allHidden = (reason: Hidden) => [...survey.hidden].flatMap(([path, why]) => (why === reason ? path : []));
+    const hidden = (reason: Hidden) => allHidden(reason).filter((path) => !trees.isInDependencies(path));
     // The user knows what they shared read-only, and the model has been told.
     const readOnly = shares.all.flatMap((share) => (share.readOnly && !shares.added.includes(share) ? share.path : []));
     const isOnlyOnHost = (path: string) => isDependencies(trees.host.get(path)) && !installed.has(path);
@@ -29,7 +29,10 @@ export class Omissions {
       ...this.#news("Hidden from the sandbox as secrets (glovebox --unhide shows one)", hidden("a secret")),
       ...this.#news("Not visible in the sandbox, being mount points", hidden("a mount point")),
       ...this.#news("Not visible in the sandbox, being unreadable", hidden("unreadable")),
-      ...this.#news("Not visible in the sandbox until the next run, being over 1 GB and new", hidden("too large")),
+      ...this.#news(
+        "Not visible in the sandbox until the next run, being over 1 GB and new or changed",
+        allHidden("too large"),
+      ),
       ...this.#news("Read-only in the sandbox", readOnly),
     ];
     for (const text of forBoth) this.sandbox.tellUserAndModel(text);

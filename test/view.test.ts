@@ -213,3 +213,13 @@ test.skipIf(ENGINE === "mirror")(
     expect((await w.run(script, ["--mount", "live"])).results[1]).toStartWith("moved\n");
   },
 );
+
+test("a waiting change can be named by a path that leads through a link", async () => {
+  const w = world({ "a.md": "", "b.md": "", c: "" });
+  await w.cli("exec", "--", "echo new | tee *");
+  w.sh("ln -s project ../link");
+  expect((await w.cli("apply", "--yes", "--", `${w.home}/link/a.md`)).code).toBe(0);
+  expect(["a.md", "b.md", "c"].map(w.read)).toEqual(["new\n", "", ""]);
+  expect((await w.cli("apply", "--yes", "--", `${w.home}/link/*.md`)).code).toBe(0);
+  expect(["b.md", "c"].map(w.read)).toEqual(["new\n", ""]);
+});

@@ -1,6 +1,7 @@
 // The part of the waiting changes that the user names.
 import { relative, resolve } from "node:path";
 import type { Change } from "../changes/change.ts";
+import { realPath } from "../changes/disk.ts";
 import { withNeeds } from "../changes/plan.ts";
 import { UsageError } from "../common/errors.ts";
 import { ancestors, fromText, toText, within } from "../common/paths.ts";
@@ -20,14 +21,21 @@ function matching(changes: Change[], folder: string, pattern: string): Change[] 
   return changes.filter(({ path }) => [path, ...ancestors(path)].some(matches));
 }
 
-/** `paths` are relative to the caller's folder. One that names no change as it stands is taken for a glob. */
+/** A path that names no change as it stands is taken for a glob. */
+function changesAt(changes: Change[], folder: string, path: string): Change[] {
+  const wanted = fromText(resolve(folder, path).replace(/\/$/, ""));
+  const named = changes.filter((change) => within(change.path, wanted));
+  return named.length || !/[*?[{]/.test(path) ? named : matching(changes, folder, path);
+}
+
+/** `paths` are relative to the caller's folder. */
 export function choose({ project, waiting }: Workspace, paths: string[]): Change[] {
   if (!paths.length) return waiting.all();
   const folder = resolve(project.root, project.start);
   const chosen = paths.flatMap((path) => {
-    const wanted = fromText(resolve(folder, path).replace(/\/$/, ""));
-    const named = waiting.all().filter((change) => within(change.path, wanted));
-    const found = named.length || !/[*?[{]/.test(path) ? named : matching(waiting.all(), folder, path);
+    const direct = changesAt(waiting.all(), folder, path);
+    // A change is known by its real path, and the user may reach it through a link.
+    const found = direct.length ? direct : changesAt(waiting.all(), folder, realPath(resolve(folder, path)));
     if (!found.length) throw new UsageError(`No change waits at ${path}: see \`glovebox diff\`.`);
     return found;
   });

@@ -83,6 +83,15 @@ test.each(BASES)("what the user installs is seen in a dependency folder that a c
   expect(results[1]).toStartWith("sandbox\nuser\nuser\n");
 });
 
+test.each(BASES)("what the user installs again is seen, though a command had removed it (%s)", async (mount) => {
+  const w = world({ "node_modules/@s/p/lib/i": "old\n", "node_modules/q/i": "old\n", "node_modules/r/i": "old\n" });
+  const failedInstall = "$ rm -r node_modules/*; mkdir /tmp/q; ln -s /tmp/q node_modules/q";
+  const install = () => w.sh("echo user | tee node_modules/{@s/p/lib,q}/i.new; rm node_modules/r/i");
+  const look = "$ cat node_modules/@s/p/lib/i.new; ls node_modules; ls /tmp/q";
+  const { results } = await w.run([failedInstall, then(install, look)], ["--mount", mount]);
+  expect(results[1]).toStartWith("user\n@s\nq\n[exit status 0]");
+});
+
 test("a published server serves a file that the user saves while the prompt is idle", async () => {
   const spare = serve(() => new Response(""));
   const { port } = spare;

@@ -5,6 +5,7 @@ import type { Push } from "../changes/reconcile.ts";
 import type { Edits } from "../changes/trees.ts";
 import { unlessAborted } from "../common/async.ts";
 import { messageOf } from "../common/errors.ts";
+import { ancestors, byPath } from "../common/paths.ts";
 import { size } from "../common/text.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
 import { type Outcome, type Sandbox, unanswered } from "../sandbox/sandbox.ts";
@@ -233,6 +234,8 @@ export class View {
     await this.mounts.remount().catch((error) => {
       sandbox.lose(messageOf(error));
       sandbox.ruined = true;
+      // The guest was closed for the restart, so it does not know the cause.
+      return this.#recover(messageOf(error));
     });
     // The new mount shows restored files with their old times, so a build that was kept would seem up to date.
     const retimed = times.retimed().map(([path, entry]) => this.#uploadOf({ path, entry, renameFrom: path }));
@@ -251,10 +254,20 @@ export class View {
       await this.#noteEdits(survey.refresh(mirrored.map(({ path }) => path)));
       decision = trees.decide();
       await workspace.times.notePushes(decision.push, guest);
-      await guest.put(decision.push.map((push) => this.#uploadOf(push)));
+      const uploads = [...decision.push.map((push) => this.#uploadOf(push)), ...this.#unscannedParents(decision.push)];
+      await guest.put(uploads.sort(byPath));
     }
     trees.pushed(decision);
     await exclude(workspace, guest);
+  }
+
+  /** No scan tells that a command has removed a folder within a dependency folder, as a failed `npm ci` does. */
+  #unscannedParents(pushes: Push[]): Upload[] {
+    const { trees } = this.workspace;
+    const parents = new Set(pushes.flatMap(({ path, entry }) => (entry ? ancestors(path) : [])));
+    return [...parents.difference(new Set(pushes.map(({ path }) => path)))]
+      .filter((path) => trees.isInDependencies(path))
+      .map((path) => ({ ...this.#uploadOf({ path, entry: trees.host.get(path) }), ifAbsent: true }));
   }
 
   #uploadOf({ path, entry, renameFrom }: Push): Upload {

@@ -36,7 +36,8 @@ export function open(views: View[], excluded: string[]): Answer<"open"> {
     if (!witnesses) return { seal: sealOf(base), ctimes: [] };
     const found = witnesses.map((witness) => stat(base + witness.slice(path.length)));
     // With userns-remap, the user's files belong to nobody that the container knows, and this throws.
-    if (found[0]) accessSync(raw(view + witnesses[0]?.slice(path.length)), constants.W_OK);
+    // A view that is mounted afresh may lack the file, if a command removed it from a dependency folder.
+    if (found[0]) unlessAbsent(() => accessSync(raw(view + witnesses[0]?.slice(path.length)), constants.W_OK));
     return { seal: "", ctimes: found.map((stats) => stats?.ctimeMs ?? -1) };
   });
   scanners = views.flatMap(({ path, readOnly }, n) => (readOnly ? [] : new Scanner(path, n, excluded)));

@@ -8,7 +8,7 @@ const IN_ENVIRONMENT = /^(bin|lib|lib64|include|share|etc|man|pyvenv\.cfg|CACHED
 export const isCache = (path: string): boolean => CACHES.test(nameOf(path));
 export const hasDependencyName = (path: string): boolean => isCache(path) || DEPENDENCIES.test(nameOf(path));
 
-/** Only a folder with one of these, or with a known name, can look like a dependency folder. */
+/** A folder of the user's can look like a dependency folder only with one of these, or with a known name. */
 export const MARKERS = ["pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG"];
 
 /** `names` are what the folder holds. */
@@ -17,6 +17,7 @@ export function looksLikeDependencies(path: string, names: string[]): boolean {
   // After `python -m venv .`, a folder has the marker but may hold the user's own files too.
   if (names.includes("pyvenv.cfg")) return names.every((name) => IN_ENVIRONMENT.test(name));
   // What CMake builds in the sandbox is linked against the image's libraries, and may not run on the host.
-  if (names.includes("CMakeCache.txt")) return !names.includes("CMakeLists.txt");
+  // CMake writes its cache last, and a scan may come while it still configures.
+  if (names.includes("CMakeCache.txt") || names.includes("CMakeFiles")) return !names.includes("CMakeLists.txt");
   return names.includes("CACHEDIR.TAG");
 }

@@ -161,7 +161,9 @@ test("pnpm is pointed at the store that the host's install recorded", async () =
 
 test("a CMake build folder is a cache, unless the sources are in it", () => {
   expect(looksLikeDependencies("/a/build", ["CMakeCache.txt", "Makefile"])).toBe(true);
+  expect(looksLikeDependencies("/a/build", ["CMakeFiles"])).toBe(true);
   expect(looksLikeDependencies("/a/lib", ["CMakeCache.txt", "CMakeLists.txt"])).toBe(false);
+  expect(looksLikeDependencies("/a/lib", ["CMakeFiles", "CMakeLists.txt"])).toBe(false);
 });
 
 test("a workspace gets one install, and only if its manifest was applied", () => {

@@ -35,7 +35,6 @@ export class Mirror {
   #manifest?: string;
 
   constructor(
-    private readonly docker: Docker,
     engine: string,
     private readonly path: string,
   ) {
@@ -97,12 +96,6 @@ export class Mirror {
   release(): void {
     this.#inUse?.[Symbol.dispose]();
     [this.#inUse, this.#manifest] = [undefined, undefined];
-  }
-
-  /** Returns whether it went. One that a run uses stays. */
-  remove(): Promise<boolean> {
-    this.release();
-    return removeMirror(this.docker, this.volume, this.#folder);
   }
 
   #share(): void {

@@ -144,7 +144,7 @@ export class Sandbox {
   }
 
   mirrorOf(path: string): Mirror {
-    return new Mirror(this.#docker as Docker, this.engine.address, path);
+    return new Mirror(this.engine.address, path);
   }
 
   /** Removes the container, if there is one. `start` then makes a new one. */

@@ -129,6 +129,18 @@ test("with piped output, Ctrl-D ends the command's input, and Apply? can still b
   expect([await screen.exit(), w.read("a")]).toEqual([0, "typed\n"]);
 });
 
+test("on a terminal, the report names what a script has left running, and nothing of glovebox's", async () => {
+  const screen = world({ "start.sh": "sleep 300 &\nsleep 0.1\n" }).tty(undefined, ["exec", "--", "sh", "start.sh"]);
+  expect(await screen.exit()).toBe(0);
+  expect(screen.text).toMatch(/Stopped +sleep 300\n/);
+  expect(screen.text).not.toContain("infinity");
+});
+
+test("a command that a signal ends has that status, and nothing is added to its output", async () => {
+  const { code, stderr } = await exec(world(), "kill -KILL $$");
+  expect([code, stderr]).toEqual([137, expect.not.stringContaining("Killed")]);
+});
+
 test("closing the terminal ends the shell, and its changes wait", async () => {
   const w = world();
   const screen = w.tty(undefined, ["shell"]);

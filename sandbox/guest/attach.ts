@@ -1,7 +1,7 @@
 // Runs the user's own command with their streams. The host opens those first, each on a line of its own.
-import { closeSync, readSync, writeFileSync, writeSync } from "node:fs";
+import { closeSync, readFileSync, readSync, writeFileSync, writeSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
-import { errorCode } from "../../common/paths.ts";
+import { attempt, errorCode } from "../../common/paths.ts";
 import type { Stream } from "./channel.ts";
 import { BASH, isBroken, SHELL_FILES, statusOf, takeJobsHit } from "./command.ts";
 import { openPipe, openTerminal, PIPE_BYTES, setNonBlocking, setSize } from "./descriptors.ts";
@@ -10,13 +10,15 @@ import type { Calls, Size } from "./protocol.ts";
 import { NO_MODEL } from "./requests.ts";
 
 const STATE = `${SHELL_FILES}/attached`;
+const PID = `${STATE}.pid`;
 /** The longest that a key's echo can be late. */
 const LONGEST_NAP_MS = 8;
 
 /** The command's ends of its pipes, by their number in it. Each stream that has none is on the terminal. */
 const pipes = new Map<number, number>();
 let terminal: ReturnType<typeof openTerminal> | undefined;
-let child: Bun.Subprocess | undefined;
+/** While the command runs. */
+let leader: Bun.Subprocess | undefined;
 
 /** Repeats a read or write until the descriptor is ready for it. Gives 0 once the other end has gone. */
 async function whenReady(transfer: () => number): Promise<number> {
@@ -75,28 +77,49 @@ export function resize(size: Size): null {
 
 /** As a terminal would, to the command and all that it has started in its process group. */
 export function signal(name: string): null {
-  if (child?.exitCode === null) process.kill(-child.pid, name);
+  if (!leader) return null;
+  // A shell makes a group of its own. Any other command stays in the leader's.
+  const own = attempt(() => process.kill(-Number.parseInt(readFileSync(PID, "latin1"), 10), name));
+  if (!own) process.kill(-leader.pid, name);
   return null;
 }
 
+/**
+ * The leader of the command's session runs it, prints its status, and stays, as the user's shell would. If the leader
+ * exited, the terminal would hang up on what the command has left running, and the report would miss it.
+ * It has the command's streams as 3, 4 and 5.
+ */
+const leaderScript = (): string => `
+  trap : HUP INT QUIT TERM
+  # The first terminal that a session's leader opens becomes the one that controls it.
+  ${terminal ? `: <>${terminal.path}` : ""}
+  (
+    echo $BASHPID >${PID}
+    ulimit -x ${markFor(0)}
+    echo 1000 >/proc/self/oom_score_adj
+    . ${STATE}
+    export ${NO_MODEL}=1
+    exec -- "$@"
+  ) <&3 >&4 2>&5 3<&- 4>&- 5>&-
+  echo $?
+  exec sleep infinity >&- 3<&- 4>&- 5>&-`;
+
 export async function attach(command: string[], state: string): Promise<ReturnType<Calls["attach"]>> {
   writeFileSync(STATE, state, "latin1");
-  const script = [
-    `ulimit -x ${markFor(0)}`,
-    "echo 1000 >/proc/self/oom_score_adj",
-    // The first terminal that a session's leader opens becomes the one that controls it.
-    terminal ? `: <>${terminal.path}` : ":",
-    `. ${STATE}`,
-    `export ${NO_MODEL}=1`,
-    'exec -- "$@"',
-  ];
-  const [stdin, stdout, stderr] = [0, 1, 2].map((fd) => pipes.get(fd) ?? terminal?.slave);
+  const streams = [0, 1, 2].map((fd) => pipes.get(fd) ?? terminal?.slave);
   const kills = memoryKills();
-  child = Bun.spawn([BASH, "-c", script.join("; "), "bash", ...command], { detached: true, stdin, stdout, stderr });
+  const child = Bun.spawn([BASH, "-c", leaderScript(), "bash", ...command], {
+    detached: true,
+    stdio: ["ignore", "pipe", "ignore", ...streams],
+  });
+  leader = child;
   for (const fd of pipes.values()) closeSync(fd);
-  await child.exited;
+  const printed = await child.stdout.text();
+  // A SIGKILL takes the leader too.
+  const status = printed ? Number(printed) : await child.exited.then(() => statusOf(child));
+  leader = undefined;
   // Held until now, as the output would seem to end if the command closed all its streams and opened /dev/tty later.
   if (terminal) closeSync(terminal.slave);
   const stopped = takeJobsHit() ? "disk" : memoryKills() > kills ? "memory" : undefined;
-  return { status: statusOf(child), stopped, broken: isBroken(), busy: processes().size > 0 };
+  return { status, stopped, broken: isBroken(), busy: processes().size > 0 };
 }

@@ -43,9 +43,10 @@ export function endpointForKey(key: string, settings: Settings): Endpoint {
   if (!issuer || issuer === receiver || isProxy) return endpoint;
   const { host } = new URL(endpoint.baseUrl);
   const ifProxy = PROVIDERS[receiver].key ? "" : `. If ${host} should get it all the same, add --provider other`;
-  throw refuse(
-    `That looks like a key for ${issuer}, not ${host}: run \`glovebox login --provider ${issuer}\`${ifProxy}`,
-  );
+  // An address from the config would still apply, and --provider alone would declare it a proxy.
+  const address = settings.baseUrl ? ` --base-url ${PROVIDERS[issuer].baseUrl}` : "";
+  const fix = `glovebox login --provider ${issuer}${address}`;
+  throw refuse(`That looks like a key for ${issuer}, not ${host}: run \`${fix}\`${ifProxy}`);
 }
 
 export async function login(settings: Settings, terminal: Terminal): Promise<Endpoint> {

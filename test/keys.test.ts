@@ -40,6 +40,12 @@ test.each(PROVIDERS)("a pasted key for %s goes there, or nowhere", (provider, _,
   expect(endpointForKey(key, { baseUrl, provider }).baseUrl).toBe(baseUrl);
 });
 
+test("the advice for a refused key leads to its own provider, whatever address the config has", () => {
+  expect(() => endpointForKey(ANTHROPIC_KEY, { baseUrl: "http://127.0.0.1:1/v1" })).toThrow(
+    "`glovebox login --provider anthropic --base-url https://api.anthropic.com/v1`",
+  );
+});
+
 test.each(["gsk_0123456789", PROVIDERS[4][2]])(
   "a pasted key that could be anyone's needs its endpoint named",
   (key) => {

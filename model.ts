@@ -5,7 +5,7 @@ import type { Emit } from "./common/events.ts";
 import type { Message } from "./common/message.ts";
 import { type Endpoint, idleTimeoutOf, isLoopback, PROVIDERS } from "./config/providers.ts";
 import { Dialect } from "./providers/dialect.ts";
-import { Fault, toFault, transient } from "./providers/faults.ts";
+import { Fault, isNotServed, toFault, transient } from "./providers/faults.ts";
 import type { Reply } from "./providers/reply.ts";
 import { Watch } from "./providers/watch.ts";
 import { lookUpWindow } from "./providers/window.ts";
@@ -73,7 +73,7 @@ export class Model {
       .get(this.endpoint.provider === "openrouter" ? "/key" : "/models", { timeout: 15_000 })
       .catch((error) => {
         const fault = toFault(error, this.endpoint);
-        if (fault.status !== 404) throw fault;
+        if (!isNotServed(fault.status)) throw fault;
       });
     // A mistyped address may well answer with a web page.
     return typeof body === "object";

@@ -35,6 +35,9 @@ export class Fault extends Error {
 export const isAboutContents = (error: unknown): boolean =>
   error instanceof Fault && (error.action === "shorten" || [400, 403, 422].includes(error.status ?? 0));
 
+/** The statuses for a path or a method that a server does not have. */
+export const isNotServed = (status = 0): boolean => [404, 405, 501].includes(status);
+
 export const transient = (reason: string): Fault => Object.assign(new Fault(reason), { action: "retry" });
 
 interface Failure {
@@ -115,7 +118,7 @@ export function toFault(thrown: unknown, { baseUrl, provider, model, key, keyVar
       `${model} cannot call tools at ${host} (${said}): pick another with --model, or turn tool calls on in the server.`,
     );
   const isProxied = PROVIDERS[provider].wire === "responses" && providerAt(baseUrl) !== provider;
-  if (isProxied && [404, 405, 501].includes(status ?? 0))
+  if (isProxied && isNotServed(status))
     return fault(
       `${host} does not serve ${model} by the Responses API (${said}): if it speaks only Chat Completions, use --provider other.`,
     );

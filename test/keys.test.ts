@@ -97,6 +97,7 @@ test("Anthropic's list of models gets the headers that it needs", async () => {
 test.each([
   ["a list of models", () => Response.json({ data: [] }), "works"],
   ["404", () => new Response("", { status: 404 }), "could not be checked"],
+  ["405", () => new Response("", { status: 405 }), "could not be checked"],
   ["a web page", () => new Response("<html>", { headers: { "content-type": "text/html" } }), "could not be checked"],
 ])("login says that a key works only if it was checked: %s", async (_, get, verdict) => {
   const { code, stderr } = await world().start(model([], get), ["login"], { stdin: Buffer.from("a-key") }).done;

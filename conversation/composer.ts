@@ -78,11 +78,13 @@ export class Composer {
     const { history, view } = this;
     const instructions = new Instructions(view.workspace, this.notice).all();
     const hash = Bun.SHA256.hash(JSON.stringify(instructions), "hex");
-    // Where no hash was stored, no difference is known.
-    if (history.messages.length && hash === (history.instructions ?? hash)) return;
-    const rest = history.messages.slice(1).map(withoutReasoning);
-    const content = this.#forModel(systemPrompt(view, { ...this.settings, piped }, instructions), rest);
-    history.add({ messages: [{ role: "system", content }, ...rest] });
+    if (hash === history.instructions) return;
+    // Format 1 stored no hash, so only a later difference can be known.
+    if (history.instructions || !history.messages.length) {
+      const rest = history.messages.slice(1).map(withoutReasoning);
+      const content = this.#forModel(systemPrompt(view, { ...this.settings, piped }, instructions), rest);
+      history.add({ messages: [{ role: "system", content }, ...rest] });
+    }
     history.add({ instructions: hash });
   }
 

@@ -203,6 +203,8 @@ test("a conversation, waiting changes and undo that were stored in format 1 stil
   );
   expect(requests[0].messages.at(-1).content).toContain(`The project is now at ${w.root},`);
   expect(w.tree()).toEqual({ a: "644 old\n", c: "644 waiting\n", d: "644 moved\n" });
+  w.write("AGENTS.md", "A new rule.");
+  expect((await w.run([], ["--continue"])).requests[0].messages[0].content).toContain("A new rule.");
 });
 
 test("no summary is asked for where the instructions alone fill the window", async () => {

@@ -33,8 +33,9 @@ export class Budget {
   exceeded(): string | undefined {
     const { steps, cost } = this.#left;
     if (steps <= 0) return `The task has reached its step limit: ${count(this.steps, "step")} (--max-steps).`;
-    if (cost <= 0 || this.#wrappedUp)
-      return `The task has reached its cost limit: $${this.#cost.toFixed(2)} (--max-cost).`;
+    const spent = `$${this.#cost.toFixed(2)}`;
+    if (cost <= 0) return `The task has reached its cost limit: ${spent} (--max-cost).`;
+    if (this.#wrappedUp) return `The task has cost ${spent}, and more steps might pass its cost limit (--max-cost).`;
   }
 
   /** What to tell the model before its next step, if anything. */

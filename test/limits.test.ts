@@ -29,6 +29,13 @@ test("the model is warned near the cost limit, and before the step that would pa
   expect(spend({ maxCost: 4 }, 0.125).warnings).toEqual({ 28: holding("$0.50"), 31: holding("what remains") });
 });
 
+test("a task that stops short of its cost limit is not said to have reached it", () => {
+  const budget = new Budget({ maxSteps: 100, maxCost: 5 }, { ...noUsage(), cost: 2.1 });
+  expect(budget.warning()).toContain("what remains");
+  budget.judge("The tests remain.");
+  expect(budget.exceeded()).toContain("has cost $2.10, and more steps might pass");
+});
+
 test("a last step that is granted anew is not taken for a forced answer", () => {
   const { budget } = spend({ maxSteps: 2 }, null);
   expect(budget.renew()).toContain("raised the limit");

@@ -102,6 +102,7 @@ export class Conversation {
     try {
       return (await this.#ask(summariser, { messages }, signal, () => {})).message.content ?? undefined;
     } catch (error) {
+      if (model && error instanceof Fault) error.message = error.message.replace("--model", "--summary-model");
       // Any other fault would fail the next request too, and the steps would have been cut for nothing.
       if (!isAboutContents(error)) throw error;
       this.#notice(`No summary could be had, so older steps are cut instead. ${messageOf(error)}`);

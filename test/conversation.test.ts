@@ -82,6 +82,13 @@ test("1,000 steps fit a 32,000-token window, with every request valid", async ()
   expect(endpoint.seen.at(-1).text).toContain(`cheap summary ${summaries}`);
 });
 
+test("an unknown summary model is blamed on its own setting", async () => {
+  const script = (body, step) =>
+    body.tools ? { run: `echo ${step}`, say: "word ".repeat(400) } : new Response("", { status: 404 });
+  const { stderr } = await world().run(script, ["--context-window", "4096", "--summary-model", "typo"]);
+  expect(stderr).toMatch(/does not know the model typo.*check --summary-model/);
+});
+
 test("on an overflow, old output goes first, and a context too full to summarise is still shortened", async () => {
   let steps = 0;
   const { code, requests } = await world().run((body) =>

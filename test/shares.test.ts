@@ -149,8 +149,8 @@ test("what was installed in the sandbox's home folder outlasts a read-only share
 });
 
 test("a share within what looks like a cache is not taken for one", async () => {
-  const w = home({ ".gradle/gradle.properties": "old\n", ".tox/x": "old\n" });
-  const flags = ["--share", "~", "--share", "~/.gradle/gradle.properties", "--share", "~/.tox"];
+  const w = home({ ".gradle/init.gradle": "old\n", ".tox/x": "old\n" });
+  const flags = ["--share", "~", "--share", "~/.gradle/init.gradle", "--share", "~/.tox"];
   const ran = await w.run(["$ sed -i s/old/new/ ~/.gradle/* ~/.tox/x"], flags);
   expect(ran.stderr).toContain("2 changes waiting");
 });

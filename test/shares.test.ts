@@ -176,6 +176,16 @@ test("a file that was packed into a place that is not shared is not removed unas
   expect([ran.code, w.read("a")]).toEqual([4, "one\n"]);
 });
 
+test.each(["touch x", "ln -s a x"])(
+  "what `%s` made is not lost in a move to a place that is not shared",
+  async (make) => {
+    const w = home({});
+    w.sh(make);
+    const ran = await w.run(["$ mv x ~/"], ["--yes"]);
+    expect([ran.code, w.has("x")]).toEqual([4, true]);
+  },
+);
+
 test.each(["project", "."])("from %s, each write to ~/.bashrc is reported, and caches are not", async (folder) => {
   const w = home({ ".bashrc": "old\n" });
   const script = [

@@ -18,7 +18,7 @@ export async function holdStrandedFiles(workspace: Workspace, guest: Guest, fres
   const moved = sourcesOf(waiting.all());
   const gone = removals.filter(({ path }) => !moved.has(path));
   const files = gone.flatMap(({ path, before }) => witnessesOf(trees, path, before).map((entry) => ({ path, entry })));
-  if (!files.length) return;
+  if (!files.length && !written.length) return;
   const copies = await guest.call("findCopies", {
     files: files.map(({ entry: { size, hash } }) => ({ size, hash })),
     places: unshared.places(),

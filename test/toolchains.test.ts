@@ -123,6 +123,14 @@ testBorrowed("the credentials of a version and of its manager are not shown", as
   expect(results).toEqual(["0\n[exit status 0]"]);
 });
 
+testBorrowed("a toolchain's credentials stay hidden when its folder is shared", async () => {
+  const settings = ".sdkman/candidates/maven/3.9.9/conf/settings.xml";
+  const w = world({ [`../${settings}`]: "<password>madeup12345</password>" });
+  const ran = await w.run([`$ cat ~/${settings}`], ["--read", "~/.sdkman"]);
+  expect(ran.results[0]).toContain("No such file");
+  expect(ran.stderr).toContain(`shows one): ${w.home}/${settings}.`);
+});
+
 testBorrowed("the image's Node.js stands in for one that cannot start", async () => {
   const w = world();
   program(w, ".nvm/versions/node/v22.0.0/bin/node", "exit 127");

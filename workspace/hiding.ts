@@ -38,6 +38,8 @@ export interface Surroundings {
 
 export class Hiding {
   readonly linked = new LinkedFiles();
+  /** The settings within toolchains that hold credentials. Their names do not show it. */
+  toolchainSettings = new Set<string>();
   readonly #unhide: { pattern: string; glob: Bun.Glob }[];
   /** The config and state folders. */
   readonly #own: string[];
@@ -125,8 +127,9 @@ export class Hiding {
     });
   }
 
-  /** By its own name, by that of a link to it, or by that of a folder above. */
+  /** By its own name, by that of a link to it, by that of a folder above, or by its place in a toolchain. */
   #isNamedSecret(path: string, around: Surroundings, entry?: Entry): boolean {
+    if (this.toolchainSettings.has(path)) return true;
     return (around.inSecret || hasSecretName(path, around) || this.linked.has(path, entry)) && !isGitRef(path);
   }
 

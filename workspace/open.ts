@@ -1,6 +1,7 @@
 // Gives a workspace a sandbox. Nothing here needs a model or a conversation.
 import { homeFolder } from "../changes/project.ts";
 import type { Frontend } from "../common/events.ts";
+import { fromText } from "../common/paths.ts";
 import { some } from "../common/text.ts";
 import { alwaysAllow, type Settings } from "../config/settings.ts";
 import { checkSocket, findEngine } from "../sandbox/engine.ts";
@@ -41,6 +42,8 @@ export function openView(
   const canBorrow = process.platform === "linux" && !!engine.socket && !settings.image;
   const toolchains = toolchainsFor(workspace, { canBorrow });
   workspace.toolchains = toolchains;
+  // A toolchain's masks do not apply where its folder is shared.
+  workspace.hiding.toolchainSettings = new Set(toolchains.masked.map(fromText));
   const environment = new Environment(workspace.project.root, engine.address, settings);
   if (!settings.fresh && !environment.choose()) {
     const text = "The sandbox starts without the kept installs: they were kept for another --image or --packages.";

@@ -45,7 +45,13 @@ const USER_INFO = [
   // A database's URL has no @ in its path, so the password reaches to the last one.
   new RegExp(`://(?<=${DATABASE})${USER}:(?!${PORT_TO_FIELD_END})((?:(?!\\?)${IN_URL}){1,512})${BEFORE_HOST}`, "gi"),
 ];
-const IN_QUERY = /[?&](?:(?:access|private|auth|api|client)[_-]?)?(?:token|key|secret|password|sig)=([\w%.~+-]{8,})/gi;
+/** HTML escapes the & between parameters, and so does Go's JSON. */
+const PARAMETER_START = /[?&#]|&amp;|\\u0026/.source;
+/** A token that says where a list goes on is no credential, and most keys are not. */
+const SECRET_PARAMETER =
+  /[\w-]{0,40}(?:(?<!(?:page|next|continuation|sync)[_-]?)token|secret|password|signature)|(?:(?:access|private|auth|api|client|secret)[_-]?)?key|sig/
+    .source;
+const IN_QUERY = new RegExp(`(?:${PARAMETER_START})(?:${SECRET_PARAMETER})=([\\w%.~+!*-]{8,})`, "gi");
 
 export function* credentialsInUrls(text: string): Generator<Span> {
   const label = "credential";

@@ -207,12 +207,19 @@ test.each([
   [`https://${TOKEN}@r.example`, "https://*@r.example"],
   [`https://${TOKEN}:x-oauth-basic@r.example`, "https://*:x-oauth-basic@r.example"],
   [`https://r.example/?a=1&access_token=${TOKEN}&b=2`, "https://r.example/?a=1&access_token=*&b=2"],
+  [`https://r.example/?refresh_token=${TOKEN}`, "https://r.example/?refresh_token=*"],
+  [`https://r.example/?X-Amz-Security-Token=${TOKEN}`, "https://r.example/?X-Amz-Security-Token=*"],
+  [`https://r.example/#access_token=${TOKEN}`, "https://r.example/#access_token=*"],
+  [`https://r.example/?a=1&amp;token=${TOKEN}`, "https://r.example/?a=1&amp;token=*"],
+  [`https://r.example/?a=1\\u0026token=${TOKEN}`, "https://r.example/?a=1\\u0026token=*"],
+  ["jdbc:mysql://db/a?password=Made!up123", "jdbc:mysql://db/a?password=*"],
 ])("the credential is removed from %s", (text, expected) => {
   expect(knowing().redact(text)).toBe(expected.replace("*", mark("credential")));
 });
 
 test.each([
   "ssh://git@r.example/a",
+  "https://r.example/?pageToken=abcd1234&next_token=abcd1234&sort_key=column12",
   "http://localhost:3000/@scope/a http://localhost:80?to=a@b.example",
   "http://[::1]:3000/a@b http://$HOST:$PORT/a@b http://{host}:{port}/@a http://localhost:PORT/@vite/client",
   "file://C:/app/node_modules/@types postgres://db:5432/a?user=a@b redis://a:6379/0,http://b/c@d",

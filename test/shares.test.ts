@@ -98,6 +98,12 @@ test("`share` is refused without a terminal, and the flag is named", async () =>
   expect(ran.results[1]).toContain("No such file");
 });
 
+test("a refused `share` says that the flag needs a path that exists", async () => {
+  const w = home({});
+  const { stderr } = await w.run(["$ share ~/out/x"]);
+  expect(stderr).toContain(`make ${w.home}/out and then allow it with --share ${w.home}/out,`);
+});
+
 test("`share` is refused under --yes", async () => {
   const screen = home({ "docs/d": "private" }).tty(["$ share ~/docs", "$ cat ~/docs/d"], ["--yes", "task"]);
   await screen.see(`--yes does not share more`);

@@ -46,8 +46,9 @@ export async function askToShare(
   if (!answer) {
     const flags = names.map((name) => `--share ${/^[\w/.-]+$/.test(name) ? name : quoted(name)}`).join(" ");
     const why = yes ? "--yes does not share more" : "nobody could be asked";
+    const first = missing.length ? `make ${missing.join(", ")} and then ` : "";
     return sandbox.tellUserAndModel(
-      `Not shared, as ${why}. The user can allow it with ${flags}, or with --read to show it read-only.`,
+      `Not shared, as ${why}. The user can ${first}allow it with ${flags}, or with --read to show it read-only.`,
     );
   }
   if (answer.choice === "no")

@@ -481,6 +481,19 @@ test("the underscores of a name in prose are shown", async () => {
   expect(screen.text).toContain("I added pkg/__init__.py and a_b.");
 });
 
+test("the asterisks of a glob or a product are shown, and those of emphasis are not", async () => {
+  const literal = ["src/*.ts and lib/*.ts", "a/**/*.ts and b/**/*.ts", "a/*, b/*, c", "2*3*4", "x**2 + y**2"];
+  const screen = world().tty([[...literal, "**src/**: *one*, **two**. my\\_file `a\\_b`"].join("\n\n")], ["go"]);
+  await screen.exit();
+  for (const text of [...literal, "src/: one, two. my_file a\\_b"]) expect(screen.text).toContain(`  ${text}\n`);
+});
+
+test("/jobs refuses a word other than stop", async () => {
+  const screen = world().tty([], []);
+  await screen.task("/jobs kill");
+  await screen.see("/jobs takes only [stop]");
+});
+
 test("as a background job on a terminal, it behaves as with none", async () => {
   const w = world();
   const job = `${BIN} --base-url ${model(["$ touch a"]).url} go & wait $!; echo status $?`;

@@ -4,8 +4,15 @@ import type { Screen } from "./screen.ts";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: colours are the only escapes to keep
 const COLOUR = /(\x1b\[[\d;]*m)/;
-/** Stands in for an underscore, which would make `__init__.py` a bold "init". It is a noncharacter, so no text has it. */
-const UNDERSCORE = "\ufdd0";
+/** Noncharacters, which no text has. They stand in for signs that Markdown would take for emphasis, and drop. */
+const [UNDERSCORE, ASTERISK] = ["\ufdd0", "\ufdd1"];
+
+/** For `__init__.py`, `src/*.ts` and `2*3*4`. What is escaped is safe already. */
+const protect = (text: string): string =>
+  text
+    .replace(/(?<=[\w/])\*+(?=[\w/]|\.\w)|(?<=\/)\*(?!\*)/g, (run) => ASTERISK.repeat(run.length))
+    .replace(/(?<!\\)_/g, UNDERSCORE);
+const restore = (text: string): string => text.replaceAll(UNDERSCORE, "_").replaceAll(ASTERISK, "*");
 
 export class MarkdownStream {
   #block = "";
@@ -54,7 +61,7 @@ export class MarkdownStream {
     if (!stream.isTTY) return text.trimEnd().split("\n");
     // An entity can spell a control character, so the result is checked again.
     const options = { colors: style.on, columns: width - 3, hyperlinks: false };
-    const rendered = Bun.markdown.ansi(text.replaceAll("_", UNDERSCORE), options).replaceAll(UNDERSCORE, "_");
+    const rendered = restore(Bun.markdown.ansi(protect(text), options));
     // A block that only defines links renders as nothing, and the text that uses them has been printed without them.
     return (rendered.trim() ? rendered : text)
       .split(COLOUR)

@@ -8,6 +8,7 @@ import { usageText } from "./format.ts";
 import { parseSlash, type SlashName } from "./slash-line.ts";
 
 export interface Slash {
+  /** What may follow: a word in lower case stands for itself, and "…" allows several. */
   hint?: string;
   description: string;
   /** Returns what to tell the user, if anything. */
@@ -74,7 +75,9 @@ export const SLASH = {
 function runChecked(name: string, command: Slash, session: Session, words: string[], signal: AbortSignal): unknown {
   const { hint } = command;
   const most = hint?.includes("…") ? Infinity : hint ? 1 : 0;
-  if (words.length <= most) return command.run(session, words, signal);
+  const onlyWord = hint?.match(/[a-z]+/)?.[0];
+  const fits = words.length <= most && words.every((word) => !onlyWord || word === onlyWord);
+  if (fits) return command.run(session, words, signal);
   return `/${name} takes ${hint ? `only ${hint}` : "nothing after it"}. If this is a task, start it with another word.`;
 }
 

@@ -14,9 +14,9 @@ async function editor(w, endpoint, answers = [], flags = []) {
   const { agent } = acp
     .client({ name: "test" })
     .onNotification("session/update", ({ params }) => void updates.push(params.update))
-    .onRequest("session/request_permission", ({ params }) => {
+    .onRequest("session/request_permission", async ({ params }) => {
       questions.push(params.toolCall);
-      return { outcome: { outcome: "selected", optionId: answers.shift() } };
+      return { outcome: { outcome: "selected", optionId: await answers.shift() } };
     })
     .connect(acp.ndJsonStream(input, child.stdout));
   await agent.request("initialize", { protocolVersion: acp.PROTOCOL_VERSION });
@@ -193,4 +193,28 @@ test("an editor is asked about a share, and gets another folder's changes by the
     newText: "new\n",
   });
   expect([w.read("../docs/d"), w.has("../ref/x")]).toEqual(["new\n", false]);
+});
+
+test("the question of /undo is settled by a no, and does not hold up closing", async () => {
+  const w = world();
+  const answers = ["yes", "no", new Promise(() => {})];
+  const { agent, where, updates, questions } = await editor(w, model(["$ touch a"]), answers);
+  const { sessionId } = await agent.request("session/new", where);
+  const say = (words) => agent.request("session/prompt", { sessionId, prompt: [text(words)] });
+  await say("go");
+  await say("/undo");
+  await until(() => updates.at(-1).title === "Changes left as they were");
+  const turn = say("/undo");
+  await until(() => questions.length === 3);
+  await agent.request("session/close", { sessionId });
+  expect([await turn, w.has("a")]).toEqual([{ stopReason: "cancelled" }, true]);
+});
+
+test("a link to the project's own folder names it", async () => {
+  const [w, endpoint] = [world(), model([])];
+  const { agent, where } = await editor(w, endpoint);
+  const { sessionId } = await agent.request("session/new", where);
+  const prompt = [text("explain"), { type: "resource_link", name: "project", uri: `file://${w.root}` }];
+  await agent.request("session/prompt", { sessionId, prompt });
+  expect(endpoint.requests[0].messages[1].content).toStartWith('explain @"."');
 });

@@ -28,7 +28,8 @@ interface Open {
 function toTask({ project }: Session, prompt: acp.ContentBlock[]): Task {
   const pathOf = (uri: string) =>
     uri.startsWith("file:") ? realPath(fileURLToPath(uri.replace(/[?#].*/, ""))) : undefined;
-  const quoted = (path: string) => `"${relative(`${project.root}/${project.start}`, path).replace(/["\\]/g, "\\$&")}"`;
+  const nameOf = (path: string) => relative(`${project.root}/${project.start}`, path) || ".";
+  const quoted = (path: string) => `"${nameOf(path).replace(/["\\]/g, "\\$&")}"`;
   const textOf = (block?: acp.ContentBlock) => (block?.type === "text" ? block.text : "");
   const fromEditor: FromEditor[] = [];
   const words = prompt.map((block, n) => {
@@ -89,13 +90,12 @@ export async function serve(settings: Settings): Promise<number> {
     const { session, panel } = open;
     const stop = new AbortController();
     const task = toTask(session, prompt);
-    const over = runSlash(SLASH, session, task.text, stop.signal).then((ran) =>
-      ran ? undefined : session.task(task, stop.signal),
+    const over = panel.during(stop.signal, async () =>
+      (await runSlash(SLASH, session, task.text, stop.signal)) ? undefined : session.task(task, stop.signal),
     );
     open.turn = { stop, over };
     const result = await over.finally(() => {
       open.turn = undefined;
-      return panel.sent;
     });
     if (result?.status === "failed") throw new Error(result.reason);
     return {

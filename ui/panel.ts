@@ -35,7 +35,9 @@ function fenced(code: string): acp.ToolCallContent {
 
 export class Panel implements Frontend {
   /** Resolves when every update so far has gone out. */
-  sent: Promise<unknown> = Promise.resolve();
+  #sent: Promise<unknown> = Promise.resolve();
+  /** Ends a question that has no signal of its own, such as that of /undo. */
+  #turn?: AbortSignal;
   #output = "";
   #command?: acp.ToolCall;
   #changes?: acp.ToolCall;
@@ -90,7 +92,7 @@ export class Panel implements Frontend {
     }
   };
 
-  readonly ask: Ask = async (question, signal) => {
+  readonly ask: Ask = async (question, signal = this.#turn) => {
     if (this.settings.noInput) return;
     const { title, context, choices } = wording(question);
     let choice: string | undefined;
@@ -106,6 +108,18 @@ export class Panel implements Frontend {
       this.#chooseApart({ title, kind: "edit", content: this.#diffs([file]) }, choices, signal),
     );
   };
+
+  /** Runs one prompt's work. An editor shows a call as busy until it is settled, so none is left open. */
+  async during<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+    this.#turn = signal;
+    try {
+      return await work();
+    } finally {
+      this.#turn = undefined;
+      this.#settleChanges("completed", "left as they were");
+      await this.#sent;
+    }
+  }
 
   offerCommands(commands: Record<string, Slash>): void {
     const availableCommands = Object.entries(commands).map(([name, { description, hint }]) => ({
@@ -125,7 +139,7 @@ export class Panel implements Frontend {
       else if (event.type === "command") this.#startCommand(event, "failed");
       else if (event.type === "text" || event.type === "exit") this.emit(event);
     }
-    return this.sent;
+    return this.#sent;
   }
 
   async #choose(toolCall: acp.ToolCall, choices: string[], signal?: AbortSignal): Promise<string | undefined> {
@@ -135,7 +149,7 @@ export class Panel implements Frontend {
         ? [{ optionId: wordOf(choice), name: choice.replace(/^./, (first) => first.toUpperCase()), kind }]
         : [];
     });
-    const request = this.sent
+    const request = this.#sent
       .then(() => this.client.request("session/request_permission", { sessionId: this.sessionId, toolCall, options }))
       .catch(() => undefined);
     const outcome = (await unlessAborted(request, signal))?.outcome;
@@ -203,6 +217,6 @@ export class Panel implements Frontend {
   }
 
   #update(update: acp.SessionUpdate): void {
-    this.sent = this.client.notify("session/update", { sessionId: this.sessionId, update }).catch(() => {});
+    this.#sent = this.client.notify("session/update", { sessionId: this.sessionId, update }).catch(() => {});
   }
 }

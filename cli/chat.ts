@@ -14,7 +14,7 @@ const ALSO = `!COMMAND          run your own command in the sandbox
 @PATH[:10-40]     attach a file to a task
 Tab completes. Shift+Enter, or \\ before Enter, adds a line.
 During a task, type and press Enter to steer it. Esc stops the step.
-Ctrl-C stops it too; twice, it exits.`;
+Ctrl-C stops it too. Twice at the prompt, it exits.`;
 
 export async function chat(
   open: (id?: string, endpoint?: Endpoint) => Session,

@@ -16,8 +16,9 @@ export function looksLikeDependencies(path: string, names: string[]): boolean {
   if (hasDependencyName(path)) return true;
   // After `python -m venv .`, a folder has the marker but may hold the user's own files too.
   if (names.includes("pyvenv.cfg")) return names.every((name) => IN_ENVIRONMENT.test(name));
+  // A scan may come before CMake has written its cache. The finished subfolders of a build have no cache either.
+  const isConfiguring = names.includes("CMakeFiles") && !names.includes("cmake_install.cmake");
   // What CMake builds in the sandbox is linked against the image's libraries, and may not run on the host.
-  // CMake writes its cache last, and a scan may come while it still configures.
-  if (names.includes("CMakeCache.txt") || names.includes("CMakeFiles")) return !names.includes("CMakeLists.txt");
+  if (names.includes("CMakeCache.txt") || isConfiguring) return !names.includes("CMakeLists.txt");
   return names.includes("CACHEDIR.TAG");
 }

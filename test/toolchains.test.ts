@@ -174,6 +174,10 @@ test("a CMake build folder is a cache, unless the sources are in it", () => {
   expect(looksLikeDependencies("/a/lib", ["CMakeFiles", "CMakeLists.txt"])).toBe(false);
 });
 
+test("a CMake build in an ordinary folder does not lose its subfolders", () => {
+  expect(looksLikeDependencies("/a/build/src", ["CMakeFiles", "Makefile", "cmake_install.cmake"])).toBe(false);
+});
+
 test("a workspace gets one install, and only if its manifest was applied", () => {
   const w = world({ "bun.lock": "", "package.json": "", "p/a/package.json": "" });
   const commands = (applied) =>

@@ -35,6 +35,9 @@ export function findMoves({ waiting }: Trees, fresh: Change[]): void {
       const wanted = !change.from && key(change, change.after);
       const source = wanted ? sources.get(wanted)?.pop() : undefined;
       if (!source?.before) continue;
+      // After `cp a a.bak` and an edit of `a`, either can be applied or discarded without the other.
+      const isCopy = source.after?.kind === "file" && !sameTime(source.before, change.after);
+      if (isCopy) continue;
       change.from = { path: source.path, entry: source.before };
       if (sameTime(source.before, change.after)) change.justWritten = undefined;
       taken.add(source.path);

@@ -129,6 +129,15 @@ test("a job outlives an applied `git mv` of a folder", async () => {
   expect([results[2], w.sh("git status -s")]).toEqual([`1\n1\n${OK}`, "R  dir/a -> other/a\n"]);
 });
 
+test("discarding a copy leaves the edit of its original waiting", async () => {
+  const w = world({ a: "old\n" });
+  w.sh("touch -d 2020-01-01 a");
+  await w.run(["$ cp a a.bak; echo new >a"]);
+  await w.cli("discard", "--yes", "--", "a.bak");
+  await w.cli("apply", "--yes");
+  expect(w.tree()).toEqual({ a: "644 new\n" });
+});
+
 test("`sed -i.bak` is shown as the line that it changed, and a new file", async () => {
   const w = world({ a: Array.from({ length: 200 }, (_, n) => `line ${n}\n`).join("") });
   const { stderr } = await w.run(["$ sed -i.bak 's/^line 7$/seven/' a"], ["--yes"]);

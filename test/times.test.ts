@@ -160,3 +160,10 @@ test("a new mode does not take an applied file back to the time at which it was 
   await screen.exit();
   expect([fs.statSync(w.at("src")).mode & 0o100, w.sh(build())]).toEqual([0o100, "new\n"]);
 });
+
+test("a folder's time is no change when a file in it is edited long after another came and went", async () => {
+  const w = world({ "d/a": "a\n" });
+  const { stdout } = await w.run(["$ touch d/n; rm d/n; sleep 2.1; echo b >>d/a"], ["--yes", "--json"]);
+  const events = stdout.trim().split("\n").map(JSON.parse);
+  expect(events.find(({ type }) => type === "changes").files.map(({ path }) => path)).toEqual(["d/a"]);
+});

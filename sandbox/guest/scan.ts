@@ -31,6 +31,8 @@ export class Scanner {
   /** The upper layer at the last scan. */
   #upper: Upper = new Map();
   #newest = 0;
+  /** When the last scan that found something began. */
+  #scannedAt = Date.now();
   readonly #device?: number;
 
   constructor(
@@ -70,6 +72,8 @@ export class Scanner {
     // This also keeps the user's own edits to a live base from being taken for a job's.
     if (fingerprint === this.#fingerprint) return [];
     this.#fingerprint = fingerprint;
+    const since = this.#scannedAt - TICK_MS;
+    this.#scannedAt = Date.now();
     await this.#passTick();
     const [last, now] = [this.#reported, base === "intact" ? this.differences() : this.#differencesBy(upper)];
     this.#upper = upper;
@@ -89,7 +93,7 @@ export class Scanner {
     const origins = new Map<number, string>();
     for (const [path, { was }] of changed) if (was?.isFile()) origins.set(was.ino, path);
     const reports = [...changed].map(([path, { was, is }]) => {
-      const report = this.#describe(path, was, is);
+      const report = this.#describe(path, was, is, since);
       const origin = is?.isFile() ? origins.get(is.ino) : undefined;
       const original = origin === undefined ? undefined : changed.get(origin)?.was;
       if (is && original?.mtimeMs === is.mtimeMs && this.hasNoDataOfItsOwn(path)) report.origin = origin;
@@ -246,7 +250,7 @@ export class Scanner {
     }
   }
 
-  #describe(path: string, was: Stats | undefined, is: Stats | undefined): Report {
+  #describe(path: string, was: Stats | undefined, is: Stats | undefined, since: number): Report {
     // Sockets, pipes and devices never come out.
     if (!is || !(is.isFile() || is.isDirectory() || is.isSymbolicLink())) return { path };
     const kind = is.isFile() ? "file" : is.isDirectory() ? "folder" : "link";
@@ -257,7 +261,9 @@ export class Scanner {
     if (kind === "file" && is.blocks * 512 + 4096 <= is.size) shape.sparse = true;
     // Rewriting a file also moves its time. Only `touch` sets both times of the same inode, or one far from now.
     const touched = is.isFile() && is.atimeMs === is.mtimeMs && is.ino === was?.ino;
-    const recent = isTimeOfWriting(is.mtimeMs, is.ctimeMs);
+    // Copying a file up moves its folder's ctime alone, perhaps long after a name came or went there.
+    const wasFilled = kind === "folder" && since <= is.mtimeMs && is.mtimeMs <= is.ctimeMs;
+    const recent = wasFilled || isTimeOfWriting(is.mtimeMs, is.ctimeMs);
     const dated = is.mtimeMs !== was?.mtimeMs && (touched || !recent);
     const mayBeDependencies = kind === "folder" && (!was?.isDirectory() || this.excluded.has(path));
     const holdsTooLong = kind === "folder" && !this.excluded.has(path) && holdsOutOfReach(path);

@@ -136,6 +136,23 @@ test("on a terminal, the report names what a script has left running, and nothin
   expect(screen.text).not.toContain("infinity");
 });
 
+test("the command leads its own process group, in the terminal's foreground", async () => {
+  // timeout makes a group of its own, unless it leads one already.
+  const line = `timeout 60 sh -c 'echo ready; read word; echo "got $word"; exec sleep 60'`;
+  const screen = world().tty(undefined, ["exec", "--", line]);
+  await screen.see("ready", "typed\r");
+  await screen.see("got typed", "\x03");
+  expect(await screen.exit()).toBe(130);
+  expect((await exec(world(), "kill -- -$$")).code).toBe(143);
+});
+
+test("a command that suspends itself, as top does on Ctrl-Z, goes on", async () => {
+  const line = "kill -STOP $$; kill -STOP 0; echo resumed; exec sleep 60";
+  const screen = world().tty(undefined, ["exec", "--", line]);
+  await screen.see("resumed", "\x03");
+  expect(await screen.exit()).toBe(130);
+});
+
 test("a command that a signal ends has that status, and nothing is added to its output", async () => {
   const { code, stderr } = await exec(world(), "kill -KILL $$");
   expect([code, stderr]).toEqual([137, expect.not.stringContaining("Killed")]);

@@ -78,21 +78,33 @@ export function resize(size: Size): null {
 /** As a terminal would, to the command and all that it has started in its process group. */
 export function signal(name: string): null {
   if (!leader) return null;
-  // A shell makes a group of its own. Any other command stays in the leader's.
+  // The command may not have started yet.
   const own = attempt(() => process.kill(-Number.parseInt(readFileSync(PID, "latin1"), 10), name));
   if (!own) process.kill(-leader.pid, name);
   return null;
 }
 
 /**
- * The leader of the command's session runs it, prints its status, and stays, as the user's shell would. If the leader
- * exited, the terminal would hang up on what the command has left running, and the report would miss it.
- * It has the command's streams as 3, 4 and 5.
+ * The leader of the command's session does what the user's shell would: it runs the command as a foreground job, prints
+ * its status, and stays. If the leader exited, the terminal would hang up on what the command has left running, and the
+ * report would miss it. It has the command's streams as 3, 4 and 5.
  */
-const leaderScript = (): string => `
+const LEADER = `
+  exec </dev/null 2>/dev/null
+  # With no terminal, bash has turned this off again.
+  set -m
+  finish() {
+    # There is no prompt at which to type fg, so a job that stops goes on at once. A stop would break out of a loop.
+    if [[ $(jobs -s; jobs -r) ]]; then
+      fg >/dev/null
+      finish $?
+    fi
+    echo $1
+    exec sleep infinity >&- 3<&- 4>&- 5>&-
+  }
+  # When a job dies of SIGINT, bash forgets its status and leaves the script.
+  trap 'finish 130' EXIT
   trap : HUP INT QUIT TERM
-  # The first terminal that a session's leader opens becomes the one that controls it.
-  ${terminal ? `: <>${terminal.path}` : ""}
   (
     echo $BASHPID >${PID}
     ulimit -x ${markFor(0)}
@@ -101,21 +113,22 @@ const leaderScript = (): string => `
     export ${NO_MODEL}=1
     exec -- "$@"
   ) <&3 >&4 2>&5 3<&- 4>&- 5>&-
-  echo $?
-  exec sleep infinity >&- 3<&- 4>&- 5>&-`;
+  finish $?`;
 
 export async function attach(command: string[], state: string): Promise<ReturnType<Calls["attach"]>> {
   writeFileSync(STATE, state, "latin1");
   const streams = [0, 1, 2].map((fd) => pipes.get(fd) ?? terminal?.slave);
   const kills = memoryKills();
-  const child = Bun.spawn([BASH, "-c", leaderScript(), "bash", ...command], {
+  // As it starts, bash makes the terminal on its stdin the session's, and controls jobs through the one on its stderr.
+  const controlling = terminal?.slave ?? "ignore";
+  const child = Bun.spawn([BASH, "-mc", LEADER, "bash", ...command], {
     detached: true,
-    stdio: ["ignore", "pipe", "ignore", ...streams],
+    stdio: [controlling, "pipe", controlling, ...streams],
   });
   leader = child;
   for (const fd of pipes.values()) closeSync(fd);
   const printed = await child.stdout.text();
-  // A SIGKILL takes the leader too.
+  // The leader may have been killed itself.
   const status = printed ? Number(printed) : await child.exited.then(() => statusOf(child));
   leader = undefined;
   // Held until now, as the output would seem to end if the command closed all its streams and opened /dev/tty later.

@@ -33,13 +33,12 @@ export function setNonBlocking(fd: number): void {
   libc.fcntl(fd, F_SETFL, constants.O_NONBLOCK);
 }
 
-/** `master` is the guest's end, and `slave` the program's, which is also at `path`. */
-export function openTerminal(): { master: number; slave: number; path: string } {
+/** `master` is the guest's end, and `slave` the program's. */
+export function openTerminal(): { master: number; slave: number } {
   const flags = constants.O_RDWR | constants.O_NOCTTY | O_CLOEXEC;
   const master = openSync("/dev/ptmx", flags);
   if (libc.unlockpt(master)) throw new Error("no terminal could be made");
-  const path = `${libc.ptsname(master)}`;
-  return { master, slave: openSync(path, flags), path };
+  return { master, slave: openSync(`${libc.ptsname(master)}`, flags) };
 }
 
 /** The kernel tells the program, with SIGWINCH. */

@@ -44,6 +44,22 @@ test("'pick' applies what was picked, takes the rest out of the sandbox, and tel
   expect(screen.endpoint.results[1]).toBe(`${expected.join("\n")}\n[exit status 0]`);
 });
 
+test.each([
+  ["mv pkg app", "nn", "pkg/a pkg/b pkg/node_modules/m pkg/o.log"],
+  ["rm -r pkg", "yn", "pkg/b"],
+])("what is not picked comes back though its folder holds ignored files: %s", async (command, keys, expected) => {
+  const files = { "pkg/a": "a", "pkg/b": "b", "pkg/o.log": "log", "pkg/node_modules/m": "m" };
+  const w = world({ ...files, ".gitignore": "*.log\nnode_modules\n" }, { git: true });
+  const list = "echo $(find * -type f | sort)";
+  const screen = w.tty([`$ ${command}`, `$ ${list}`], ["go"]);
+  await pick(screen, keys);
+  if (keys.includes("y")) await screen.see("Apply?", "y");
+  await screen.see("steps");
+  expect([await screen.exit(), w.sh(list)]).toEqual([0, `${expected}\n`]);
+  expect(screen.endpoint.results[1]).toStartWith(`${expected}\n`);
+  expect(screen.text).not.toContain("Kept");
+});
+
 test("a commit that is not picked stays out whole", async () => {
   const w = world({ a: "old\n" }, { git: true });
   const screen = w.tty(["$ echo new >a; git commit -qam two", "$ git log --format=%s; git status -s"], ["go"]);

@@ -253,11 +253,14 @@ export class Review {
       this.tellModel(`The user applied some changes, and left waiting: ${namesOf(this.workspace.project, changes)}.`);
       return;
     }
+    const { waiting } = this.workspace;
     const paths = new Set(changes.map(({ path }) => path));
     // What waits unshown in a new folder, such as an ignored file, cannot stay without it.
     const folders = new Set(changes.filter(makesFolder).map(({ path }) => path));
-    const goes = (path: string) => paths.has(path) || ancestors(path).some((folder) => folders.has(folder));
-    this.#takeBack(new Map([...onNo].filter(([path]) => goes(path))), "The user went file by file, and declined");
+    const goes = ({ path }: Change) => paths.has(path) || ancestors(path).some((folder) => folders.has(folder));
+    const dropped = new Set(droppedWith(waiting, waiting.all().filter(goes)).map(({ path }) => path));
+    const earlier = new Map([...onNo].filter(([path]) => dropped.has(path)));
+    this.#takeBack(earlier, "The user went file by file, and declined");
   }
 
   #takeBack(earlier: Earlier, who: string, reason?: string): void {

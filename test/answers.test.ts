@@ -60,6 +60,15 @@ test.each([
   expect(screen.text).not.toContain("Kept");
 });
 
+test("a folder's second move that is not picked leaves its ignored files with the first", async () => {
+  const w = world({ "pkg/a": "a", "pkg/b": "b", "pkg/dist/o": "built", ".gitignore": "dist\n" }, { git: true });
+  const screen = w.tty(["$ mv pkg app", "$ mv app lib"], ["go"]);
+  await screen.see("Apply?", "y");
+  await pick(screen, "nn");
+  await screen.see("Apply?", "y");
+  expect([await screen.exit(), w.sh("echo $(find * | sort)")]).toEqual([0, "app app/a app/b app/dist app/dist/o\n"]);
+});
+
 test("a commit that is not picked stays out whole", async () => {
   const w = world({ a: "old\n" }, { git: true });
   const screen = w.tty(["$ echo new >a; git commit -qam two", "$ git log --format=%s; git status -s"], ["go"]);

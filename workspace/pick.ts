@@ -1,10 +1,12 @@
 // Splits a set of changes by the files that the user picked from it.
-import { type Change, makesFolder } from "../changes/change.ts";
+import { type Change, isMove, makesFolder, sourcesOf } from "../changes/change.ts";
 import { gitFolderOf } from "../changes/git.ts";
-import { DECLINED, type Plan } from "../changes/plan.ts";
+import type { PathMap } from "../changes/path-map.ts";
+import { DECLINED, droppedWith, type Plan } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
+import type { Earlier } from "../changes/trees.ts";
 import type { FileChange } from "../common/events.ts";
-import { parentOf } from "../common/paths.ts";
+import { ancestors, parentOf } from "../common/paths.ts";
 
 /** Whether a change belongs to a line that was not picked. One line stands for all that is ordinary in a `.git`. */
 export function declinedIn(project: Project, lines: FileChange[], picked: FileChange[]): (change: Change) => boolean {
@@ -30,4 +32,21 @@ export function split(whole: Plan, part: Plan): { kept: Plan; leftOut: Map<Chang
     return !isIdle;
   });
   return { kept: { ...part, held: whole.held, ready: ready.reverse() }, leftOut };
+}
+
+/** The part of what a no would restore that goes with the changes that were left out. Much of it was never shown. */
+export function takenBackWith(waiting: PathMap<Change>, leftOut: Change[], onNo: Earlier): Earlier {
+  const paths = new Set(leftOut.map(({ path }) => path));
+  // What waits unshown in a new folder, such as an ignored file, cannot stay without it.
+  const folders = new Set(leftOut.filter(makesFolder).map(({ path }) => path));
+  const goes = ({ path }: Change) => paths.has(path) || ancestors(path).some((folder) => folders.has(folder));
+  const dropped = new Set(droppedWith(waiting, waiting.all().filter(goes)).map(({ path }) => path));
+  // A removed folder comes back with what waited in it, unless a move that stays has taken that elsewhere.
+  const taken = sourcesOf(waiting.all().filter(({ path }) => !dropped.has(path)));
+  const comesBack = (path: string, earlier?: Change) =>
+    !!earlier &&
+    !waiting.get(path) &&
+    ancestors(path).some((folder) => dropped.has(folder)) &&
+    !(isMove(earlier) && taken.has(earlier.from?.path));
+  return new Map([...onNo].filter(([path, earlier]) => dropped.has(path) || comesBack(path, earlier)));
 }

@@ -7,9 +7,10 @@ import { droppedWith, withNeeds } from "../changes/plan.ts";
 import type { Earlier } from "../changes/trees.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
-import { ancestors, byPath, fromText, nameOf, parentOf, toText, within } from "../common/paths.ts";
+import { byPath, fromText, nameOf, parentOf, toText, within } from "../common/paths.ts";
 import { newId, some } from "../common/text.ts";
 import { type Offer, offer } from "./offer.ts";
+import { takenBackWith } from "./pick.ts";
 import { undo, undoneNote } from "./undo.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -253,13 +254,7 @@ export class Review {
       this.tellModel(`The user applied some changes, and left waiting: ${namesOf(this.workspace.project, changes)}.`);
       return;
     }
-    const { waiting } = this.workspace;
-    const paths = new Set(changes.map(({ path }) => path));
-    // What waits unshown in a new folder, such as an ignored file, cannot stay without it.
-    const folders = new Set(changes.filter(makesFolder).map(({ path }) => path));
-    const goes = ({ path }: Change) => paths.has(path) || ancestors(path).some((folder) => folders.has(folder));
-    const dropped = new Set(droppedWith(waiting, waiting.all().filter(goes)).map(({ path }) => path));
-    const earlier = new Map([...onNo].filter(([path]) => dropped.has(path)));
+    const earlier = takenBackWith(this.workspace.waiting, changes, onNo);
     this.#takeBack(earlier, "The user went file by file, and declined");
   }
 

@@ -176,7 +176,8 @@ export function plan(
 
   const asFound = (path: string, entry: Entry) => ({ ...entry, ...host.get(path), kind: entry.kind });
   const settled = new Set([...done, ...spared]);
-  const ready = changes.filter((change) => !held.has(change) && !settled.has(change));
+  const remaining = changes.filter((change) => !held.has(change) && !settled.has(change));
+  const ready = remaining.every(({ incidental }) => incidental) ? [] : remaining;
   return {
     ready: ready.map(({ before, from, ...change }) => ({
       ...change,

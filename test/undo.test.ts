@@ -165,6 +165,14 @@ test("the user's own commit is not laid to a waiting one, and `diff` warns only 
   expect((await w.cli("apply", "--yes")).stderr).not.toContain("never shown");
 });
 
+test("a file's new time is not applied alone while the change that it came with waits", async () => {
+  const w = repository();
+  await w.run(["$ git checkout -qb side; echo 1 >a; git commit -qam two; git checkout -q main"]);
+  const time = w.sh("git commit -qm mine --allow-empty; stat -c %y a");
+  const { code, stderr } = await w.cli("apply", "--yes");
+  expect([code, stderr.includes("applied"), w.sh("stat -c %y a")]).toEqual([4, false, time]);
+});
+
 test("a damaged kept version is refused", async () => {
   const w = world({ a: "old a", b: "old b" });
   w.sh("head -c 9000000 /dev/urandom >large");

@@ -1,21 +1,49 @@
 // What a set of changes inside a git folder means: commits, branches that moved, objects that went.
+import { mkdirSync, mkdtempDisposableSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { parentOf, toText, within } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { type Change, isLeaf } from "./change.ts";
 import { Disk, readFile } from "./disk.ts";
-import { isGitIndex, isReftable, STASH_LOG, stashesIn } from "./git.ts";
+import { gitFolderOf, isGitIndex, isReftable, STASH_LOG, stashesIn } from "./git.ts";
 import type { Project } from "./project.ts";
 import { asApplied } from "./undo-log.ts";
-import { ownPrefix, restaged, takenIn } from "./work-tree.ts";
+import { ownPrefix, restaged, takenIn, workTreeOf } from "./work-tree.ts";
 
 const READ_LIMIT = 2 ** 24;
+const STORES_OBJECTS = /^\/([\da-f]{2}\/[\da-f]+|pack\/pack-[\da-f]+\.(pack|idx))$/;
+const COMMIT = /^[\da-f]+ [\da-f]+ .*?\tcommit[^:]*: /;
 
 /** The files that a change to an index takes in, and that glovebox has never shown. */
-function neverShown(project: Project, index: Change, shown: Set<string>, commits: string[]): string[] {
-  // A commit takes in what was staged already too.
-  const touched = commits.length ? undefined : new Set(restaged(project, index));
-  const taken = takenIn(project, index).filter((path) => !shown.has(path) && (!touched || touched.has(path)));
+function neverShown(project: Project, index: Change, shown: Set<string>): string[] {
+  const taken = takenIn(project, index).filter((path) => !shown.has(path));
   const applied = asApplied(project, taken);
   return taken.filter((path) => !applied.has(path));
+}
+
+/**
+ * Those of the `paths` that some new commits change, or all of them if git cannot tell.
+ * Each commit is a line of HEAD's log, which begins with the ids before and after.
+ */
+function committedOf(project: Project, paths: string[], index: string, commits: string[], changes: Change[]): string[] {
+  if (!paths.length || !commits.length) return [];
+  const objects = `${gitFolderOf(index)}/objects`;
+  using trial = mkdtempDisposableSync(join(tmpdir(), "glovebox-"));
+  for (const change of changes.filter(({ path, after }) => within(path, objects) && after?.kind === "file")) {
+    const name = change.path.slice(objects.length);
+    if (!STORES_OBJECTS.test(name)) continue;
+    mkdirSync(trial.path + parentOf(name), { recursive: true });
+    writeFileSync(trial.path + name, project.contentsOf(change, READ_LIMIT));
+  }
+  const ids = commits.map((line) => line.split(" "));
+  const input = ids.map(([old = "", fresh]) => (/^0+$/.test(old) ? `${fresh}\n` : `${fresh} ${old}\n`)).join("");
+  const args = [`--git-dir=${toText(parentOf(index))}`, "diff-tree", "--stdin", "--root", "--always", "--name-only"];
+  const listing = project.git([...args, "-r", "-z"], { input, env: { GIT_ALTERNATE_OBJECT_DIRECTORIES: trial.path } });
+  const listed = new Set(listing.split("\0"));
+  const isComplete = ids.every(([, fresh = ""]) => listed.has(fresh));
+  const top = workTreeOf(parentOf(index));
+  return isComplete ? paths.filter((path) => listed.has(path.slice(top.length + 1))) : paths;
 }
 
 /**
@@ -56,27 +84,31 @@ export function gitFacts(project: Project, git: string, changes: Change[], shown
   const isUndo = changes.some((change) => project.keptVersion(change));
   const logged =
     changed.has(log) && !isUndo ? new Set(linesOf(log, "after")).difference(new Set(linesOf(log, "before"))) : [];
-  const commits = [...logged].flatMap((line) => /\tcommit[^:]*: (.*)/.exec(line)?.[1] ?? []);
+  const commits = [...logged].filter((line) => COMMIT.test(line));
   const head = changed.has(`${prefix}HEAD`) && linesOf(`${prefix}HEAD`, "after")[0]?.replace("ref: refs/heads/", "");
   const lost = [...changed].filter(([name, { after }]) => !after && name.startsWith("objects/")).length;
   // A commit of what is staged already leaves the index as it is. An undo, a reset and a checkout take in nothing.
   const index: Change = changed.get(`${prefix}index`) ?? { path: `${git}/${prefix}index` };
   const takesIn = (commits.length || (index.after && !head && !refs.length)) && !isUndo;
-  const unseen = takesIn && shown ? neverShown(project, index, shown, commits) : [];
-  const names = some(
-    unseen.map((path) => project.relative(path)),
-    3,
-  );
+  const unseen = takesIn && shown ? neverShown(project, index, shown) : [];
+  // What is staged may stay out of a commit, as with `git commit FILE`.
+  const committed = committedOf(project, unseen, index.path, commits, changes);
+  const touched = new Set(unseen.length ? restaged(project, index) : []).difference(new Set(committed));
+  const staged = unseen.filter((path) => touched.has(path));
+  const warning = (verb: string, paths: string[]) => {
+    const names = paths.map((path) => project.relative(path));
+    return names.length && `${verb} ${count(names.length, "file")} never shown here (${some(names, 3)})`;
+  };
   return [
-    unseen.length &&
-      `${commits.length ? "commits" : "stages"} ${count(unseen.length, "file")} never shown here (${names})`,
+    warning("commits", committed),
+    warning("stages", staged),
     ...refs.filter((fact) => fact.endsWith(" deleted")),
     lost && `${count(lost, "object file")} deleted`,
     head && `now on ${head}`,
     changed.has("config") && "settings",
     files.some(({ path }) => isGitIndex(path)) && "staging area",
     files.some(({ path }) => isReftable(path)) && "branches or other refs",
-    ...commits.map((subject) => `commit "${subject}"`),
+    ...commits.map((line) => `commit "${line.replace(COMMIT, "")}"`),
     ...refs.filter((fact) => !fact.endsWith(" deleted")),
   ].filter((fact) => typeof fact === "string");
 }

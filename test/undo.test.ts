@@ -147,6 +147,10 @@ test.each([
   ["echo 1 >a; git add a", "git reset -q; echo 1 >b; git commit -qm two b", undefined],
   ["true", "git rm -q --cached a; git commit -qm two", undefined],
   ["echo 1 >a", "git add a", "stages 1 file never shown here (a)"],
+  ["echo 1 >a; git add a", "echo 1 >b; git commit -qm two b", undefined],
+  ["touch new; git add -N new", "echo 1 >b; git add b; git commit -qm two", undefined],
+  ["echo 1 >a", "echo 1 >b; git commit -qm two b; git add a", "stages 1 file never shown here (a)"],
+  ["echo 1 >a", "git commit -qa --amend -m two; git gc -q", "commits 1 file never shown here (a)"],
   ["rm a", "git commit -qam two", "commits 1 file never shown here (a)"],
   ["rm -rf .git; git init -q; git add a", "git commit -qm one", "commits 1 file never shown here (a)"],
 ])("after `%s`, only what `%s` takes in is called never shown", async (mine, command, fact) => {

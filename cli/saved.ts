@@ -53,7 +53,12 @@ export async function runSaved(context: Context): Promise<number> {
 }
 
 async function undoLast({ project, settings, frontend, notice }: Context, named?: Saved): Promise<number> {
-  const outcome = await undo(project, frontend, { yes: settings.yes, conversation: named?.id });
+  const onFound = (id: string) => {
+    const [, ...older] = named ? [] : runs(project);
+    const saved = older.find((run) => run.id === id);
+    if (saved) notice(`The last changes came from an older conversation: ${rows(project, [saved])[0]}`);
+  };
+  const outcome = await undo(project, frontend, { yes: settings.yes, conversation: named?.id, onFound });
   if (!outcome) notice("There is nothing to undo.");
   else if (!outcome.answer) notice(nobodyToAsk("undo"));
   else if (outcome.applied.length) leaveNotes(folderOf(project, outcome.conversation), [undoneNote(project, outcome)]);

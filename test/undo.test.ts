@@ -53,6 +53,14 @@ test("a task that cannot be undone gives way to the one before, if the user says
   expect([w.read("a"), w.read("b")]).toEqual(["0", "mine"]);
 });
 
+test("undo says when it goes back to an older conversation", async () => {
+  const w = world({ a: "0" });
+  await w.run(["$ echo 1 >a"], ["--yes"]);
+  expect((await w.cli("undo")).stderr).not.toContain("older conversation");
+  await w.run(["Hello."]);
+  expect((await w.cli("undo", "--yes")).stderr).toMatch(/older conversation: .*the task/);
+});
+
 test("a commit, a branch and a tag are undone after the user's git has packed them", async () => {
   const w = repository();
   w.sh("git branch old/x");

@@ -19,14 +19,22 @@ const GIVE_UP: Question = {
   several: false,
 };
 
+interface Options {
+  yes: boolean;
+  conversation?: string;
+  /** Is told whose task it is, before anything is shown. */
+  onFound?: (conversation: string) => void;
+}
+
 /** Takes back the last task's applied changes, of any conversation unless one is named. */
 export async function undo(
   project: Project,
   frontend: Frontend,
-  { yes, conversation }: { yes: boolean; conversation?: string },
+  { yes, conversation, onFound }: Options,
 ): Promise<(Verdict & { conversation: string; isPartial?: boolean }) | undefined> {
   const task = lastTask(project, conversation);
   if (!task[0]) return;
+  onFound?.(task[0].conversation);
   const { changes, left, isStale } = reversalOf(project, task);
   const recheck = () => {
     if (isStale()) throw new Error("Nothing was undone: the repository has just changed. Undo again.");

@@ -50,7 +50,7 @@ export const note = (text: string): string => `[glovebox: ${text}]`;
 const NOT_ROUTED =
   /Temporary failure (in name resolution|resolving)|EAI_AGAIN|ENETUNREACH|Network is unreachable|\b127\.77\.\d.*refused|REFUSED 127\.77\./i;
 /** What clients say when nothing listens on the sandbox's localhost. Some name no address. */
-const NOT_LISTENING = /ECONNREFUSED|Connection refused/i;
+const NOT_LISTENING = /ECONNREFUSED|Connection refused|Failed to connect to (localhost|127\.0\.0\.1) port/i;
 const LOCALHOST_HINT =
   "localhost is the sandbox's own. If that server runs on the user's machine, `curl -m5 host.docker.internal:PORT` asks them, and then localhost:PORT leads to it.";
 const NETWORK_HINT =

@@ -74,6 +74,11 @@ test("--yes, --allow-network and a bare host name do not open the user's own mac
   expect(hits).toEqual([]);
 });
 
+test("curl to a closed port of localhost gets the hint about the user's own servers", async () => {
+  const { results } = await world().run(["$ curl -sS localhost:7001"]);
+  expect(results[0]).toContain("localhost is the sandbox's own");
+});
+
 test("a port that the gate does not listen on gets a reason", async () => {
   const { results } = await world().run([`$ node -e 'net.connect(7001, "db.example.test")'`]);
   expect(results[0]).toContain("`curl HOST:PORT` asks the user");

@@ -54,7 +54,7 @@ export function wording(question: Question): Wording {
     case "share": {
       const missing = question.missing.length ? ` Not there yet: ${question.missing.join(", ")}.` : "";
       return {
-        context: `The model can read what you share, but for secrets. Changes to it need your approval.${missing}`,
+        context: `The model can read what you share, except secrets. Changes to it need your approval.${missing}`,
         title: `Share ${visible(question.paths.join(", ")).replaceAll("\n", "\\n")}?`,
         choices: ["yes", "read-only", "no"],
       };

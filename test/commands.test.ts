@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { docker, ENGINE, leftovers, model, until, world } from "./world.ts";
+import { docker, ENGINE, FULL, leftovers, model, until, world } from "./world.ts";
 
 const OK = "[exit status 0]";
 
@@ -92,10 +92,11 @@ test("a command's bytes arrive unchanged, however many", async () => {
 });
 
 test("long output is cut in the middle, with a count of what is left out", async () => {
-  const [result] = (await world().run(["$ seq 200000000"])).results;
-  expect(result).toMatch(
-    /^1\n2\n.*\[18888\d{5} bytes omitted; first 64 MB in \/tmp\/glovebox\/1\.log\].*\n200000000\n\[exit status 0\]$/s,
-  );
+  const [last, omitted] = FULL ? [200_000_000, /\[18888\d{5} bytes/] : [20_000_000, /\[1688\d{5} bytes/];
+  const [result] = (await world().run([`$ seq ${last}`])).results;
+  expect(result).toMatch(/^1\n2\n.* bytes omitted; first 64 MB in \/tmp\/glovebox\/1\.log\]/s);
+  expect(result).toMatch(omitted);
+  expect(result).toEndWith(`\n${last}\n[exit status 0]`);
   expect(result.length).toBeLessThan(16_100);
 });
 

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { delta, sse } from "../scripts/endpoint.ts";
-import { model, until, world } from "./world.ts";
+import { FULL, model, until, world } from "./world.ts";
 
 /** Every call is followed by its result, and no result stands alone. */
 function isValid({ messages }) {
@@ -63,7 +63,8 @@ test("the model gets both ends of long piped input, and commands get all of it",
   expect(results[0]).toStartWith("50000\n");
 });
 
-test("1,000 steps fit a 32,000-token window, with every request valid", async () => {
+const MANY = FULL ? 1000 : 200;
+test(`${MANY} steps fit a 32,000-token window, with every request valid`, async () => {
   let [steps, summaries, last] = [0, 0, 0];
   const problems = [];
   const script = (body) => {
@@ -72,7 +73,7 @@ test("1,000 steps fit a 32,000-token window, with every request valid", async ()
     if (!body.messages.some(({ content }) => content === "the task")) problems.push(`step ${steps} lacks the task`);
     if (sizeOf(body) < last && sizeOf(body) > last / 2) problems.push(`step ${steps} did not halve`);
     last = sizeOf(body);
-    return ++steps > 1000
+    return ++steps > MANY
       ? "done"
       : { run: [`seq ${steps} ${steps + 200} # ${"x".repeat(200)}`, ...(steps % 7 ? [] : ["seq 3000"])] };
   };

@@ -6,7 +6,7 @@ import { findEngine } from "../sandbox/engine.ts";
 import { Environment } from "../sandbox/environments.ts";
 import { ensureImage } from "../sandbox/image.ts";
 import { secretsAmong } from "../workspace/report.ts";
-import { docker, keptImages, later, ROOT, world } from "./world.ts";
+import { docker, FULL, keptImages, later, ROOT, world } from "./world.ts";
 
 const install = (name) =>
   `printf '#!/bin/sh\\necho ${name} runs' >/usr/local/bin/${name}; chmod +x /usr/local/bin/${name}`;
@@ -85,7 +85,7 @@ function asMac(w, HOST_NAME, ...args) {
   return w.start(undefined, args, { bin, env: { HOST_NAME } }).done;
 }
 
-test("kept installs outlive a change of a Mac's host name", async () => {
+test.if(FULL)("kept installs outlive a change of a Mac's host name", async () => {
   const w = project();
   await w.exec(install("one"), "--keep");
   for (const name of [hostname(), "elsewhere.local"])
@@ -123,7 +123,7 @@ test("a package in a temporary folder is reported, but not offered or named as k
   expect(screen.text).toContain("This run installed lasting.");
 });
 
-test("the next run removes an image that a killed run had made and not recorded", async () => {
+test.if(FULL)("the next run removes an image that a killed run had made and not recorded", async () => {
   const w = project();
   await w.exec(install("one"), "--keep");
   const [record] = new Bun.Glob("environments/*/environment.json").scanSync({ cwd: w.state, absolute: true });
@@ -135,7 +135,7 @@ test("the next run removes an image that a killed run had made and not recorded"
   expect(await w.images()).toHaveLength(1);
 });
 
-test("a keep that replaces what another run kept meanwhile says so", async () => {
+test.if(FULL)("a keep that replaces what another run kept meanwhile says so", async () => {
   const w = project();
   const slow = w.tty(undefined, ["exec", "--", `${install("one")}; echo ready; read`]);
   await slow.see("ready");
@@ -230,7 +230,7 @@ test("prune removes what is named, but nothing that a run uses and no waiting ch
   expect(w.read("a")).toBe("3\n");
 });
 
-test("prune asks about each old image, and removes only the one picked", async () => {
+test.if(FULL)("prune asks about each old image, and removes only the one picked", async () => {
   const tags = [await otherRelease("touch /1"), await otherRelease("touch /2")];
   const screen = world().tty(undefined, ["prune", ...tags]);
   await screen.see("Remove 2 old images", "e");

@@ -3,7 +3,7 @@
 import { Database } from "bun:sqlite";
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { ENGINE, world } from "./world.ts";
+import { ENGINE, FULL, world } from "./world.ts";
 
 const lastTask = ({ requests }) => requests[0].messages.at(-1).content;
 
@@ -93,7 +93,7 @@ test("when the undo record cannot be kept, the changes count as applied and the 
   expect(fs.readFileSync(`${/it is in (\S+)\./.exec(stderr)[1]}/0.old`, "utf8")).toBe("old");
 });
 
-test.skipIf(ENGINE === "mirror")("undo's limit counts a whole task, and drops whole tasks", async () => {
+test.skipIf(!FULL || ENGINE === "mirror")("undo's limit counts a whole task, and drops whole tasks", async () => {
   const w = world({ a: "" });
   w.sh("truncate -s 3G b; truncate -s 2G c d; truncate -s 1M e");
   const { code, stderr } = await w.run(["$ rm b", "$ rm e", "$ rm c"], ["--yes"]);

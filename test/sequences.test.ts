@@ -1,12 +1,13 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { player, sequence } from "./sequences.ts";
-import { ENGINE } from "./world.ts";
+import { ENGINE, FULL } from "./world.ts";
 
 const seed = Number(process.env.SEED ?? 1);
 
 // A live base is mounted afresh for each change, which makes its sequences far slower.
-for (const [mount, usual] of Object.entries(ENGINE === "mirror" ? { mirror: 50 } : { mirror: 50, live: 6 })) {
+const [mirror, live] = FULL ? [50, 6] : [20, 3];
+for (const [mount, usual] of Object.entries(ENGINE === "mirror" ? { mirror } : { mirror, live })) {
   const numRuns = Number(process.env.SEQUENCES ?? usual);
   // Each sequence starts from the tree that the last one left, so a failure cannot be shrunk.
   test(

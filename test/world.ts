@@ -11,6 +11,8 @@ export const BIN = join(ROOT, "dist/glovebox");
 export const { ENGINE } = process.env;
 /** Whether the tests' projects are mounted live, however small they are. */
 export const LIVE = process.env.GLOVEBOX_MOUNT === "live";
+/** With FULL=1, the slowest tests run too, and long ones at their full length. Without it, CI stays under ten minutes. */
+export const FULL = !!process.env.FULL;
 export const isRoot = process.getuid() === 0;
 
 const top = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "glovebox-test-")));

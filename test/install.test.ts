@@ -7,7 +7,7 @@ import { basename, dirname } from "node:path";
 import { pipeline } from "node:stream";
 import { createServer } from "node:tls";
 import { findEngine } from "../sandbox/engine.ts";
-import { BIN, docker, later, ROOT, serve, world } from "./world.ts";
+import { BIN, docker, FULL, later, ROOT, serve, world } from "./world.ts";
 
 const BUN = `PATH=${dirname(process.execPath)}:$PATH`;
 
@@ -86,23 +86,26 @@ test.each(Object.keys(ways))("%s builds its image and does a task", async (way) 
   expect([ran.code, w.read("a"), w.has("ran"), ran.requests[0].model === "evil"]).toEqual([0, "new\n", false, false]);
 });
 
-test("--image layers the guest on the user's image, once, and an unusable one is named with the reason", async () => {
-  const w = world({ a: "" });
-  const flags = ["--image", process.env.GLOVEBOX_BASE_IMAGE ?? "node:24-trixie-slim"];
-  await w.run([], flags);
-  const ran = await w.run(["$ command -v jq; ls; command -v edit"], flags);
-  expect([ran.results, ran.stderr.includes("Building")]).toEqual([
-    ["a\n/opt/glovebox/bin/edit\n[exit status 0]"],
-    false,
-  ]);
-  const engine = await docker();
-  const repo = `glovebox-test-${crypto.randomUUID().slice(0, 8)}`;
-  await (await engine.importImage(Buffer.from(await new Bun.Archive({ nothing: "" }).bytes()), { repo })).toArray();
-  later(() => engine.getImage(repo).remove({ force: true }));
-  const { code, stderr } = await w.run([], ["--image", repo]);
-  expect([code, stderr.includes("aborted")]).toEqual([1, false]);
-  expect(stderr).toMatch(new RegExp(`The image ${repo} cannot be used .*bash`));
-});
+test.if(FULL)(
+  "--image layers the guest on the user's image, once, and an unusable one is named with the reason",
+  async () => {
+    const w = world({ a: "" });
+    const flags = ["--image", process.env.GLOVEBOX_BASE_IMAGE ?? "node:24-trixie-slim"];
+    await w.run([], flags);
+    const ran = await w.run(["$ command -v jq; ls; command -v edit"], flags);
+    expect([ran.results, ran.stderr.includes("Building")]).toEqual([
+      ["a\n/opt/glovebox/bin/edit\n[exit status 0]"],
+      false,
+    ]);
+    const engine = await docker();
+    const repo = `glovebox-test-${crypto.randomUUID().slice(0, 8)}`;
+    await (await engine.importImage(Buffer.from(await new Bun.Archive({ nothing: "" }).bytes()), { repo })).toArray();
+    later(() => engine.getImage(repo).remove({ force: true }));
+    const { code, stderr } = await w.run([], ["--image", repo]);
+    expect([code, stderr.includes("aborted")]).toEqual([1, false]);
+    expect(stderr).toMatch(new RegExp(`The image ${repo} cannot be used .*bash`));
+  },
+);
 
 test("the demo runs without a key, and says that the model is scripted", async () => {
   const screen = world().tty(undefined, [`${ROOT}/scripts/demo.ts`], { bin: [process.execPath] });

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { parse } from "../cli/args.ts";
-import { BIN, isRoot, leftovers, model, until, world } from "./world.ts";
+import { BIN, FULL, isRoot, leftovers, model, until, world } from "./world.ts";
 
 test("keys typed before a question approve nothing, and Enter alone means no", async () => {
   const w = world();
@@ -229,22 +229,25 @@ test("no text from a model, a command or a file name can move the cursor, set a 
   expect(screen.text.match(/[\r\n]Apply\?/g)).toHaveLength(2);
 });
 
-test("5,000 renames fit a screen, with the deletion in sight, and a dumb terminal gets no escapes", async () => {
-  const w = world({
-    precious: "x",
-    ...Object.fromEntries(Array.from({ length: 5000 }, (_, n) => [`old/${n % 50}/${n}`, `${n}`])),
-  });
-  const screen = w.tty(["$ mv old new; rm precious"], ["go"], { env: { TERM: "dumb" } });
-  await screen.see("5,000 files moved");
-  await screen.see("D precious");
-  await screen.see("Apply?", "y");
-  await screen.exit();
-  expect([screen.text.split("\n").length < 20, screen.raw.includes("\x1b"), w.read("new/7/57")]).toEqual([
-    true,
-    false,
-    "57",
-  ]);
-});
+test.if(FULL)(
+  "5,000 renames fit a screen, with the deletion in sight, and a dumb terminal gets no escapes",
+  async () => {
+    const w = world({
+      precious: "x",
+      ...Object.fromEntries(Array.from({ length: 5000 }, (_, n) => [`old/${n % 50}/${n}`, `${n}`])),
+    });
+    const screen = w.tty(["$ mv old new; rm precious"], ["go"], { env: { TERM: "dumb" } });
+    await screen.see("5,000 files moved");
+    await screen.see("D precious");
+    await screen.see("Apply?", "y");
+    await screen.exit();
+    expect([screen.text.split("\n").length < 20, screen.raw.includes("\x1b"), w.read("new/7/57")]).toEqual([
+      true,
+      false,
+      "57",
+    ]);
+  },
+);
 
 test("NO_COLOR turns colours off", async () => {
   const plain = world().tty(["$ touch a", "**bold** `code`"], ["--yes", "go"], { env: { NO_COLOR: "1" } });

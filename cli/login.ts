@@ -49,19 +49,27 @@ export function endpointForKey(key: string, settings: Settings): Endpoint {
   throw refuse(`That looks like a key for ${issuer}, not ${host}: run \`${fix}\`${ifProxy}`);
 }
 
+/** Throws if the key is refused. */
+async function whyUnchecked(endpoint: Endpoint): Promise<string | undefined> {
+  const lists = (key?: string) => new Model({ ...endpoint, key }, () => {}).check();
+  if (!(await lists(endpoint.key))) return "lists no models";
+  // llama.cpp does so even when it needs a key for all else.
+  if (await lists().catch(() => false)) return "lists its models without one";
+}
+
 export async function login(settings: Settings, terminal: Terminal): Promise<Endpoint> {
   const typed = process.stdin.isTTY ? await terminal.readSecret(promptFor(settings)) : await Bun.stdin.text();
   if (typed === undefined) throw new Error("No key was given, so nothing was stored.");
   const key = checked(typed);
   const endpoint = { ...endpointForKey(key, settings), key };
   const { baseUrl, provider } = endpoint;
-  const works = await new Model(endpoint, () => {}).check().catch((error) => {
+  const unchecked = await whyUnchecked(endpoint).catch((error) => {
     throw new Error(`Nothing was stored. ${messageOf(error)}`);
   });
   const place = await storeKey(baseUrl, key);
   if (!settings.baseUrl) rememberProvider(provider);
   const usage = settings.baseUrl || usualProvider() === provider ? "" : ` Use it with --provider ${provider}.`;
-  const verdict = works ? "works, and" : `could not be checked, as ${baseUrl} lists no models. It`;
+  const verdict = unchecked ? `could not be checked, as ${baseUrl} ${unchecked}. It` : "works, and";
   const text = `The key for ${new URL(baseUrl).host} ${verdict} is stored in ${place}.${usage}`;
   terminal.emit({ type: "notice", text });
   return endpoint;

@@ -95,7 +95,12 @@ test("Anthropic's list of models gets the headers that it needs", async () => {
 });
 
 test.each([
-  ["a list of models", () => Response.json({ data: [] }), "works"],
+  [
+    "a list of models that needs it",
+    ({ headers }) => Response.json({ data: [] }, { status: headers.has("authorization") ? 200 : 401 }),
+    "works",
+  ],
+  ["a public list of models", () => Response.json({ data: [] }), "could not be checked"],
   ["404", () => new Response("", { status: 404 }), "could not be checked"],
   ["405", () => new Response("", { status: 405 }), "could not be checked"],
   ["a web page", () => new Response("<html>", { headers: { "content-type": "text/html" } }), "could not be checked"],

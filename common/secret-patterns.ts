@@ -45,13 +45,15 @@ const USER_INFO = [
   // A database's URL has no @ in its path, so the password reaches to the last one.
   new RegExp(`://(?<=${DATABASE})${USER}:(?!${PORT_TO_FIELD_END})((?:(?!\\?)${IN_URL}){1,512})${BEFORE_HOST}`, "gi"),
 ];
-/** HTML escapes the & between parameters, and so does Go's JSON. */
-const PARAMETER_START = /[?&#]|&amp;|\\u0026/.source;
+/** HTML escapes the & between parameters, and so does Go's JSON. A # that follows no URL starts a comment. */
+const PARAMETER_START = /[?&]|(?<=[\w/=-])#|&amp;|\\u0026/.source;
 /** A token that says where a list goes on is no credential, and most keys are not. */
 const SECRET_PARAMETER =
-  /[\w-]{0,40}(?:(?<!(?:page|next|continuation|sync)[_-]?)token|secret|password|signature)|(?:(?:access|private|auth|api|client|secret)[_-]?)?key|sig/
+  /[\w-]{0,40}(?:(?<!(?:page|next|continuation|sync)[_-]?)token|secret|password|signature|(?:access|private|auth|api|client|secret)[_-]?key)|key|sig/
     .source;
-const IN_QUERY = new RegExp(`(?:${PARAMETER_START})(?:${SECRET_PARAMETER})=([\\w%.~+!*-]{8,})`, "gi");
+/** A token may hold a slash, as base64 does. After a bare "key", a slash is part of a path in a bucket. */
+const PARAMETER_VALUE = /(?<![?&#;]key=|\\u0026key=)[\w%.~+!*/-]{8,}|[\w%.~+!*-]{8,}/.source;
+const IN_QUERY = new RegExp(`(?:${PARAMETER_START})(?:${SECRET_PARAMETER})=(${PARAMETER_VALUE})`, "gi");
 
 export function* credentialsInUrls(text: string): Generator<Span> {
   const label = "credential";

@@ -212,6 +212,10 @@ test.each([
   [`https://r.example/#access_token=${TOKEN}`, "https://r.example/#access_token=*"],
   [`https://r.example/?a=1&amp;token=${TOKEN}`, "https://r.example/?a=1&amp;token=*"],
   [`https://r.example/?a=1\\u0026token=${TOKEN}`, "https://r.example/?a=1\\u0026token=*"],
+  [`https://r.example/cb#id_token=${TOKEN}`, "https://r.example/cb#id_token=*"],
+  [`https://r.example/?x-api-key=${TOKEN}`, "https://r.example/?x-api-key=*"],
+  [`https://r.example/?key=${TOKEN}`, "https://r.example/?key=*"],
+  [`https://r.example/?refresh_token=1//${TOKEN}&b=2`, "https://r.example/?refresh_token=*&b=2"],
   ["jdbc:mysql://db/a?password=Made!up123", "jdbc:mysql://db/a?password=*"],
 ])("the credential is removed from %s", (text, expected) => {
   expect(knowing().redact(text)).toBe(expected.replace("*", mark("credential")));
@@ -220,6 +224,8 @@ test.each([
 test.each([
   "ssh://git@r.example/a",
   "https://r.example/?pageToken=abcd1234&next_token=abcd1234&sort_key=column12",
+  "https://r.example/?key=uploads/2024/a.png",
+  "#DB_PASSWORD=example123\n  #token=oauth2_token\nthis.#signature=sha256sum(body)",
   "http://localhost:3000/@scope/a http://localhost:80?to=a@b.example",
   "http://[::1]:3000/a@b http://$HOST:$PORT/a@b http://{host}:{port}/@a http://localhost:PORT/@vite/client",
   "file://C:/app/node_modules/@types postgres://db:5432/a?user=a@b redis://a:6379/0,http://b/c@d",

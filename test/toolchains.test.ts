@@ -3,7 +3,7 @@ import { looksLikeDependencies } from "../changes/dependencies.ts";
 import { installsFor, offerInstall } from "../workspace/install.ts";
 import { findToolchains } from "../workspace/toolchains.ts";
 import { bestMatch, wantedVersions } from "../workspace/versions.ts";
-import { ENGINE, world } from "./world.ts";
+import { ENGINE, ROOT, world } from "./world.ts";
 
 /** Puts a script at a path in the home folder. */
 function program(w, path, script) {
@@ -126,9 +126,20 @@ testBorrowed("the credentials of a version and of its manager are not shown", as
 testBorrowed("a toolchain's credentials stay hidden when its folder is shared", async () => {
   const settings = ".sdkman/candidates/maven/3.9.9/conf/settings.xml";
   const w = world({ [`../${settings}`]: "<password>madeup12345</password>" });
-  const ran = await w.run([`$ cat ~/${settings}`], ["--read", "~/.sdkman"]);
+  const ran = await w.run([`$ cat ~/${settings}`], ["--read", "~/.sdkman"], { task: "why is madeup12345 refused?" });
+  expect(JSON.stringify(ran.requests)).not.toContain("madeup12345");
   expect(ran.results[0]).toContain("No such file");
   expect(ran.stderr).toContain(`shows one): ${w.home}/${settings}.`);
+});
+
+test("a toolchain's credentials are known where it is not borrowed", () => {
+  const settings = "candidates/maven/3.9.9/conf/settings.xml";
+  const w = world({ [`../.sdkman/${settings}`]: "<password>madeup12345</password>" });
+  const code = `import { toolchainsFor } from "${ROOT}/workspace/tool-setup.ts";
+    const workspace = { project: { root: "/", start: "", empty: true }, folders: [] };
+    console.log(JSON.stringify(toolchainsFor(workspace, { canBorrow: false })));`;
+  const found = JSON.parse(Bun.spawnSync([process.execPath, "-e", code], { env: w.env }).stdout.toString());
+  expect(found).toMatchObject({ folders: [], onPath: [], masked: [`${w.home}/.sdkman/${settings}`] });
 });
 
 testBorrowed("the image's Node.js stands in for one that cannot start", async () => {

@@ -66,6 +66,8 @@ export class Secrets {
     for (const share of this.shares.filter(({ empty }) => !empty))
       for (const { path, dependencies } of secretsUnder({ path: share.path }, rules))
         unlessUnreadable(() => this.#learnIfHidden(path, dependencies));
+    for (const path of this.hiding.toolchainSettings)
+      if (this.shares.some((share) => within(path, share.path))) unlessUnreadable(() => this.#learnIfHidden(path));
     this.#lastLook = { end: performance.now(), ms: performance.now() - start };
   }
 

@@ -3,7 +3,7 @@ import { join, relative } from "node:path";
 import { readSmall } from "../changes/disk.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
 import { ancestors, fromText, stat, within } from "../common/paths.ts";
-import { findToolchains, noToolchains, type Toolchains } from "./toolchains.ts";
+import { findToolchains, type Toolchains } from "./toolchains.ts";
 import { neededTools, type Wanted, wantedVersions } from "./versions.ts";
 import { findEnvironment } from "./virtual-environment.ts";
 import type { Workspace } from "./workspace.ts";
@@ -25,7 +25,9 @@ export function toolchainsFor({ project, folders }: Workspace, { canBorrow }: { 
   const all = nearestFirst.flatMap((folder) => wantedVersions((file) => readSmall(`${folder}/${file}`)));
   const wanted = all.filter(({ tool }, n) => all.findIndex((other) => other.tool === tool) === n);
   const showsHome = folders.some(({ path, isHome }) => within(fromText(homeFolder()), path) && !isHome);
-  const found = canBorrow && !showsHome ? findToolchains(wanted, homeFolder()) : noToolchains(wanted);
+  const own = findToolchains(wanted, homeFolder());
+  // The user may share a toolchain that is not borrowed, so its credentials must be known all the same.
+  const found = canBorrow && !showsHome ? own : { folders: [], masked: own.masked, onPath: [], missing: wanted };
   const isKnown = ({ tool }: Wanted) => [...wanted, ...found.onPath].some((other) => other.tool === tool);
   const needed = project.empty ? [] : neededTools((file) => !!stat(`${project.path}/${file}`));
   const fromStart = nearestFirst.map((folder) => relative(start, folder));

@@ -103,13 +103,6 @@ const settingsWithCredentials = ({ root }: Toolchain): string[] =>
     CREDENTIAL.test(readSettings(file).replace(/<!--.*?-->/gs, "")),
   );
 
-export const noToolchains = (wanted: Wanted[]): Toolchains => ({
-  folders: [],
-  masked: [],
-  onPath: [],
-  missing: wanted,
-});
-
 /** For each tool: the version that the project asks for, else the one on the user's PATH, else the manager's default. */
 export function findToolchains(wanted: Wanted[], home: string, env: Env = process.env): Toolchains {
   const present = managers(home, env).filter(({ installs }) => installs.startsWith("/") && existsSync(installs));

@@ -12,13 +12,15 @@ const SECRETS = names(`
   secret.json | .vault_pass | .vault-token | vault_password.txt | credentials.json | service-account-1.json
   serviceAccountKey.json | client_secret_1.json | application_default_credentials.json | rclone.conf
   prod.env.local | secrets.txt | ConsoleHost_history.txt
+  key.properties | keystore.properties | credentials.csv | me_credentials.csv | me_accessKeys.csv | rootkey.csv
   .cargo/credentials | .cargo/credentials.toml | .config/gh/hosts.yml | .m2/settings.xml | .codex/auth.json
   .gradle/gradle.properties | .nvm/versions/node/v22.0.0/etc/npmrc
   gcloud/credentials.db | gcloud/access_tokens.db | .azure/accessTokens.json | .azure/msal_token_cache.json`);
 const ORDINARY = names(`
   .env.example | .env.sample | prod.env.dist | id_rsa.pub | secrets.example.yaml | config.json | docker/config.json
   test-environment.ts | vite-env.d.ts | keys.ts | history.ts | secrets.py | kubeconfig.go | settings.xml
-  hosts.yml | auth.json | monkey | notes.txt | .gitignore | vault.ts | token.ts | main.tf | gradle.properties`);
+  hosts.yml | auth.json | monkey | notes.txt | .gitignore | vault.ts | token.ts | main.tf | gradle.properties
+  keys.csv | hotkey.properties`);
 const COPIES = [
   ...[
     "~",

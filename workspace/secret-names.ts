@@ -22,6 +22,9 @@ const USUALLY = anyOf(
   /^\.?vault[._-]?(pass(word)?|token)([._-]file|\.txt)?$/,
   /^\.?(secrets?|credentials)([._-].+)?\.(json|ya?ml|toml|ini|properties|txt)$/,
   /^(service[-_]?account.*|client_secret.*|application_default_credentials)\.json$/,
+  // Android's signing passwords, and the keys that AWS's console gives for download.
+  /^key(store)?\.properties$/,
+  /^((.+_)?(credentials|accesskeys)|rootkey)\.csv$/,
 );
 
 /** Everyday names, which mark a secret only in one tool's folder. */
@@ -58,7 +61,7 @@ const SPELLINGS = [
 
 /** Every secret's name holds one of these, and so does any copy's. Nearly all other names are settled by this alone. */
 const HINT =
-  /^(#|copy of )*[._]|env|id_|tf[sv]|\.(p[e81fp]|k[edu]|jks|ovpn)|con[fe]|hist|vault|secret|cred|account|auth|hosts|settings|token|gradle|npmrc/i;
+  /^(#|copy of )*[._]|env|id_|tf[sv]|\.(p[e81fp]|k[edu]|jks|ovpn)|con[fe]|hist|vault|secret|cred|account|auth|hosts|settings|token|key|gradle|npmrc/i;
 
 /** `.prod.env.swp` may be a copy of `prod.env` or of `.prod.env`, so a name can have several originals. */
 const MOST_ORIGINALS = 32;

@@ -129,6 +129,16 @@ test("a task that ends while the pager is open waits for it, and then shows its 
   expect([await screen.exit(), screen.text]).toEqual([0, expect.stringMatching(/closed.*The answer/s)]);
 });
 
+test("with piped input, a diff is printed, as a pager would lose keys to glovebox", async () => {
+  const line = `echo piped | ${BIN} --base-url ${model(["$ seq 100 >a"]).url} go`;
+  const screen = world().tty(undefined, ["-c", line], { bin: ["bash"], env: { PAGER: "echo paged" } });
+  await screen.see("Apply?", "d\r");
+  await screen.see("Apply?", "l\r");
+  expect(screen.text).toContain("+50\n");
+  await screen.see("Apply?", "l\r");
+  expect(await screen.exit()).toBe(4);
+});
+
 test("output is printed if the pager is not installed", async () => {
   const screen = world().tty([], [], { env: { PAGER: "no-such-pager" } });
   await screen.task("!seq 100");

@@ -61,8 +61,9 @@ export class Keyboard {
     if (this.screen.animated) this.screen.stream.write(MARK_PASTES.off);
   }
 
-  /** Lets another program read the terminal meanwhile. */
-  without<T>(work: () => Promise<T>): Promise<T> {
+  /** Lets another program read the terminal meanwhile. It is not run if a read of /dev/tty would take its keys. */
+  async without<T>(work: () => Promise<T>): Promise<T | undefined> {
+    if (this.#stream && this.#stream !== process.stdin) return;
     const wasGrabbed = this.#grabbed;
     this.release();
     return work().finally(() => wasGrabbed && this.grab());

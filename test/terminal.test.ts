@@ -491,6 +491,12 @@ test("the asterisks of a glob or a product are shown, and those of emphasis are 
   for (const text of [...literal, "src/: one, two. my_file a\\_b"]) expect(screen.text).toContain(`  ${text}\n`);
 });
 
+test("the tildes of revisions are shown, and those that strike through are not", async () => {
+  const screen = world().tty(["See HEAD~2..HEAD~1, ~~not~~ \\~3."], ["go"]);
+  await screen.exit();
+  expect(screen.text).toContain("See HEAD~2..HEAD~1, not ~3.");
+});
+
 test("/jobs refuses a word other than stop", async () => {
   const screen = world().tty([], []);
   await screen.task("/jobs kill");

@@ -5,14 +5,16 @@ import type { Screen } from "./screen.ts";
 // biome-ignore lint/suspicious/noControlCharactersInRegex: colours are the only escapes to keep
 const COLOUR = /(\x1b\[[\d;]*m)/;
 /** Noncharacters, which no text has. They stand in for signs that Markdown would take for emphasis, and drop. */
-const [UNDERSCORE, ASTERISK] = ["\ufdd0", "\ufdd1"];
+const [UNDERSCORE, ASTERISK, TILDE] = ["\ufdd0", "\ufdd1", "\ufdd2"];
 
-/** For `__init__.py`, `src/*.ts` and `2*3*4`. What is escaped is safe already. */
+/** For `__init__.py`, `src/*.ts`, `2*3*4` and `HEAD~2..HEAD~1`. What is escaped is safe already. */
 const protect = (text: string): string =>
   text
     .replace(/(?<=[\w/])\*+(?=[\w/]|\.\w)|(?<=\/)\*(?!\*)/g, (run) => ASTERISK.repeat(run.length))
-    .replace(/(?<!\\)_/g, UNDERSCORE);
-const restore = (text: string): string => text.replaceAll(UNDERSCORE, "_").replaceAll(ASTERISK, "*");
+    .replace(/(?<!\\)_/g, UNDERSCORE)
+    .replace(/(?<![\\~])~(?!~)/g, TILDE);
+const restore = (text: string): string =>
+  text.replaceAll(UNDERSCORE, "_").replaceAll(ASTERISK, "*").replaceAll(TILDE, "~");
 
 export class MarkdownStream {
   #block = "";

@@ -485,10 +485,21 @@ test("the underscores of a name in prose are shown", async () => {
 });
 
 test("the asterisks of a glob or a product are shown, and those of emphasis are not", async () => {
-  const literal = ["src/*.ts and lib/*.ts", "a/**/*.ts and b/**/*.ts", "a/*, b/*, c", "2*3*4", "x**2 + y**2"];
-  const screen = world().tty([[...literal, "**src/**: *one*, **two**. my\\_file `a\\_b`"].join("\n\n")], ["go"]);
+  const literal = [
+    "src/*.ts and lib/*.ts",
+    "a/**/*.ts and b/**/*.ts",
+    "a/*, b/*, c",
+    "2*3*4",
+    "x**2 + y**2",
+    "*.log, foo*",
+  ];
+  const screen = world().tty(
+    [[...literal, "**src/**: *one*, **two**. my\\_file `a\\_b`", "**read**/**write** **config**.json"].join("\n\n")],
+    ["go"],
+  );
   await screen.exit();
-  for (const text of [...literal, "src/: one, two. my_file a\\_b"]) expect(screen.text).toContain(`  ${text}\n`);
+  for (const text of [...literal, "src/: one, two. my_file a\\_b", "read/write config.json"])
+    expect(screen.text).toContain(`  ${text}\n`);
 });
 
 test("the tildes of revisions are shown, and those that strike through are not", async () => {

@@ -4,17 +4,22 @@ import type { Screen } from "./screen.ts";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: colours are the only escapes to keep
 const COLOUR = /(\x1b\[[\d;]*m)/;
-/** Noncharacters, which no text has. They stand in for signs that Markdown would take for emphasis, and drop. */
-const [UNDERSCORE, ASTERISK, TILDE] = ["\ufdd0", "\ufdd1", "\ufdd2"];
+/** Markdown would drop these from `__init__.py`, `src/*.ts` and `HEAD~2..HEAD~1`. Noncharacters stand in for them. */
+const [SIGNS, STAND_INS] = ["*_~", "\ufdd0\ufdd1\ufdd2"];
+/** An escape, a bullet, a rule or a fence. */
+const STRUCTURE = /\\.|^[ \t>]*(?:\* |[*_]{3,}$|~{3,})/;
+/** A pair of signs around whole words. */
+const EMPHASIS = /(?<![\w*])(\*{2,3}(?![\s/*])|\*(?=\w)|~~)(.{1,500}?)(?<![\s*])\1(?![\w*])/;
+const MARKUP_OR_SIGN = new RegExp(`${STRUCTURE.source}|${EMPHASIS.source}|([${SIGNS}])`, "gm");
 
-/** For `__init__.py`, `src/*.ts`, `2*3*4` and `HEAD~2..HEAD~1`. What is escaped is safe already. */
+/** A sign that is neither structure nor emphasis is text. */
 const protect = (text: string): string =>
-  text
-    .replace(/(?<=[\w/])\*+(?=[\w/]|\.\w)|(?<=\/)\*(?!\*)/g, (run) => ASTERISK.repeat(run.length))
-    .replace(/(?<!\\)_/g, UNDERSCORE)
-    .replace(/(?<![\\~])~(?!~)/g, TILDE);
+  text.replace(MARKUP_OR_SIGN, (markup, pair, words, sign) => {
+    if (sign) return STAND_INS.charAt(SIGNS.indexOf(sign));
+    return pair ? pair + protect(words) + pair : markup;
+  });
 const restore = (text: string): string =>
-  text.replaceAll(UNDERSCORE, "_").replaceAll(ASTERISK, "*").replaceAll(TILDE, "~");
+  text.replace(new RegExp(`[${STAND_INS}]`, "g"), (standIn) => SIGNS.charAt(STAND_INS.indexOf(standIn)));
 
 export class MarkdownStream {
   #block = "";

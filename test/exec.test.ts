@@ -24,6 +24,12 @@ test("several arguments reach the command as they are", async () => {
   expect(stdout).toBe("[a b][$HOME][][--json][é]");
 });
 
+test("a script that looks for processes by their command lines finds only its own", async () => {
+  const w = world({ "restart.sh": "pgrep -cf restart.sh; pkill -9 -f 'dev|job|sleep'; echo $?\n" });
+  const { code, stdout } = await w.cli("exec", "--", "sh", "restart.sh");
+  expect({ code, stdout }).toEqual({ code: 0, stdout: "1\n1\n" });
+});
+
 test("the sandbox knows localhost, and has no route out", async () => {
   const { stdout } = await exec(world(), "grep -c localhost /etc/hosts; tail -n +2 /proc/net/route | wc -l");
   expect(stdout).toMatch(/^[1-9]\n0\n$/);

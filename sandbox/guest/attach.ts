@@ -11,6 +11,8 @@ import { NO_MODEL } from "./requests.ts";
 
 const STATE = `${SHELL_FILES}/attached`;
 const PID = `${STATE}.pid`;
+/** These are in files because `pkill -f` and `pgrep -f` would match them on the leader's command line. */
+const [SCRIPT, WORDS] = [`${SHELL_FILES}/leader`, `${STATE}.words`];
 /** The longest that a key's echo can be late. */
 const LONGEST_NAP_MS = 8;
 
@@ -109,6 +111,8 @@ const LEADER = `
     echo $BASHPID >${PID}
     ulimit -x ${markFor(0)}
     echo 1000 >/proc/self/oom_score_adj
+    while read -rd ''; do __words+=("$REPLY"); done <${WORDS}
+    set -- "\${__words[@]}"
     . ${STATE}
     export ${NO_MODEL}=1
     exec -- "$@"
@@ -117,11 +121,13 @@ const LEADER = `
 
 export async function attach(command: string[], state: string): Promise<ReturnType<Calls["attach"]>> {
   writeFileSync(STATE, state, "latin1");
+  writeFileSync(SCRIPT, LEADER);
+  writeFileSync(WORDS, command.map((word) => `${word}\0`).join(""));
   const streams = [0, 1, 2].map((fd) => pipes.get(fd) ?? terminal?.slave);
   const kills = memoryKills();
   // As it starts, bash makes the terminal on its stdin the session's, and controls jobs through the one on its stderr.
   const controlling = terminal?.slave ?? "ignore";
-  const child = Bun.spawn([BASH, "-mc", LEADER, "bash", ...command], {
+  const child = Bun.spawn([BASH, "-mc", `eval "$(<${SCRIPT})"`, "bash"], {
     detached: true,
     stdio: [controlling, "pipe", controlling, ...streams],
   });

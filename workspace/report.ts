@@ -12,22 +12,23 @@ import type { View } from "./view.ts";
 import type { Workspace } from "./workspace.ts";
 
 export interface Findings extends Pick<Report, "system" | "incomplete" | "ports" | "processes"> {
-  /** The names of the installs that can be kept. */
-  installs: string[];
+  /** The names of the installs that can be kept. Absent if no file can be, whether or not it counts as an install. */
+  installs?: string[];
 }
 
 async function systemOf({ guest, startedAt }: Sandbox): Promise<Pick<Findings, "system" | "incomplete" | "installs">> {
   try {
-    if (!guest || !startedAt) return { system: [], installs: [] };
+    if (!guest || !startedAt) return { system: [] };
     const changes = await guest.call("system", { since: await startedAt });
     const files = changes.files.map((file) => ({ ...file, path: readable(file.path) }));
     const incomplete = changes.unlisted ? `${count(changes.unlisted, "more file")} changed` : undefined;
     const home = homeFolder();
     const lasting = files.filter(({ path }) => !isTemporary(path, home));
-    const installs = installsIn(groupChanges({ ...changes, files: lasting }, home), home);
+    const groups = groupChanges({ ...changes, files: lasting }, home);
+    const installs = groups.length ? installsIn(groups, home) : undefined;
     return { system: groupChanges({ ...changes, files }, home), incomplete, installs };
   } catch (error) {
-    return { system: [], installs: [], incomplete: `the sandbox's files could not be read: ${messageOf(error)}` };
+    return { system: [], incomplete: `the sandbox's files could not be read: ${messageOf(error)}` };
   }
 }
 
@@ -55,7 +56,7 @@ export function secretsAmong(variables: Record<string, string>): string[] {
 /** Returns false if the installs were to be kept, and could not be. */
 export async function offerToKeep(
   { sandbox }: View,
-  { system, incomplete, installs: names }: Findings,
+  { incomplete, installs }: Findings,
   { keep, variables }: { keep: boolean; variables: Record<string, string> },
   { ask, emit }: Frontend,
   signal?: AbortSignal,
@@ -63,10 +64,11 @@ export async function offerToKeep(
   const notice = (text: string) => emit({ type: "notice", text });
   const { environment } = sandbox;
   const replaces = !!environment?.wouldReplace;
-  if (keep && !system.length && !incomplete) {
+  if (keep && !installs && !incomplete) {
     if (replaces) notice("This run has nothing to keep, so what was kept before stays. `glovebox prune` removes it.");
     return true;
   }
+  const names = installs ?? [];
   if (!keep && !names.length) return true;
   if (!keep && (await ask({ kind: "keep", names, replaces }, signal))?.choice !== "yes") return true;
   try {

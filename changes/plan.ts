@@ -1,5 +1,5 @@
 // Which changes can be applied together: those that `reconcile` offers, less any that need one which is held back.
-import { ancestors, byPath, parentOf, within } from "../common/paths.ts";
+import { ancestors, attempt, byPath, parentOf, within } from "../common/paths.ts";
 import { type Change, type Entry, isMove, makesFolder, removesFolder } from "./change.ts";
 import { Disk } from "./disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, isReftable } from "./git.ts";
@@ -81,12 +81,16 @@ export function withNeeds(all: PathMap<Change>, chosen: Change[], workFiles?: Wo
 }
 
 /** What is dropped when the `chosen` changes are, so that all that is left can still be applied. */
-export function droppedWith(all: PathMap<Change>, chosen: Change[]): Change[] {
+export function droppedWith(project: Project, all: PathMap<Change>, chosen: Change[]): Change[] {
   const dropped = new Map<string, Change>();
   // A new folder stays for the other changes in it.
   for (const change of chosen.toSorted(byPath).reverse())
     if (!makesFolder(change) || all.children(change.path).every((path) => dropped.has(path)))
       dropped.set(change.path, change);
+  // A file that was moved and edited keeps its old name. Contents that cannot be read must not prevent a discard.
+  const rest = all.all().filter(({ path }) => !dropped.has(path));
+  const parted = attempt(() => movedAndEdited(project, chosen, rest)) ?? [];
+  for (const [, removal] of parted) dropped.set(removal.path, removal);
   const neededBy = withNeeds(all, all.all());
   for (const change of dropped.values()) for (const other of neededBy.get(change) ?? []) dropped.set(other.path, other);
   return [...dropped.values()];

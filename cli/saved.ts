@@ -90,7 +90,7 @@ async function reviewWaiting(
       `This is conversation ${saved.id}. ${count(others.length, "older one")} also waiting: see \`glovebox list\`.`,
     );
   const chosen = choose(workspace, paths);
-  const changes = command === "discard" ? droppedWith(workspace.waiting, chosen) : chosen;
+  const changes = command === "discard" ? droppedWith(project, workspace.waiting, chosen) : chosen;
   if (command === "diff") return showDiff(workspace, changes, terminal).then(() => 0);
   const review = new Review(workspace, saved.id, settings, frontend, (note) => leaveNotes(saved.folder, [note]));
   // The setting is about applying changes. What cannot be brought back needs the flag.

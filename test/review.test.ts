@@ -142,6 +142,14 @@ test.each(["echo six >>lib/b", "sed -i s/five/six/ lib/b"])(
   },
 );
 
+test("discarding a file that was moved and edited keeps its old name", async () => {
+  const w = world({ "src/a": "one two three four five\n", "src/b": "b\n", other: "something else\n" });
+  await w.run(["$ mv src lib; echo six >>lib/a; rm other"]);
+  await w.cli("discard", "--yes", "--", "lib");
+  await w.cli("apply", "--yes");
+  expect(Object.keys(w.tree()).sort()).toEqual(["src", "src/a", "src/b"]);
+});
+
 test("--yes does not replace a database that the user's program has open", async () => {
   const w = world();
   using database = new Database(w.at("dev.db"));

@@ -35,12 +35,12 @@ export function split(whole: Plan, part: Plan): { kept: Plan; leftOut: Map<Chang
 }
 
 /** The part of what a no would restore that goes with the changes that were left out. Much of it was never shown. */
-export function takenBackWith(waiting: PathMap<Change>, leftOut: Change[], onNo: Earlier): Earlier {
+export function takenBackWith(project: Project, waiting: PathMap<Change>, leftOut: Change[], onNo: Earlier): Earlier {
   const paths = new Set(leftOut.map(({ path }) => path));
   // What waits unshown in a new folder, such as an ignored file, cannot stay without it.
   const folders = new Set(leftOut.filter(makesFolder).map(({ path }) => path));
   const goes = ({ path }: Change) => paths.has(path) || ancestors(path).some((folder) => folders.has(folder));
-  const dropped = new Set(droppedWith(waiting, waiting.all().filter(goes)).map(({ path }) => path));
+  const dropped = new Set(droppedWith(project, waiting, waiting.all().filter(goes)).map(({ path }) => path));
   // A removed folder comes back with what waited in it, unless a move that stays has taken that elsewhere.
   const taken = sourcesOf(waiting.all().filter(({ path }) => !dropped.has(path)));
   const comesBack = (path: string, earlier?: Change) =>

@@ -88,7 +88,7 @@ export class Review {
 
   discard(choose: () => Change[], { yes }: { yes: boolean }): Promise<void> {
     return this.workspace.queue.run(async () => {
-      const changes = droppedWith(this.workspace.waiting, choose());
+      const changes = droppedWith(this.workspace.project, this.workspace.waiting, choose());
       const files = describe(this.workspace.project, changes, () => ({}));
       this.frontend.emit({ type: "changes", files });
       if (!yes && (await this.frontend.ask({ kind: "discard", files }))?.choice !== "yes") return;
@@ -254,7 +254,7 @@ export class Review {
       this.tellModel(`The user applied some changes, and left waiting: ${namesOf(this.workspace.project, changes)}.`);
       return;
     }
-    const earlier = takenBackWith(this.workspace.waiting, changes, onNo);
+    const earlier = takenBackWith(this.workspace.project, this.workspace.waiting, changes, onNo);
     this.#takeBack(earlier, "The user went file by file, and declined");
   }
 

@@ -9,7 +9,7 @@ import { Disk, readFile } from "./disk.ts";
 import { gitFolderOf, isGitIndex, isReftable, STASH_LOG, stashesIn } from "./git.ts";
 import type { Project } from "./project.ts";
 import { asApplied } from "./undo-log.ts";
-import { ownPrefix, restaged, takenIn, workTreeOf } from "./work-tree.ts";
+import { checkoutIn, ownPrefix, restaged, takenIn, workTreeOf } from "./work-tree.ts";
 
 const READ_LIMIT = 2 ** 24;
 const STORES_OBJECTS = /^\/([\da-f]{2}\/[\da-f]+|pack\/pack-[\da-f]+\.(pack|idx))$/;
@@ -22,20 +22,42 @@ function neverShown(project: Project, index: Change, shown: Set<string>): string
   return taken.filter((path) => !applied.has(path));
 }
 
+/** Lets the host's git read the objects that these changes add. */
+function copyNewObjects(project: Project, objects: string, changes: Change[], to: string): void {
+  for (const change of changes.filter(({ path, after }) => within(path, objects) && after?.kind === "file")) {
+    const name = change.path.slice(objects.length);
+    if (!STORES_OBJECTS.test(name)) continue;
+    mkdirSync(to + parentOf(name), { recursive: true });
+    writeFileSync(to + name, project.contentsOf(change, READ_LIMIT));
+  }
+}
+
+/** The paths whose work is in the stashes that a change to their `log` makes or deletes. */
+export function stashedBy(project: Project, log: Change, changes: Change[]): string[] {
+  const repository = log.path.slice(0, -STASH_LOG.length - 1);
+  const idsIn = (bytes: Buffer) => stashesIn(bytes.toString("latin1").split("\n"));
+  const ids = idsIn(readFile(log.path, READ_LIMIT)).symmetricDifference(idsIn(project.contentsOf(log, READ_LIMIT)));
+  using trial = mkdtempDisposableSync(join(tmpdir(), "glovebox-"));
+  copyNewObjects(project, `${repository}/objects`, changes, trial.path);
+  const env = { GIT_ALTERNATE_OBJECT_DIRECTORIES: trial.path };
+  const names = (command: string, ...args: string[]) =>
+    project.git([`--git-dir=${toText(repository)}`, command, "-r", "-z", "--name-only", ...args], { env }).split("\0");
+  // A stash's first parent is the commit that it was made on, and its third has the untracked files.
+  const stashed = [...ids]
+    .filter((id) => /^[\da-f]+$/.test(id))
+    .flatMap((id) => [...names("diff-tree", `${id}^1`, id), ...names("ls-tree", "--full-tree", `${id}^3`)]);
+  const top = workTreeOf(checkoutIn(project, repository));
+  return stashed.filter((name) => name).map((name) => `${top}/${name}`);
+}
+
 /**
  * Those of the `paths` that some new commits change, or all of them if git cannot tell.
  * Each commit is a line of HEAD's log, which begins with the ids before and after.
  */
 function committedOf(project: Project, paths: string[], index: string, commits: string[], changes: Change[]): string[] {
   if (!paths.length || !commits.length) return [];
-  const objects = `${gitFolderOf(index)}/objects`;
   using trial = mkdtempDisposableSync(join(tmpdir(), "glovebox-"));
-  for (const change of changes.filter(({ path, after }) => within(path, objects) && after?.kind === "file")) {
-    const name = change.path.slice(objects.length);
-    if (!STORES_OBJECTS.test(name)) continue;
-    mkdirSync(trial.path + parentOf(name), { recursive: true });
-    writeFileSync(trial.path + name, project.contentsOf(change, READ_LIMIT));
-  }
+  copyNewObjects(project, `${gitFolderOf(index)}/objects`, changes, trial.path);
   const ids = commits.map((line) => line.split(" "));
   const input = ids.map(([old = "", fresh]) => (/^0+$/.test(old) ? `${fresh}\n` : `${fresh} ${old}\n`)).join("");
   const args = [`--git-dir=${toText(parentOf(index))}`, "diff-tree", "--stdin", "--root", "--always", "--name-only"];

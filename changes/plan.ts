@@ -2,7 +2,8 @@
 import { ancestors, attempt, byPath, parentOf, within } from "../common/paths.ts";
 import { type Change, type Entry, isMove, makesFolder, removesFolder } from "./change.ts";
 import { Disk } from "./disk.ts";
-import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, isReftable } from "./git.ts";
+import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, isReftable, STASH_LOG } from "./git.ts";
+import { stashedBy } from "./git-facts.ts";
 import { movedAndEdited } from "./originals.ts";
 import { PathMap } from "./path-map.ts";
 import { denialFinder, isClosed } from "./permissions.ts";
@@ -47,15 +48,36 @@ function workFilesOf(project: Project, all: PathMap<Change>): WorkFiles {
   return files;
 }
 
+/** Git is asked once for each version of a log of stashes. */
+const stashed = new WeakMap<Change, string[]>();
+
+/** Ties each stash that comes or goes to its files, both ways. With only one side, the work could be in neither. */
+function stashTies(project: Project, all: PathMap<Change>): Map<Change, Change[]> {
+  const ties = new Map<Change, Change[]>();
+  for (const log of all.all().filter(({ path }) => path.endsWith(`/${STASH_LOG}`) && gitFolderOf(path))) {
+    const paths = stashed.getOrInsertComputed(log, () => stashedBy(project, log, all.all()));
+    const files = paths.flatMap((path) => all.get(path) ?? []);
+    ties.set(log, files);
+    for (const file of files) ties.set(file, [log]);
+  }
+  return ties;
+}
+
 /**
  * The chosen changes and all that must be applied with them: a new file needs its folder, a move has two ends,
  * and a repository goes whole, since a ref without its objects would leave it broken, and with the files that it
- * commits. Each comes with the changes that need it.
+ * commits or stashes. Each comes with the changes that need it.
  */
-export function withNeeds(all: PathMap<Change>, chosen: Change[], workFiles?: WorkFiles): Map<Change, Change[]> {
+export function withNeeds(
+  project: Project,
+  all: PathMap<Change>,
+  chosen: Change[],
+  workFiles?: WorkFiles,
+): Map<Change, Change[]> {
   const moves = Map.groupBy(all.all().filter(isMove), ({ from }) => from?.path);
   const repositories = Map.groupBy(all.all(), ({ path }) => repositoryOf(all, path));
   repositories.delete(undefined);
+  const stashes = stashTies(project, all);
   // Once a folder is closed, nothing more can land in it.
   const closing = new Set(all.all().flatMap(({ path, after }) => (isClosed(after) ? path : [])));
   const closedIn = Map.groupBy(closing.size ? all.all() : [], ({ path }) =>
@@ -71,6 +93,7 @@ export function withNeeds(all: PathMap<Change>, chosen: Change[], workFiles?: Wo
       ...(removesFolder(change) ? all.children(change.path).map((path) => all.get(path)) : []),
       ...(moves.get(change.path) ?? []),
       ...(closedIn.get(change.path) ?? []),
+      ...(stashes.get(change) ?? []),
       // A repository's changes are tied together through its first, which takes fewer links than each to each.
       ...(repository[0] === change ? repository : [repository[0]]),
       ...((repository[0] === change && workFiles?.get(gitFolderOf(change.path))) || []),
@@ -91,7 +114,7 @@ export function droppedWith(project: Project, all: PathMap<Change>, chosen: Chan
   const rest = all.all().filter(({ path }) => !dropped.has(path));
   const parted = attempt(() => movedAndEdited(project, chosen, rest)) ?? [];
   for (const [, removal] of parted) dropped.set(removal.path, removal);
-  const neededBy = withNeeds(all, all.all());
+  const neededBy = withNeeds(project, all, all.all());
   for (const change of dropped.values()) for (const other of neededBy.get(change) ?? []) dropped.set(other.path, other);
   return [...dropped.values()];
 }
@@ -105,7 +128,7 @@ export function holdDependents(
 ): void {
   if (!held.size) return;
   const workFiles = workFilesOf(project, all);
-  const neededBy = withNeeds(all, among, workFiles);
+  const neededBy = withNeeds(project, all, among, workFiles);
   const reached = new Set<string>();
   const isFirst = (key: string) => !reached.has(key) && !!reached.add(key);
   /** The files that would be at odds with a repository whose change stays behind. */
@@ -140,6 +163,7 @@ export function plan(
 ): Plan {
   // Whatever is applied may have been built from a file that was changed and then changed back.
   const needed = withNeeds(
+    project,
     all,
     [...chosen, ...all.all().filter(({ incidental }) => incidental && chosen.length)],
     workFilesOf(project, all),

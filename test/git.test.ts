@@ -52,6 +52,25 @@ test("a stash that cannot be applied does not take the user's work out of the fi
   expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([4, "mine"]);
 });
 
+test.each([
+  [[["apply", "--", "new"]], "", 1],
+  [[["discard", "--", ".git"], ["apply"]], " M a\n M b\n?? new\n", 0],
+])("a stash is not parted from its files by %j", async (commands, status, stashes) => {
+  const w = repository();
+  w.sh("echo mine | tee a >new");
+  await w.run(["$ git stash -uq; echo 1 >b"]);
+  for (const [command, ...paths] of commands) await w.cli(command, "--yes", ...paths);
+  expect([w.sh("git status -s"), Number(w.sh("git stash list | wc -l"))]).toEqual([status, stashes]);
+});
+
+test("a popped stash stays for as long as its file must wait", async () => {
+  const w = repository();
+  w.sh("echo mine >a; git stash -q");
+  await w.run(["$ git stash pop -q"]);
+  w.write("a", "since");
+  expect([(await w.cli("apply", "--yes")).code, w.sh("git show stash:a")]).toEqual([4, "mine\n"]);
+});
+
 test("undo removes a repository that a task made, unless the user has added to it", async () => {
   for (const since of ["true", "git tag v1"]) {
     const w = world({ a: "" });

@@ -39,5 +39,5 @@ export function choose({ project, waiting }: Workspace, paths: string[]): Change
     if (!found.length) throw new UsageError(`No change waits at ${path}: see \`glovebox diff\`.`);
     return found;
   });
-  return [...withNeeds(waiting, chosen).keys()];
+  return [...withNeeds(project, waiting, chosen).keys()];
 }

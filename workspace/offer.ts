@@ -61,7 +61,7 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
   };
   const locked = async (work: () => Verdict) => {
     using opened = new OpenedFolders(chosen);
-    return await exclusively(project, [...withNeeds(all, chosen).keys()], tell, () => {
+    return await exclusively(project, [...withNeeds(project, all, chosen).keys()], tell, () => {
       wanted.recheck?.();
       const verdict = work();
       opened.leave(verdict.applied);

@@ -130,7 +130,7 @@ export class Review {
   }
 
   async #offerTheRest(signal: AbortSignal): Promise<void> {
-    const { waiting } = this.workspace;
+    const { project, waiting } = this.workspace;
     this.#takeTouched();
     const inUse = this.#withTheirFolders(waiting.all(), ({ path }) => this.workspace.openFiles.has(path));
     const changes = waiting.all().filter((change) => !inUse.has(change.path) && !this.#offered.has(change));
@@ -138,7 +138,7 @@ export class Review {
     // A no takes back the task's changes, but for those that were held earlier and are not shown again.
     const unshown = waiting.all().filter((change) => this.#offered.has(change) && this.#atStart.has(change.path));
     const onNo = new Map(this.#atStart);
-    for (const { path } of withNeeds(waiting, unshown).keys()) onNo.delete(path);
+    for (const { path } of withNeeds(project, waiting, unshown).keys()) onNo.delete(path);
     await this.#offer(changes, onNo, { ...this.#consent(), signal });
     for (const change of changes) this.#offered.add(change);
   }

@@ -492,6 +492,7 @@ test("the asterisks of a glob or a product are shown, and those of emphasis are 
     "2*3*4",
     "x**2 + y**2",
     "*.log, foo*",
+    "f(*args, **kw) or g(*a, b*c)",
   ];
   const screen = world().tty(
     [[...literal, "**src/**: *one*, **two**. my\\_file `a\\_b`", "**read**/**write** **config**.json"].join("\n\n")],

@@ -5,7 +5,7 @@
 //   view   what the sandbox holds
 //   base   the host's version that each path of the view started from. It differs from the view only where a change
 //          waits, so it is kept as the `before` of those changes.
-import { byPath, foldCase, nameOf, parentOf, toText } from "../common/paths.ts";
+import { byPath, foldCase, join, nameOf, parentOf, toText } from "../common/paths.ts";
 import {
   type Change,
   EDITED,
@@ -127,6 +127,16 @@ function needsNoPush(path: string, shown: Entry | undefined, wanted: Entry | und
   return shown.mode === wanted.mode && (sameTime(shown, wanted) || !!gitFolderOf(path));
 }
 
+/** Whether the view has within `from` just what the host has within `to`. */
+function holdsTheSame(view: Tree, from: string, host: Tree, to: string): boolean {
+  const children = host.children(to);
+  if (children.length !== view.children(from).length) return false;
+  return children.every((path) => {
+    const source = join(from, nameOf(path));
+    return needsNoPush(path, view.get(source), host.get(path)) && holdsTheSame(view, source, host, path);
+  });
+}
+
 function updateView(sides: Sides, view: Layer): Pick<Decision, "push" | "view"> {
   const { host, waiting, roots = [] } = sides;
   /** A path counts only if every folder above it does. */
@@ -159,8 +169,11 @@ function updateView(sides: Sides, view: Layer): Pick<Decision, "push" | "view"> 
   for (const item of push) {
     const source = leaving.get(item.entry?.ino ?? -1);
     const moving = source === undefined ? undefined : shown(source);
-    if (!moving || source === item.path || moving.kind !== item.entry?.kind) continue;
+    if (!source || !moving || source === item.path || moving.kind !== item.entry?.kind) continue;
     if (moving.kind === "file" && !(sameInode(moving, item.entry) && sameContents(moving, item.entry))) continue;
+    // The user may have installed more in a folder that they moved, and a new one may get a removed one's inode.
+    const isMovedByUser = isDependencies(moving) && moving.ctime !== undefined && item.entry.ctime !== undefined;
+    if (isMovedByUser && !holdsTheSame(view, source, host, item.path)) continue;
     item.renameFrom = source;
     leaving.delete(moving.ino ?? -1);
     if (isDependencies(moving)) renamedFolders.add(item.path);

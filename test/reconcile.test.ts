@@ -192,3 +192,21 @@ test("two new names that differ only in case conflict, on a disk that ignores ca
   host.set(ROOT, { kind: "folder" });
   expect([...reconcile({ host, waiting }).conflicts.keys()].map(({ path }) => path)).toEqual(["/p/x", "/p/X"]);
 });
+
+test("a dependency folder that the user has moved is renamed in the view only if it holds what it did", () => {
+  const entry = (kind, ino) => ({ kind, mode: 0o755, size: 1, mtime: 1, ctime: 1, ino });
+  const old = { "": entry("dependencies", 2), "/p": entry("folder", 3), "/p/i": entry("file", 4) };
+  const pushesFor = (moved) => {
+    const trees = new Trees(new PathMap());
+    trees.setHost(ROOT, entry("folder", 1));
+    for (const [name, version] of Object.entries(old)) trees.setHost(`/p/old${name}`, version);
+    trees.mounted([ROOT], []);
+    for (const name of Object.keys(old)) trees.setHost(`/p/old${name}`, undefined);
+    for (const [name, version] of Object.entries(moved)) trees.setHost(`/p/new${name}`, version && { ...version });
+    return trees.decide().push.map(({ path, renameFrom }) => (renameFrom ? `${renameFrom} > ${path}` : path));
+  };
+  expect(pushesFor(old)).toEqual(["/p/old > /p/new", "/p/old"]);
+  expect(pushesFor({ ...old, "/p/i": entry("file", 5) })).toEqual(["/p/new", "/p/new/p", "/p/new/p/i", "/p/old"]);
+  expect(pushesFor({ ...old, "/p/i": undefined })).toEqual(["/p/new", "/p/new/p", "/p/old"]);
+  expect(pushesFor({ ...old, "/k": entry("file", 5) })).toContain("/p/new/k");
+});

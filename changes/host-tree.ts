@@ -1,5 +1,5 @@
 // The host's tree, which may have millions of files. As objects they would take about 200 bytes each, and nothing ever
-// asks for most of them. So a folder's plain files are kept packed, until one of them is asked for.
+// asks for most of them. So in a large tree, a folder's plain files are kept packed until one is asked for.
 import { join, nameOf, parentOf } from "../common/paths.ts";
 import type { Entry } from "./change.ts";
 import { PathMap, type Tree } from "./path-map.ts";
@@ -12,6 +12,8 @@ interface Packed {
 }
 
 const NUMBERS = 5;
+/** Up to here, objects take about 13 MB, and packing them would cost more in time and garbage than it saves. */
+const FEW_OBJECTS = 2 ** 16;
 
 /** It has a kind and the five numbers, and nothing else to keep. */
 const isPlainFile = (entry: Entry): boolean =>
@@ -22,18 +24,20 @@ export class HostTree implements Tree {
   readonly #packed = new Map<string, Packed>();
   #packedFiles = 0;
 
+  constructor(private readonly fewObjects: number = FEW_OBJECTS) {}
+
   get size(): number {
     return this.#objects.size + this.#packedFiles;
   }
 
   /** Gives the same object until the path is set again, so the caller may compare it, and fill in its hash. */
   get(path: string): Entry | undefined {
-    if (!this.#objects.get(path)) this.#unpack(parentOf(path));
+    if (this.#packedFiles && !this.#objects.get(path)) this.#unpack(parentOf(path));
     return this.#objects.get(path);
   }
 
   set(path: string, entry: Entry | undefined): void {
-    this.#unpack(parentOf(path));
+    if (this.#packedFiles) this.#unpack(parentOf(path));
     this.#objects.set(path, entry);
   }
 
@@ -43,7 +47,7 @@ export class HostTree implements Tree {
 
   /** Unpacks nothing, so an entry may be a copy. */
   entriesIn(folder: string): [string, Entry][] {
-    return [...this.#objects.entriesIn(folder), ...this.#packedIn(folder)];
+    return this.#objects.entriesIn(folder).concat(this.#packedIn(folder));
   }
 
   /** Unpacks nothing. */
@@ -59,7 +63,7 @@ export class HostTree implements Tree {
     const wasAskedFor = !this.#packed.has(folder) && this.#objects.children(folder).length > 0;
     this.#unpack(folder);
     update();
-    if (!wasAskedFor) this.#pack(folder);
+    if (!wasAskedFor && this.#objects.size > this.fewObjects) this.#pack(folder);
   }
 
   #pack(folder: string): void {

@@ -14,7 +14,7 @@ const file = (n, extra = {}) => ({
 });
 
 function surveyed(entries) {
-  const tree = new HostTree();
+  const tree = new HostTree(0);
   tree.updateFolder("/a", () => {
     for (const [name, entry] of Object.entries(entries)) tree.set(`/a/${name}`, entry);
   });
@@ -40,7 +40,7 @@ test("the host's tree answers as a plain map does, whatever is packed", () => {
   );
   const step = fc.tuple(fc.constantFrom("survey", "survey", "set", "get"), folder, name, entry);
   const play = (steps) => {
-    const [tree, plain] = [new HostTree(), new Map()];
+    const [tree, plain] = [new HostTree(0), new Map()];
     for (const [action, folder, name, entry] of steps) {
       const path = `${folder}/${name}`;
       if (action === "get") expect(tree.get(path)).toEqual(plain.get(path));

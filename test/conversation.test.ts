@@ -174,7 +174,7 @@ test("a conversation goes on after SIGKILL and a torn line, with its waiting cha
   expect(w.tree()).toEqual({ b: "644 2\n", e: "folder 755", "e/a": "644 1" });
 });
 
-test("--continue takes the conversation that was last active, not the last begun", async () => {
+test.if(FULL)("--continue takes the conversation that was last active, not the last begun", async () => {
   const w = world();
   await w.run([], [], { task: "remember me" });
   const id = (await w.cli("list")).stdout.slice(0, 8);

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { BIN, ENGINE, isRoot, LIVE, later, leftovers, model, until, world } from "./world.ts";
+import { BIN, ENGINE, FULL, isRoot, LIVE, later, leftovers, model, until, world } from "./world.ts";
 
 const OK = "[exit status 0]";
 const stat = (w, path) => fs.lstatSync(w.at(path));
@@ -449,7 +449,7 @@ test("two runs in one project do not harm each other", async () => {
   expect(w.read("shared")).toBe(one.code ? "two\n" : "one\n");
 });
 
-test("20 tasks at once finish with their own patches, and leave nothing behind", async () => {
+test.if(FULL)("20 tasks at once finish with their own patches, and leave nothing behind", async () => {
   const w = world({ a: "0\n" });
   const runs = await Promise.all(
     Array.from({ length: 20 }, (_, n) => w.run([`$ echo task${n} >a`], ["--scratch", "--json"])),

@@ -1,6 +1,6 @@
 // A repository on the host stays whole, whatever part of the sandbox's work reaches it.
 import { expect, test } from "bun:test";
-import { ENGINE, world } from "./world.ts";
+import { ENGINE, FULL, world } from "./world.ts";
 
 const repository = (files = {}) => world({ a: "0\n", b: "0\n", ...files }, { git: true });
 const log = (w) => w.sh("git fsck --no-dangling; git log --all --format=%s");
@@ -71,7 +71,7 @@ test("a popped stash stays for as long as its file must wait", async () => {
   expect([(await w.cli("apply", "--yes")).code, w.sh("git show stash:a")]).toEqual([4, "mine\n"]);
 });
 
-test("undo removes a repository that a task made, unless the user has added to it", async () => {
+test.if(FULL)("undo removes a repository that a task made, unless the user has added to it", async () => {
   for (const since of ["true", "git tag v1"]) {
     const w = world({ a: "" });
     await w.run(["$ git init -q; git add a; git commit -qm one"], ["--yes"]);
@@ -107,7 +107,7 @@ test("tracked fixtures named like a dependency folder move with their folder", a
   expect([w.has("test"), w.read("tests/node_modules/p/i.js")]).toEqual([false, "fixture\nmore\n"]);
 });
 
-test("a branch, a setting or a tracked file that only looks secret is not hidden", async () => {
+test.if(FULL)("a branch, a setting or a tracked file that only looks secret is not hidden", async () => {
   const w = repository({ "pkg/.npmrc": "" });
   w.sh("git checkout -qb ignore-.env; git config core.askPass /bin/ask; git init -q pkg");
   expect((await w.run(["$ git status -s; git config core.askPass"])).results).toEqual(["/bin/ask\n[exit status 0]"]);

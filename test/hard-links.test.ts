@@ -1,6 +1,6 @@
 // Names of one file stay so, and what glovebox does to one name is not taken for the user's edit of another.
 import { expect, test } from "bun:test";
-import { world } from "./world.ts";
+import { firstOf, world } from "./world.ts";
 
 test("hard links that wait are still links after --continue", async () => {
   const w = world({ old: "1\n" });
@@ -10,11 +10,13 @@ test("hard links that wait are still links after --continue", async () => {
   expect(w.sh("stat -c %h a new; cat b old")).toBe("2\n2\n1\n2\n1\n2\n");
 });
 
-test.each([
-  ["ln a b", "rm b"],
-  ["ln a b", "mv b c"],
-  ["true", "ln a b"],
-])("on a live base, after `%s` and the agent's `%s`, the other name is no conflict", async (setUp, command) => {
+test.each(
+  firstOf([
+    ["ln a b", "rm b"],
+    ["ln a b", "mv b c"],
+    ["true", "ln a b"],
+  ]),
+)("on a live base, after `%s` and the agent's `%s`, the other name is no conflict", async (setUp, command) => {
   const w = world({ a: "x".repeat(2 ** 19) });
   w.sh(setUp);
   const { code, stderr } = await w.run([`$ ${command}`, "$ mv a moved"], ["--yes", "--mount", "live"]);

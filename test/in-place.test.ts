@@ -2,7 +2,7 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { ACCESS, ACL, asUser, attribute, setAttribute } from "./permissions.ts";
-import { isRoot, ROOT, world } from "./world.ts";
+import { firstOf, isRoot, ROOT, world } from "./world.ts";
 
 test.skipIf(!isRoot)("a new mode for what is another user's waits, and holds up no other change", async () => {
   const w = world({ a: "a", b: "b", c: "c", "team/f": "f", "node_modules/m": "m" });
@@ -54,13 +54,18 @@ test.skipIf(!isRoot)("a commit lands, and is undone, in a folder that is closed 
   expect([undone.code, log(), w.tree().d], undone.stderr).toEqual([0, "one\nold", "folder 755"]);
 });
 
-test.each([
-  ["in one command", ["$ mv a b; echo two >>b"], "b"],
-  ["in two commands", ["$ mv a b", "$ echo two >>b"], "b"],
-  ["over another file", ["$ mv a c; echo two >>c"], "c"],
-  ["as a new file takes its name", ["$ mv a b; echo two >>b; echo new >a"], "b"],
-  ["as it trades places with another", ["$ mv a t; mv c a; mv t c; echo two | tee -a a c"], "c"],
-])("a program goes on with a file that is moved and edited %s", async (_, script, to) => {
+test.each(
+  firstOf(
+    [
+      ["in one command", ["$ mv a b; echo two >>b"], "b"],
+      ["in two commands", ["$ mv a b", "$ echo two >>b"], "b"],
+      ["over another file", ["$ mv a c; echo two >>c"], "c"],
+      ["as a new file takes its name", ["$ mv a b; echo two >>b; echo new >a"], "b"],
+      ["as it trades places with another", ["$ mv a t; mv c a; mv t c; echo two | tee -a a c"], "c"],
+    ],
+    2,
+  ),
+)("a program goes on with a file that is moved and edited %s", async (_, script, to) => {
   const w = world({ a: "one\n", c: "other" });
   const before = w.tree();
   const fd = fs.openSync(w.at("a"), "r");
@@ -82,10 +87,12 @@ test("a program stays with a file that is copied with its metadata, when both ar
   fs.closeSync(fd);
 });
 
-test.each([
-  ["mv a b; echo two >>b", {}],
-  ["mv a b; echo two >>b; echo new >a", { a: "644 new\n" }],
-])("with a open, `%s` is whole after a crash at any point", async (command, others) => {
+test.each(
+  firstOf([
+    ["mv a b; echo two >>b", {}],
+    ["mv a b; echo two >>b; echo new >a", { a: "644 new\n" }],
+  ]),
+)("with a open, `%s` is whole after a crash at any point", async (command, others) => {
   const w = world({ a: "one\n", b: "other" });
   const before = w.tree();
   const fd = fs.openSync(w.at("a"), "r");

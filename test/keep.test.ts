@@ -196,7 +196,7 @@ test("what an earlier release kept still runs, with this release's guest, after 
   expect((await w.exec("cat /usr/local/kept")).stdout).toBe("from before");
 });
 
-test("an environment that has gone from the engine is reported, and the run goes on", async () => {
+test.if(FULL)("an environment that has gone from the engine is reported, and the run goes on", async () => {
   const w = project();
   await w.exec(install("one"), "--keep");
   for (const { Id } of await w.images()) await (await docker()).getImage(Id).remove();
@@ -204,7 +204,7 @@ test("an environment that has gone from the engine is reported, and the run goes
   expect([code, stderr]).toEqual([0, expect.stringContaining("no longer on the engine")]);
 });
 
-test("prune removes what is named, but nothing that a run uses and no waiting change", async () => {
+test.if(FULL)("prune removes what is named, but nothing that a run uses and no waiting change", async () => {
   const w = project({ a: "1" });
   await w.exec(`${install("one")}; echo 2 >a`, "--keep", "--yes", "--mount=mirror");
   await w.exec("echo 3 >a");

@@ -2,7 +2,7 @@
 import { expect, test } from "bun:test";
 import { ENGINE_FULL } from "../common/errors.ts";
 import { Losses } from "../workspace/losses.ts";
-import { BIN, world } from "./world.ts";
+import { BIN, firstOf, world } from "./world.ts";
 
 test.each(["--yes", "--scratch"])(
   "a file that is too large fails the task under %s, and the rest is kept",
@@ -56,7 +56,7 @@ test("a path that is too long fails the task, and costs no other change", async 
   expect(stderr).toContain("a path that is too long");
 });
 
-test.each(["mirror", "live"])("a no takes a path that is too long out of a %s view", async (mount) => {
+test.each(firstOf(["mirror", "live"]))("a no takes a path that is too long out of a %s view", async (mount) => {
   const script = [`$ (${DEEP}); (mkdir node_modules; cd node_modules; ${DEEP}); (cd /tmp; ${DEEP}); rm a`, "$ ls"];
   const screen = world({ a: "a" }).tty(script, ["--mount", mount, "go"]);
   await screen.see("Apply?", "n");

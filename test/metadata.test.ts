@@ -3,7 +3,7 @@ import { Database } from "bun:sqlite";
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { ACCESS, ACL, asUser, attribute, setAttribute } from "./permissions.ts";
-import { BIN, isRoot, ROOT, world } from "./world.ts";
+import { BIN, FULL, firstOf, isRoot, ROOT, world } from "./world.ts";
 
 const stat = (w, path) => fs.lstatSync(w.at(path));
 
@@ -87,7 +87,7 @@ test("the project's own mode is applied and undone", async () => {
   expect(stat(w, ".").mode & 0o777).toBe(0o755);
 });
 
-test("a sparse file lands sparse, and a file of zeros does not", async () => {
+test.if(FULL)("a sparse file lands sparse, and a file of zeros does not", async () => {
   const w = world();
   w.sh("truncate -s 20M edited");
   await w.run(["$ truncate -s 20M made; echo x | tee -a made edited; head -c 2M /dev/zero >full"], ["--yes"]);
@@ -151,12 +151,14 @@ test.skipIf(!Bun.which("strace"))("a set is synced before its old versions go, i
   expect(calls.match(/sync(fs)?\(/g).length).toBeLessThan(20);
 });
 
-test.each([
-  ["in one command", ["$ mv d/f g; echo new >>g"], "g"],
-  ["in two commands", ["$ mv d/f g", "$ sed -i s/old/new/ g", "$ mv g h"], "h"],
-  ["by sed in one command", ["$ mv d/f g; sed -i s/old/new/ g; rm d/other; echo a b c >h"], "g"],
-  ["with its folder", ["$ mv d e; sed -i s/old/new/ e/f"], "e/f"],
-])("a file that is moved and edited %s keeps its ACL and attributes", async (_, script, path) => {
+test.each(
+  firstOf([
+    ["in one command", ["$ mv d/f g; echo new >>g"], "g"],
+    ["in two commands", ["$ mv d/f g", "$ sed -i s/old/new/ g", "$ mv g h"], "h"],
+    ["by sed in one command", ["$ mv d/f g; sed -i s/old/new/ g; rm d/other; echo a b c >h"], "g"],
+    ["with its folder", ["$ mv d e; sed -i s/old/new/ e/f"], "e/f"],
+  ]),
+)("a file that is moved and edited %s keeps its ACL and attributes", async (_, script, path) => {
   const w = world({ "d/f": "the old text of a file", "d/other": "other" });
   setAttribute(w, "d/f", "user.tag", "01");
   setAttribute(w, "d/f", ACCESS, ACL);

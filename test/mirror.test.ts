@@ -1,7 +1,7 @@
 // The mirror is a cache: whatever becomes of it, commands see the project as it is.
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { docker, model, until, world } from "./world.ts";
+import { docker, firstOf, model, until, world } from "./world.ts";
 
 const MIRROR = ["--mount", "mirror"];
 const many = (text, count = 60) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`d/f${n}`, text]));
@@ -59,13 +59,18 @@ test("no command can write to the mirror, and it holds no secret, even an unhidd
   expect(await output(w, "ls -A /.glovebox/base .")).toBe(".:\n.git\na\n\n/.glovebox/base:\n.git\na\n");
 });
 
-test.each([
-  ["has a file changed", (w) => inVolume(w, "cp -p a /tmp/t; echo 9 >a; touch -r /tmp/t a")],
-  ["has lost a file and gained one", (w) => inVolume(w, "rm d/f1; touch stray")],
-  ["has been removed", async (w) => (await docker()).getVolume((await volumeOf(w)).Name).remove()],
-  ["is half made", (w) => inVolume(w, "rm -r d; touch stray").then(() => w.sh(`rm ${w.state}/mirrors/*/manifest`))],
-  ["has a damaged manifest", (w) => w.sh(`truncate -s 200 ${w.state}/mirrors/*/manifest`)],
-])("a mirror that %s is made again", async (_, damage) => {
+test.each(
+  firstOf(
+    [
+      ["has a file changed", (w) => inVolume(w, "cp -p a /tmp/t; echo 9 >a; touch -r /tmp/t a")],
+      ["has lost a file and gained one", (w) => inVolume(w, "rm d/f1; touch stray")],
+      ["has been removed", async (w) => (await docker()).getVolume((await volumeOf(w)).Name).remove()],
+      ["is half made", (w) => inVolume(w, "rm -r d; touch stray").then(() => w.sh(`rm ${w.state}/mirrors/*/manifest`))],
+      ["has a damaged manifest", (w) => w.sh(`truncate -s 200 ${w.state}/mirrors/*/manifest`)],
+    ],
+    2,
+  ),
+)("a mirror that %s is made again", async (_, damage) => {
   const w = world({ a: "1\n", ...many("") });
   await output(w, "true");
   await damage(w);

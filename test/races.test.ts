@@ -2,7 +2,7 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { findEngine } from "../sandbox/engine.ts";
-import { BIN, isRoot, LIVE, later, world } from "./world.ts";
+import { BIN, FULL, firstOf, isRoot, LIVE, later, world } from "./world.ts";
 
 /** While a job runs, the host is surveyed often, however busy the machine is. */
 const WATCHED = "$ sleep 99 &";
@@ -63,10 +63,12 @@ test.skipIf(LIVE)("what a job writes to a file just as it is pushed is a change"
   expect((await w.cli("diff")).stdout).toContain("+job\n");
 });
 
-test.skipIf(LIVE).each([
-  ["fills a folder that the user removes", ": >t/job$((++n % 9)); rm -f t/job$(((n + 4) % 9))", "rm -r t; sleep 2"],
-  ["opens a file that the user saves", ": >>t/a", "for n in {1..10}; do echo $n >t/a; sleep .25; done"],
-])("a job that %s lives on", async (_, work, edit) => {
+test.skipIf(LIVE).each(
+  firstOf([
+    ["fills a folder that the user removes", ": >t/job$((++n % 9)); rm -f t/job$(((n + 4) % 9))", "rm -r t; sleep 2"],
+    ["opens a file that the user saves", ": >>t/a", "for n in {1..10}; do echo $n >t/a; sleep .25; done"],
+  ]),
+)("a job that %s lives on", async (_, work, edit) => {
   const w = world({ "t/a": "" });
   w.sh("touch t/{1..1000}");
   const job = `$ (while :; do ${work}; done) 2>/dev/null & echo $! >/tmp/pid`;
@@ -126,7 +128,7 @@ test("after a start that failed, the next task does not run on the mirror that w
   expect(screen.text).not.toContain("lost");
 });
 
-test("Ctrl-C ends a first copy, and the next run goes on from there", async () => {
+test.if(FULL)("Ctrl-C ends a first copy, and the next run goes on from there", async () => {
   const w = world();
   w.sh("for n in 1 2 3 4; do mkdir $n; (cd $n; touch {1..4000}); done");
   const screen = w.tty(["$ true"], ["--mount", "mirror", "go"]);

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { reportLines } from "../ui/report.ts";
 import { styleFor } from "../ui/style.ts";
 import { groupChanges, installsIn } from "../workspace/system-groups.ts";
-import { serve, world } from "./world.ts";
+import { FULL, serve, world } from "./world.ts";
 
 const reportIn = (stdout) =>
   stdout
@@ -40,7 +40,7 @@ test("glovebox's own edits are not reported after the sandbox has restarted", as
   expect(screen.text).toContain("Report: nothing changed");
 });
 
-test("a Debian package is one line, and its cron job stands out", async () => {
+test.if(FULL)("a Debian package is one line, and its cron job stands out", async () => {
   const line = `cd /tmp; mkdir -p p/{DEBIAN,usr/share/demo,etc/cron.d}; touch p/usr/share/demo/{1..50} p/etc/cron.d/demo
     printf 'Package: demo\\nVersion: 1\\nArchitecture: all\\nMaintainer: x\\nDescription: x\\n' >p/DEBIAN/control
     dpkg -b p p.deb && apt-get install -qy ./p.deb; rm -r p p.deb`;
@@ -48,7 +48,7 @@ test("a Debian package is one line, and its cron job stands out", async () => {
   expect(stderr).toMatch(/Elsewhere +! cron job: A \/etc\/cron.d\/demo\n +apt: installed demo \(\d\d files\)\n$/);
 });
 
-test("a global npm install is one line, with the link to its program", async () => {
+test.if(FULL)("a global npm install is one line, with the link to its program", async () => {
   const w = world({ "package.json": '{"name":"demo","version":"1.0.0","bin":{"demo":"demo.js"}}', "demo.js": "" });
   const { stderr } = await w.cli("exec", "--", "npm install --global --install-links --offline");
   expect(stderr).toMatch(/Elsewhere +npm: installed demo \(\d+ files\)\n$/);

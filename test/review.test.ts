@@ -3,7 +3,7 @@
 import { Database } from "bun:sqlite";
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { ENGINE, FULL, world } from "./world.ts";
+import { ENGINE, FULL, firstOf, world } from "./world.ts";
 
 const lastTask = ({ requests }) => requests[0].messages.at(-1).content;
 
@@ -37,7 +37,7 @@ test.skipIf(ENGINE === "mirror")("a job's file is applied once a restart has sto
   expect([code, w.read("log")]).toEqual([0, "1\n"]);
 });
 
-test("the model hears, once, of what was declined, discarded or undone since it last ran", async () => {
+test.if(FULL)("the model hears, once, of what was declined, discarded or undone since it last ran", async () => {
   const w = world();
   const screen = w.tty(["$ touch a"], ["--review", "go"]);
   await screen.see("Apply?", "n");
@@ -106,7 +106,7 @@ test.skipIf(!FULL || ENGINE === "mirror")("undo's limit counts a whole task, and
   ]);
 });
 
-test.skipIf(ENGINE === "mirror")("undo stops at a task that was too large to keep", async () => {
+test.skipIf(!FULL || ENGINE === "mirror")("undo stops at a task that was too large to keep", async () => {
   const w = world({ a: "0\n" });
   w.sh("truncate -s 5G big");
   await w.run(["$ echo 1 >a"], ["--yes"]);
@@ -174,12 +174,22 @@ test("undo --yes leaves a database that is open, and the sandbox's own use of on
   expect(reopened.query("select x from t").values()).toEqual([[1], [2]]);
 });
 
-test.each([
-  ["a file in a new folder", "mkdir new; echo 1 | tee new/a new/b", "new/a", ["new", "new/b", "old", "old/a", "old/b"]],
-  ["the only file in a new folder", "mkdir new; touch new/a c", "new/a", ["c", "old", "old/a", "old/b"]],
-  ["one move into a new folder", "mv old new", "new/a", ["new", "new/b", "old", "old/a"]],
-  ["one removal in a removed folder", "rm -r old", "old/a", ["old", "old/a"]],
-])("after a discard of %s, the rest can be applied", async (_, command, path, expected) => {
+test.each(
+  firstOf(
+    [
+      [
+        "a file in a new folder",
+        "mkdir new; echo 1 | tee new/a new/b",
+        "new/a",
+        ["new", "new/b", "old", "old/a", "old/b"],
+      ],
+      ["the only file in a new folder", "mkdir new; touch new/a c", "new/a", ["c", "old", "old/a", "old/b"]],
+      ["one move into a new folder", "mv old new", "new/a", ["new", "new/b", "old", "old/a"]],
+      ["one removal in a removed folder", "rm -r old", "old/a", ["old", "old/a"]],
+    ],
+    2,
+  ),
+)("after a discard of %s, the rest can be applied", async (_, command, path, expected) => {
   const w = world({ "old/a": "a", "old/b": "b" });
   await w.run([`$ ${command}`]);
   expect((await w.cli("discard", "--yes", "--", path)).code).toBe(0);

@@ -11,7 +11,7 @@ const killedAt = (n) => ({
   env: { KILL_AT: `${n}` },
 });
 
-test(`SIGKILL at each ${FULL ? "stage" : "second stage"} of an apply, and of the recovery, leaves each file whole and the set finished or reversed`, async () => {
+test(`SIGKILL at each ${FULL ? "stage" : "fourth stage"} of an apply, and of the recovery, leaves each file whole and the set finished or reversed`, async () => {
   const w = world(FILES);
   const before = w.tree();
   await w.run([`$ ${COMMAND}; touch -d 2001-01-01 mode`], ["--scratch"]);
@@ -19,7 +19,7 @@ test(`SIGKILL at each ${FULL ? "stage" : "second stage"} of an apply, and of the
   await w.cli("apply", "--yes");
   const after = w.tree();
   const fates = new Set();
-  for (let n = 1, code; code !== 0; n += FULL ? 1 : 2) {
+  for (let n = 1, code; code !== 0; n += FULL ? 1 : 4) {
     await w.cli("undo", "--yes");
     expect(w.tree()).toEqual(before);
     fs.rmSync(w.state, { recursive: true });

@@ -6,7 +6,7 @@ import { ENGINE, FULL } from "./world.ts";
 const seed = Number(process.env.SEED ?? 1);
 
 // A live base is mounted afresh for each change, which makes its sequences far slower.
-const [mirror, live] = FULL ? [50, 6] : [12, 3];
+const [mirror, live] = FULL ? [50, 6] : [8, 2];
 for (const [mount, usual] of Object.entries(ENGINE === "mirror" ? { mirror } : { mirror, live })) {
   const numRuns = Number(process.env.SEQUENCES ?? usual);
   // Each sequence starts from the tree that the last one left, so a failure cannot be shrunk.

@@ -2,7 +2,7 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { ENGINE, later, until, world } from "./world.ts";
+import { ENGINE, FULL, later, until, world } from "./world.ts";
 
 /** A project beside other things in the home folder. */
 function home(files, options) {
@@ -124,7 +124,7 @@ test("`share` asks about where a link leads, and a no shows nothing", async () =
   ]);
 });
 
-test("installs, dependency folders, waiting changes and the working folder outlast a share", async () => {
+test.if(FULL)("installs, dependency folders, waiting changes and the working folder outlast a share", async () => {
   const w = home({ ".bashrc": "old\n", "sub/x": "" });
   const screen = w.tty(
     [

@@ -1,7 +1,7 @@
 // No build tool takes a changed file for an unchanged one, on the host or in the sandbox.
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { world } from "./world.ts";
+import { firstOf, world } from "./world.ts";
 
 // What `make` does for one rule. A tag makes `target` a folder that stays in the sandbox.
 const build = (out = "out") => `if [ ! -e ${out} -o src -nt ${out} ]; then cp src ${out}; fi; cat ${out}`;
@@ -42,7 +42,7 @@ test("a file that is rewritten with the same contents, and nothing else, is no c
   expect([code, stderr.includes("M src"), fs.statSync(w.at("src")).mtime.getFullYear()]).toEqual([0, false, 2015]);
 });
 
-test.each(["mirror", "live"])("the sandbox builds again after a no, on a %s base", async (mount) => {
+test.each(firstOf(["mirror", "live"]))("the sandbox builds again after a no, on a %s base", async (mount) => {
   const script = [`$ echo new >src; ${IN_SANDBOX}`, "$ touch other", `$ ${IN_SANDBOX}`];
   const screen = project().tty(script, ["--mount", mount, "go"]);
   await screen.see("Apply?", "n");
@@ -51,11 +51,13 @@ test.each(["mirror", "live"])("the sandbox builds again after a no, on a %s base
   expect([0, 2].map((n) => screen.endpoint.results[n].split("\n")[0])).toEqual(["new", "old"]);
 });
 
-test.each([
-  ["mirror", "rm src"],
-  ["mirror", "mv src other"],
-  ["live", "rm src"],
-])("a file that was taken back keeps its new time through another no, on a %s base: %s", async (mount, command) => {
+test.each(
+  firstOf([
+    ["mirror", "rm src"],
+    ["mirror", "mv src other"],
+    ["live", "rm src"],
+  ]),
+)("a file that was taken back keeps its new time through another no, on a %s base: %s", async (mount, command) => {
   const screen = project().tty(
     [`$ echo new >src; ${IN_SANDBOX}`, `$ ${command}`, `$ ${IN_SANDBOX}`],
     ["--mount", mount, "go"],
@@ -96,13 +98,18 @@ test("times that tar, cp -p and a move set are kept, however long they wait", as
   ]);
 });
 
-test.each([
-  ["mirror", `echo new >src; ${IN_SANDBOX}; rm src`],
-  ["live", `echo new >src; ${IN_SANDBOX}; rm src`],
-  ["mirror", `echo new >src; ${build("/tmp/out")}; rm src`],
-  ["mirror", `sed -i.bak s/old/new/ src; ${IN_SANDBOX}`],
-  ["mirror", `echo new >src; ${IN_SANDBOX}; echo old >src; touch other`],
-])("the sandbox builds again after a no, on a %s base, to: %s", async (mount, command) => {
+test.each(
+  firstOf(
+    [
+      ["mirror", `echo new >src; ${IN_SANDBOX}; rm src`],
+      ["live", `echo new >src; ${IN_SANDBOX}; rm src`],
+      ["mirror", `echo new >src; ${build("/tmp/out")}; rm src`],
+      ["mirror", `sed -i.bak s/old/new/ src; ${IN_SANDBOX}`],
+      ["mirror", `echo new >src; ${IN_SANDBOX}; echo old >src; touch other`],
+    ],
+    2,
+  ),
+)("the sandbox builds again after a no, on a %s base, to: %s", async (mount, command) => {
   const screen = project().tty(
     [`$ ${command}`, `$ ${command.includes("/tmp") ? build("/tmp/out") : IN_SANDBOX}`],
     ["--mount", mount, "go"],
@@ -122,15 +129,18 @@ test("after a no, a file that was only removed has its old time, and so has an o
   expect(screen.endpoint.results[1]).toStartWith("2015\nold\n");
 });
 
-test.each(["mirror", "live"])("the new time that a no gives follows a move, in a %s view only", async (mount) => {
-  const w = project();
-  const screen = w.tty(["$ echo new >src", "$ mv src moved", "$ date -r moved +%Y"], ["--mount", mount, "go"]);
-  await screen.see("Apply?", "n");
-  await screen.see("Apply?", "y");
-  await screen.exit();
-  expect(w.sh("date -r moved +%Y")).toBe("2015\n");
-  expect(screen.endpoint.results[2]).toStartWith(w.sh("date +%Y"));
-});
+test.each(firstOf(["mirror", "live"]))(
+  "the new time that a no gives follows a move, in a %s view only",
+  async (mount) => {
+    const w = project();
+    const screen = w.tty(["$ echo new >src", "$ mv src moved", "$ date -r moved +%Y"], ["--mount", mount, "go"]);
+    await screen.see("Apply?", "n");
+    await screen.see("Apply?", "y");
+    await screen.exit();
+    expect(w.sh("date -r moved +%Y")).toBe("2015\n");
+    expect(screen.endpoint.results[2]).toStartWith(w.sh("date +%Y"));
+  },
+);
 
 test.each(["sed -i.bak s/old/new/ src", "echo new >src|rm src", "echo new >src|echo old >src"])(
   "the host builds again after undoing: %s",

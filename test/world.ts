@@ -13,6 +13,8 @@ export const { ENGINE } = process.env;
 export const LIVE = process.env.GLOVEBOX_MOUNT === "live";
 /** With FULL=1, the slowest tests run too, and long ones at their full length. Without it, CI stays under ten minutes. */
 export const FULL = !!process.env.FULL;
+/** For a table of slow cases of one rule. Only FULL=1 runs them all. */
+export const firstOf = (cases, count = 1) => (FULL ? cases : cases.slice(0, count));
 export const isRoot = process.getuid() === 0;
 
 const top = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "glovebox-test-")));

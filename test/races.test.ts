@@ -81,7 +81,7 @@ test.skipIf(LIVE)("a no does not bring back an old version of a job's file that 
   const job = "$ ( (echo 1; until test -e go; do sleep .05; done; echo 2) >log; sleep 999) &";
   const screen = w.tty([job, "done", "$ touch b", "$ cat log"], []);
   await screen.task("go");
-  await screen.see("done");
+  await screen.see("tokens in");
   w.write("go", "");
   await Bun.sleep(1000);
   // To push this, glovebox first collects what the job has written.

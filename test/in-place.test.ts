@@ -54,18 +54,13 @@ test.skipIf(!isRoot)("a commit lands, and is undone, in a folder that is closed 
   expect([undone.code, log(), w.tree().d], undone.stderr).toEqual([0, "one\nold", "folder 755"]);
 });
 
-test.each(
-  firstOf(
-    [
-      ["in one command", ["$ mv a b; echo two >>b"], "b"],
-      ["in two commands", ["$ mv a b", "$ echo two >>b"], "b"],
-      ["over another file", ["$ mv a c; echo two >>c"], "c"],
-      ["as a new file takes its name", ["$ mv a b; echo two >>b; echo new >a"], "b"],
-      ["as it trades places with another", ["$ mv a t; mv c a; mv t c; echo two | tee -a a c"], "c"],
-    ],
-    2,
-  ),
-)("a program goes on with a file that is moved and edited %s", async (_, script, to) => {
+test.each([
+  ["in one command", ["$ mv a b; echo two >>b"], "b"],
+  ["in two commands", ["$ mv a b", "$ echo two >>b"], "b"],
+  ["over another file", ["$ mv a c; echo two >>c"], "c"],
+  ["as a new file takes its name", ["$ mv a b; echo two >>b; echo new >a"], "b"],
+  ["as it trades places with another", ["$ mv a t; mv c a; mv t c; echo two | tee -a a c"], "c"],
+])("a program goes on with a file that is moved and edited %s", async (_, script, to) => {
   const w = world({ a: "one\n", c: "other" });
   const before = w.tree();
   const fd = fs.openSync(w.at("a"), "r");

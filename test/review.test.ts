@@ -3,7 +3,7 @@
 import { Database } from "bun:sqlite";
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { ENGINE, FULL, firstOf, world } from "./world.ts";
+import { ENGINE, FULL, world } from "./world.ts";
 
 const lastTask = ({ requests }) => requests[0].messages.at(-1).content;
 
@@ -174,22 +174,12 @@ test("undo --yes leaves a database that is open, and the sandbox's own use of on
   expect(reopened.query("select x from t").values()).toEqual([[1], [2]]);
 });
 
-test.each(
-  firstOf(
-    [
-      [
-        "a file in a new folder",
-        "mkdir new; echo 1 | tee new/a new/b",
-        "new/a",
-        ["new", "new/b", "old", "old/a", "old/b"],
-      ],
-      ["the only file in a new folder", "mkdir new; touch new/a c", "new/a", ["c", "old", "old/a", "old/b"]],
-      ["one move into a new folder", "mv old new", "new/a", ["new", "new/b", "old", "old/a"]],
-      ["one removal in a removed folder", "rm -r old", "old/a", ["old", "old/a"]],
-    ],
-    2,
-  ),
-)("after a discard of %s, the rest can be applied", async (_, command, path, expected) => {
+test.each([
+  ["a file in a new folder", "mkdir new; echo 1 | tee new/a new/b", "new/a", ["new", "new/b", "old", "old/a", "old/b"]],
+  ["the only file in a new folder", "mkdir new; touch new/a c", "new/a", ["c", "old", "old/a", "old/b"]],
+  ["one move into a new folder", "mv old new", "new/a", ["new", "new/b", "old", "old/a"]],
+  ["one removal in a removed folder", "rm -r old", "old/a", ["old", "old/a"]],
+])("after a discard of %s, the rest can be applied", async (_, command, path, expected) => {
   const w = world({ "old/a": "a", "old/b": "b" });
   await w.run([`$ ${command}`]);
   expect((await w.cli("discard", "--yes", "--", path)).code).toBe(0);

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { parse } from "../cli/args.ts";
-import { BIN, FULL, firstOf, isRoot, leftovers, model, until, world } from "./world.ts";
+import { BIN, FULL, isRoot, leftovers, model, until, world } from "./world.ts";
 
 test("keys typed before a question approve nothing, and Enter alone means no", async () => {
   const w = world();
@@ -95,19 +95,14 @@ test.each([
   expect((await w.cli("diff")).stdout).toContain("b/a");
 });
 
-test.each(
-  firstOf(
-    [
-      ["a line that starts with a path", ["/tmp is full\r"], "/tmp is full"],
-      ["a marked paste", ["\x1b[200~one\r\ttwo\rthree\x1b[201~", "\r"], "one\n\ttwo\nthree"],
-      ["a paste that is not marked", ["a\rb\rc\r"], "a\nb\nc"],
-      ["a line that was edited", ["tsk\x1b[D\x1b[Da\r"], "task"],
-      ["a paste between line breaks", ["\x1b[200~\rone\r\x1b[201~", "\r"], "one"],
-      ["a line after an empty one of two rows", ["\x1b\r", "\r", "go\r"], "go"],
-    ],
-    3,
-  ),
-)("%s is one task", async (_, keys, task) => {
+test.each([
+  ["a line that starts with a path", ["/tmp is full\r"], "/tmp is full"],
+  ["a marked paste", ["\x1b[200~one\r\ttwo\rthree\x1b[201~", "\r"], "one\n\ttwo\nthree"],
+  ["a paste that is not marked", ["a\rb\rc\r"], "a\nb\nc"],
+  ["a line that was edited", ["tsk\x1b[D\x1b[Da\r"], "task"],
+  ["a paste between line breaks", ["\x1b[200~\rone\r\x1b[201~", "\r"], "one"],
+  ["a line after an empty one of two rows", ["\x1b\r", "\r", "go\r"], "go"],
+])("%s is one task", async (_, keys, task) => {
   const screen = world().tty([], []);
   await screen.see("\n> ");
   await screen.typeSlowly(keys, 200);
@@ -149,19 +144,14 @@ function chat(script, flags = []) {
   return { w, step, exit, endpoint: screen.endpoint };
 }
 
-test.each(
-  firstOf(
-    [
-      ["/help", "/compact"],
-      ["/nope", "no command /nope"],
-      ["/clear the cache", "/clear takes nothing after it"],
-      ["/model returns 500", "/model takes only [NAME]"],
-      ["/cost", "$0.0010"],
-      ["/compact", "as short as it gets"],
-    ],
-    3,
-  ),
-)("after a task, %s says %j", async (line, said) => {
+test.each([
+  ["/help", "/compact"],
+  ["/nope", "no command /nope"],
+  ["/clear the cache", "/clear takes nothing after it"],
+  ["/model returns 500", "/model takes only [NAME]"],
+  ["/cost", "$0.0010"],
+  ["/compact", "as short as it gets"],
+])("after a task, %s says %j", async (line, said) => {
   const { step, exit } = chat([]);
   await step("go", "1 step");
   await step(line, said);

@@ -1,7 +1,7 @@
 // Undo takes back only what glovebox did, and git may be running on the host meanwhile.
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { firstOf, LIVE, later, ROOT, world } from "./world.ts";
+import { LIVE, later, ROOT, world } from "./world.ts";
 
 const repository = (files = {}) => world({ a: "0\n", b: "0\n", ...files }, { git: true });
 const state = (w) => w.sh("git fsck --no-dangling; git log --format=%s; git status -s");
@@ -150,23 +150,18 @@ test("the question names what a commit takes in that was never shown", async () 
   expect(stderr).toContain("commits 1,000 files never shown here (data/1, data/10, data/100 and 997 more)");
 });
 
-test.each(
-  firstOf(
-    [
-      ["echo 1 >a; git add a", "git reset -q", undefined],
-      ["echo 1 >a; git add a", "git reset -q; echo 1 >b; git commit -qm two b", undefined],
-      ["true", "git rm -q --cached a; git commit -qm two", undefined],
-      ["echo 1 >a", "git add a", "stages 1 file never shown here (a)"],
-      ["echo 1 >a; git add a", "echo 1 >b; git commit -qm two b", undefined],
-      ["touch new; git add -N new", "echo 1 >b; git add b; git commit -qm two", undefined],
-      ["echo 1 >a", "echo 1 >b; git commit -qm two b; git add a", "stages 1 file never shown here (a)"],
-      ["echo 1 >a", "git commit -qa --amend -m two; git gc -q", "commits 1 file never shown here (a)"],
-      ["rm a", "git commit -qam two", "commits 1 file never shown here (a)"],
-      ["rm -rf .git; git init -q; git add a", "git commit -qm one", "commits 1 file never shown here (a)"],
-    ],
-    3,
-  ),
-)("after `%s`, only what `%s` takes in is called never shown", async (mine, command, fact) => {
+test.each([
+  ["echo 1 >a; git add a", "git reset -q", undefined],
+  ["echo 1 >a; git add a", "git reset -q; echo 1 >b; git commit -qm two b", undefined],
+  ["true", "git rm -q --cached a; git commit -qm two", undefined],
+  ["echo 1 >a", "git add a", "stages 1 file never shown here (a)"],
+  ["echo 1 >a; git add a", "echo 1 >b; git commit -qm two b", undefined],
+  ["touch new; git add -N new", "echo 1 >b; git add b; git commit -qm two", undefined],
+  ["echo 1 >a", "echo 1 >b; git commit -qm two b; git add a", "stages 1 file never shown here (a)"],
+  ["echo 1 >a", "git commit -qa --amend -m two; git gc -q", "commits 1 file never shown here (a)"],
+  ["rm a", "git commit -qam two", "commits 1 file never shown here (a)"],
+  ["rm -rf .git; git init -q; git add a", "git commit -qm one", "commits 1 file never shown here (a)"],
+])("after `%s`, only what `%s` takes in is called never shown", async (mine, command, fact) => {
   const w = repository();
   w.sh(mine);
   const { stderr } = await w.cli("exec", "--yes", "--", command);

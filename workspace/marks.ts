@@ -13,13 +13,20 @@ export function addsMark(project: Project, change: Change): boolean {
   return marks > 0 && (before?.kind !== "file" || marks > marksIn(sourceAt(path, before)));
 }
 
-function marksIn(source: Source): number {
+export function marksIn(source: Source): number {
   let marks = 0;
-  let carried: Buffer | undefined;
+  let tail: Buffer = Buffer.alloc(0);
   for (const chunk of contents([source])) {
-    const bytes = carried ? Buffer.concat([carried, chunk]) : chunk;
-    for (let at = bytes.indexOf(MARK); at >= 0; at = bytes.indexOf(MARK, at + 1)) marks++;
-    carried = bytes.subarray(1 - MARK.length);
+    // Each side of the seam is too short to hold a whole mark, so none is counted twice.
+    const seam = Buffer.concat([tail, chunk.subarray(0, MARK.length - 1)]);
+    marks += countMarks(seam) + countMarks(chunk);
+    tail = chunk.subarray(1 - MARK.length);
   }
+  return marks;
+}
+
+function countMarks(bytes: Buffer): number {
+  let marks = 0;
+  for (let at = bytes.indexOf(MARK); at >= 0; at = bytes.indexOf(MARK, at + 1)) marks++;
   return marks;
 }

@@ -4,7 +4,8 @@ import { SLASHED_USER_INFO } from "../common/secret-patterns.ts";
 /** The ".git" folder that a path is in, if any. Case is ignored, as some disks ignore it. */
 export const gitFolderOf = (path: string): string | undefined => /^(.*?\/)??\.git(?=\/|$)/is.exec(path)?.[0];
 
-export const isGitIndex = (path: string): boolean => /(^|\/)\.git\/((modules|worktrees)\/.+\/)?index$/.test(path);
+export const isGitIndex = (path: string): boolean =>
+  path.endsWith("/index") && /(^|\/)\.git\/((modules|worktrees)\/.+\/)?index$/.test(path);
 export const isGitConfig = (path: string): boolean =>
   /(^|\/)\.git\/((modules|worktrees)\/.+\/)?config(\.worktree)?$/i.test(path);
 

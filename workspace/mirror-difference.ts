@@ -20,7 +20,17 @@ export const UNKNOWN_FILE = "f";
 
 export const kindOf = (stamp: string): Entry["kind"] => (stamp.startsWith("d") ? "folder" : "file");
 
-/** By name. A listing has each name and then its stamp, with slashes between, since neither can hold one. */
+/** A listing has each name and then its stamp, with slashes between, since neither can hold one. */
+function listingOf(entries: Listed["entries"], oldStamps?: Map<string, string | undefined>): string {
+  const fields: string[] = [];
+  for (const [path, entry] of entries) {
+    const stamp = oldStamps?.has(path) ? oldStamps.get(path) : stampOf(entry);
+    if (stamp && !entry.sensitive) fields.push(nameOf(path), stamp);
+  }
+  return fields.join("/");
+}
+
+/** By name. */
 function stampsIn(listing = ""): Map<string, string> {
   const [fields, stamps] = [listing.split("/"), new Map<string, string>()];
   for (let n = 1; n < fields.length; n += 2) stamps.set(fields[n - 1] as string, fields[n] as string);
@@ -31,8 +41,11 @@ function stampsIn(listing = ""): Map<string, string> {
 export function* differences(host: Iterable<Listed>, mirror: Listings = new Map()): Generator<Difference> {
   const unseen = new Map(mirror);
   for (const { folder, entries } of host) {
-    const stamps = stampsIn(unseen.get(folder));
+    const listing = unseen.get(folder);
     unseen.delete(folder);
+    // Nearly every folder is as it was, and one comparison of texts shows that.
+    if (listing === listingOf(entries) && !entries.some(([, entry]) => entry.sensitive)) continue;
+    const stamps = stampsIn(listing);
     for (const [path, entry] of entries) {
       const name = nameOf(path);
       const stamp = stamps.get(name);
@@ -50,11 +63,8 @@ export function listingsOf(host: Iterable<Listed>, notCopied: Difference[]): Lis
   const oldStamps = new Map(notCopied.map(({ path, stamp }) => [path, stamp]));
   const listings: Listings = new Map();
   for (const { folder, entries } of host) {
-    const fields = entries.flatMap(([path, entry]) => {
-      const stamp = oldStamps.has(path) ? oldStamps.get(path) : stampOf(entry);
-      return stamp && !entry.sensitive ? [nameOf(path), stamp] : [];
-    });
-    if (fields.length) listings.set(folder, fields.join("/"));
+    const listing = listingOf(entries, oldStamps);
+    if (listing) listings.set(folder, listing);
   }
   return listings;
 }

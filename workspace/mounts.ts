@@ -150,12 +150,13 @@ export class Mounts {
     const live = new LiveBase(workspace, sandbox, folder, workspace.folders.indexOf(folder));
     const mayBeLive = this.choice !== "mirror" && !this.#notLive.has(folder);
     const suitsLive = () => mayBeLive && (this.choice === "live" || isLargeData(workspace, folder)) && live.isSafe();
-    if (suitsLive() && !withMounts.has(folder)) return live;
+    const suitedLive = suitsLive();
+    if (suitedLive && !withMounts.has(folder)) return live;
     // Only a mirror can show what is mounted inside the folder. With that, it may turn out to be large data after all.
     const hasMounts = [...hidden].some(([path, why]) => why === "a mount point" && mirror.holds(path));
     withMounts.add(folder);
     if (hasMounts) await survey();
-    if (!suitsLive()) return mirror;
+    if (!(hasMounts ? suitsLive() : suitedLive)) return mirror;
     withMounts.delete(folder);
     await survey();
     return live;

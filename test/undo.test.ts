@@ -243,7 +243,9 @@ test("undo ends with status 4 if it leaves a change alone", async () => {
   const w = world({ a: "old", b: "old" });
   await w.run(["$ echo new | tee a b"], ["--yes"]);
   w.write("a", "mine");
-  expect([(await w.cli("undo", "--yes")).code, w.read("a"), w.read("b")]).toEqual([4, "mine", "old"]);
+  const { code, stderr } = await w.cli("undo", "--yes");
+  expect([code, w.read("a"), w.read("b")]).toEqual([4, "mine", "old"]);
+  expect(stderr).toContain("! held back: changed on the host meanwhile");
 });
 
 test("reversing a set after a crash keeps the objects that the user has built on since", async () => {

@@ -29,7 +29,7 @@ function fileLine(file: FileChange, hunks: Bun.diff.Hunk[] | undefined, style: S
     detail && style.dim(oneLine(detail)),
   ].filter((fact) => fact);
   const title = status === "deleted" ? style.bold(paint(`D ${name}`)) : `${paint(MARKS[status])} ${name}`;
-  const warning = held ? `waits: ${held}` : flag && `careful: ${flag}`;
+  const warning = held ? `held back: ${held}` : flag && `careful: ${flag}`;
   return [
     [title, facts.join(" ")].join("  ").trimEnd(),
     ...(warning ? [`  ${style.bold(style.yellow(`! ${oneLine(warning)}`))}`] : []),

@@ -63,10 +63,11 @@ export function describe(project: Project, changes: Change[], remarks: Remarks):
     const own = sources.has(change.path) ? { ...change, before: undefined } : change;
     return { ...describeOne(project, own, sources), ...remarks(change) };
   });
-  const [rewritten, ...others] = changes.filter(({ incidental }) => incidental);
-  if (rewritten) {
+  const rewritten = changes.filter(({ incidental }) => incidental);
+  for (const alike of Map.groupBy(rewritten, (change) => remarks(change).held ?? remarks(change).flag).values()) {
+    const [first, ...others] = alike as [Change, ...Change[]];
     const detail = `${others.length ? `and ${count(others.length, "more file")}: ` : ""}same contents, new time`;
-    files.push({ status: "modified", kind: "file", path: project.name(rewritten.path), detail });
+    files.push({ status: "modified", kind: "file", path: project.name(first.path), detail, ...remarks(first) });
   }
   groups.delete("");
   for (const [git, all] of groups) {

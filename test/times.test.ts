@@ -1,7 +1,7 @@
 // No build tool takes a changed file for an unchanged one, on the host or in the sandbox.
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { firstOf, world } from "./world.ts";
+import { FULL, firstOf, world } from "./world.ts";
 
 // What `make` does for one rule. A tag makes `target` a folder that stays in the sandbox.
 const build = (out = "out") => `if [ ! -e ${out} -o src -nt ${out} ]; then cp src ${out}; fi; cat ${out}`;
@@ -28,6 +28,15 @@ test.each([true, false])("output of a source that was then changed back is out o
   const { stderr } = await w.run([`$ echo new >src; ${build()}; sleep .02; echo old >src`], ["--yes"]);
   expect([w.read("out"), w.sh(build())]).toEqual(["new\n", "old\n"]);
   expect(stderr).toMatch(/M src +same contents, new time/);
+});
+
+test.if(FULL)("a new time that is held back has a line of its own, with the reason", async () => {
+  const w = world({ a: "old\n", ".vscode/tasks.json": "old\n" });
+  w.sh("touch -d 2015-01-01 a .vscode/tasks.json");
+  const { stderr } = await w.run(["$ echo old | tee a .vscode/tasks.json new"], ["--yes"]);
+  expect(stderr).toMatch(
+    /M a +same contents, new time\n +M .vscode\/tasks.json +same contents, new time\n +! held back/,
+  );
 });
 
 test("ignored output that lands last does not look newer than a source that was edited after it", async () => {

@@ -495,11 +495,18 @@ test("the asterisks of a glob or a product are shown, and those of emphasis are 
     "f(*args, **kw) or g(*a, b*c)",
   ];
   const screen = world().tty(
-    [[...literal, "**src/**: *one*, **two**. my\\_file `a\\_b`", "**read**/**write** **config**.json"].join("\n\n")],
+    [
+      [
+        ...literal,
+        "**src/**: *one*, **two**. my\\_file `a\\_b`",
+        "**read**/**write** **config**.json",
+        "**`*.ts` files**",
+      ].join("\n\n"),
+    ],
     ["go"],
   );
   await screen.exit();
-  for (const text of [...literal, "src/: one, two. my_file a\\_b", "read/write config.json"])
+  for (const text of [...literal, "src/: one, two. my_file a\\_b", "read/write config.json", "*.ts files"])
     expect(screen.text).toContain(`  ${text}\n`);
 });
 

@@ -8,8 +8,8 @@ const COLOUR = /(\x1b\[[\d;]*m)/;
 const [SIGNS, STAND_INS] = ["*_~", "\ufdd0\ufdd1\ufdd2"];
 /** An escape, a bullet, a rule or a fence. */
 const STRUCTURE = /\\.|^[ \t>]*(?:\* |[*_]{3,}$|~{3,})/;
-/** A pair of signs around whole words. */
-const EMPHASIS = /(?<![\w*])(\*{2,3}(?![\s/*])|\*(?=\w)|~~)([^*\n]{1,500}?)(?<=\S)\1(?![\w*])/;
+/** A pair of signs around whole words, with no other asterisk between them but in code. */
+const EMPHASIS = /(?<![\w*])(\*{2,3}(?![\s/*])|\*(?=\w)|~~)((?:`[^`\n]*`|[^*`\n]){1,500}?)(?<=\S)\1(?![\w*])/;
 const MARKUP_OR_SIGN = new RegExp(`${STRUCTURE.source}|${EMPHASIS.source}|([${SIGNS}])`, "gm");
 
 /** A sign that is neither structure nor emphasis is text. */

@@ -49,10 +49,10 @@ const USER_INFO = [
 const PARAMETER_START = /[?&]|(?<=[\w/=-])#|&amp;|\\u0026/.source;
 /** A token that says where a list goes on is no credential, and most keys are not. */
 const SECRET_PARAMETER =
-  /[\w-]{0,40}(?:(?<!(?:page|next|continuation|sync)[_-]?)token|secret|password|signature|(?:access|private|auth|api|client|secret)[_-]?key)|key|sig/
+  /[\w-]{0,40}(?:(?<!(?:page|next|continuation|sync)[_-]?)token|secret|passw(?:or)?d|pwd|signature|(?:access|private|auth|api|app|client|secret|subscription)[_-]?key)|pass|key|sig/
     .source;
-/** A token may hold a slash, as base64 does. After a bare "key", a slash is part of a path in a bucket. */
-const PARAMETER_VALUE = /(?<![?&#;]key=|\\u0026key=)[\w%.~+!*/-]{8,}|[\w%.~+!*-]{8,}/.source;
+/** A token may hold a slash, as base64 does, or an @ or a colon. After a bare "key", these are part of an object's name. */
+const PARAMETER_VALUE = /(?<![?&#;]key=|\\u0026key=)(?![@:])(?:[\w%.~+!*/@-]|:(?=\w)){8,}|[\w%.~+!*-]{8,}/.source;
 const IN_QUERY = new RegExp(`(?:${PARAMETER_START})(?:${SECRET_PARAMETER})=(${PARAMETER_VALUE})`, "gi");
 
 export function* credentialsInUrls(text: string): Generator<Span> {

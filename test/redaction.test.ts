@@ -216,6 +216,9 @@ test.each([
   [`https://r.example/?x-api-key=${TOKEN}`, "https://r.example/?x-api-key=*"],
   [`https://r.example/?key=${TOKEN}`, "https://r.example/?key=*"],
   [`https://r.example/?refresh_token=1//${TOKEN}&b=2`, "https://r.example/?refresh_token=*&b=2"],
+  ["jdbc:mysql://db/a?password=Made@up123", "jdbc:mysql://db/a?password=*"],
+  [`https://r.example/?token=123456789:${TOKEN}: refused`, "https://r.example/?token=*: refused"],
+  ...["pwd", "passwd", "pass", "app_key"].map((name) => [`/a?${name}=${TOKEN}`, `/a?${name}=*`]),
   ["jdbc:mysql://db/a?password=Made!up123", "jdbc:mysql://db/a?password=*"],
 ])("the credential is removed from %s", (text, expected) => {
   expect(knowing().redact(text)).toBe(expected.replace("*", mark("credential")));
@@ -225,6 +228,7 @@ test.each([
   "ssh://git@r.example/a",
   "https://r.example/?pageToken=abcd1234&next_token=abcd1234&sort_key=column12",
   "https://r.example/?key=uploads/2024/a.png",
+  "https://r.example/?key=user:1234:name&bypass=cache123&token=:oauth2_token",
   "#DB_PASSWORD=example123\n  #token=oauth2_token\nthis.#signature=sha256sum(body)",
   "http://localhost:3000/@scope/a http://localhost:80?to=a@b.example",
   "http://[::1]:3000/a@b http://$HOST:$PORT/a@b http://{host}:{port}/@a http://localhost:PORT/@vite/client",

@@ -166,6 +166,7 @@ test.each([
   "AUTH_STRATEGY=credentials",
   "TOKENIZER=cl100k_base",
   "PARTITION_KEY=user_id",
+  "keyAlias=bookshop",
   '{"range_key": "created_at", "key_usage": "ENCRYPT_DECRYPT"}',
 ])("a key that only sounds secret has no secret: %s", (text) => {
   expect([...secretsIn(text)]).toEqual([]);

@@ -93,6 +93,10 @@ test.each([
   ["PASSWORD=/hunter22", "/hunter22"],
   ["JWT_SECRET=my.secret.key", "my.secret.key"],
   ["key: mountainhorse", "mountainhorse"],
+  [`DB_PASSWORD=\${DB_PASSWORD:-Hunter2!}`, "Hunter2!"],
+  [`export DB_PASSWORD="\${FIRST:-\${SECOND:-mountainhorse}}"`, "mountainhorse"],
+  [`: \${DB_PASSWORD:='Hunter2!'}`, "Hunter2!"],
+  [`DB=postgres://app:\${GIVEN:-Hunter2!}@db/app`, "Hunter2!"],
 ])("%j holds %j", (text, value) => {
   expect([...secretsIn(text).keys()]).toContain(value);
 });
@@ -142,6 +146,9 @@ test("ordinary values are no secrets, whatever their keys", () => {
     API_KEY=your-api-key-here
     SECRET=xxxxxxxxxx
     OTHER_SECRET=\${API_KEY}
+    THIRD_SECRET=\${API_KEY:-$OTHER_SECRET}
+    ADMIN_PASSWORD=\${ADMIN_PASSWORD:-changeme}
+    REGION=\${REGION:-eu-central-1}
     EMPTY_TOKEN=
     STRIPE_KEY= # needed for payments
     AUTHOR=Somebody1`;
@@ -300,6 +307,7 @@ test("a stream loses a URL's password and a private key that come in pieces", ()
 test("long, repetitive input takes no longer than its size warrants", () => {
   const redactor = knowing(...Array.from({ length: 2000 }, (_, n) => `tok_live_${Bun.hash(`${n}`)}`));
   const units = ["a", " ", "://a:", "://a:@", "?key=", "key=", 'key="', "key: ", "tok_live_", "a:1:", "\n"];
+  units.push("${a:-", `\${A_KEY:-a}`);
   units.push("--token ", "--a", "set A_TOKEN ", "mysql ", "curl ", "login a ", "redis://a:/@", "://a:/@a", "key='");
   for (const unit of [...units, "-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----"]) {
     const text = unit.repeat(2 ** 18 / unit.length);

@@ -64,6 +64,8 @@ const OBJECT_NAME = /^[a-z\d_./-]+[./][a-z_-]{2,12}$/;
 /** In a header, or given to curl in place of a user's name. */
 const CREDENTIALS = [/\b(?:bearer|basic) ([\w+/=.~-]{12,})/gi, / (?:-u ?|--user[ =])["']?([\w-]{20,4096}):/g];
 const PGPASS_LINE = /^[^:\s]+:(?:\d+|\*):[^:\s]+:[^:\s]+:(.+)$/gm;
+/** A shell's or Compose's default for a variable. It may be another variable with a default. */
+const WITH_DEFAULT = /\$\{(\w{1,100}):[-=](?:\$\{\w{1,100}:[-=]){0,4}(["']?)([^{}\n]{1,256}?)\2\}+/g;
 
 const matchAt = (pattern: RegExp, text: string, lastIndex: number): RegExpExecArray | null =>
   Object.assign(pattern, { lastIndex }).exec(text);
@@ -141,9 +143,14 @@ function secretSettings(text: string): Map<string, string> {
   return secrets;
 }
 
+const asSetting = (key: string, value: string): string => `\n${key}=${JSON.stringify(value)}`;
+
 /** The values that must not reach the model, each with what it is called. */
-export function secretsIn(text: string): Map<string, string> {
-  const secrets = secretSettings(text);
+export function secretsIn(written: string): Map<string, string> {
+  // A default is the value of its variable, and of whatever the variable stands in.
+  const text = written.replace(WITH_DEFAULT, "$3");
+  const defaults = [...written.matchAll(WITH_DEFAULT)].map(([, key = "", , value = ""]) => asSetting(key, value));
+  const secrets = secretSettings(text + defaults.join(""));
   for (const pattern of BEFORE_SECRET)
     for (const { 0: before, index, groups } of text.matchAll(pattern)) {
       const start = index + before.length;

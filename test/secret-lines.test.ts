@@ -1,5 +1,6 @@
 // A secret's value may take several lines, and a command may show any one of them alone.
 import { expect, test } from "bun:test";
+import { MARK } from "../common/redactor.ts";
 import { secretsIn } from "../workspace/secret-values.ts";
 import { world } from "./world.ts";
 
@@ -30,6 +31,20 @@ test("a quote that is never closed takes no later setting with it", () => {
 test("settings and markers within a value are no secrets by themselves", () => {
   const text = `CREDENTIALS='-----BEGIN THING-----\n"type": "service_account",\n"password": "battery staple"\n'`;
   expect(valuesIn(text).filter((value) => !value.includes("\n") && !value.startsWith("'"))).toEqual(["battery staple"]);
+});
+
+test("a hidden CSV file's secret columns do not reach the model, and its others do", async () => {
+  const w = world({
+    "credentials.csv": `\ufeffUser name,Password,Secret access key,Console sign-in URL\r
+bookshop-ci,"Zx9,""k!=2",wJalr/K7MD+bPx,https://r.example/console\r
+\r
+bookshop,bookshop,,\r
+reader,,Zq8xk2LmPw`,
+  });
+  const ordinary = "bookshop-ci https://r.example/console";
+  const { requests } = await w.run([], [], { task: `Zx9,"k!=2 wJalr/K7MD+bPx Zq8xk2LmPw ${ordinary}` });
+  const marks = ["Password", "Secret_access_key", "Secret_access_key"].map((label) => `${MARK} ${label}]`);
+  expect(JSON.stringify(requests[0])).toContain(`${marks.join(" ")} ${ordinary}`);
 });
 
 test("no line of a value reaches the model", async () => {

@@ -66,6 +66,8 @@ const CREDENTIALS = [/\b(?:bearer|basic) ([\w+/=.~-]{12,})/gi, / (?:-u ?|--user[
 const PGPASS_LINE = /^[^:\s]+:(?:\d+|\*):[^:\s]+:[^:\s]+:(.+)$/gm;
 /** A shell's or Compose's default for a variable. It may be another variable with a default. */
 const WITH_DEFAULT = /\$\{(\w{1,100}):[-=](?:\$\{\w{1,100}:[-=]){0,4}(["']?)([^{}\n]{1,256}?)\2\}+/g;
+/** A cell of a CSV file, with quotes or without, and what ends it. */
+const CELL = /(?:"((?:[^"]|""){0,4096})"|([^,\r\n]*))(,|[\r\n]+|$)/g;
 
 const matchAt = (pattern: RegExp, text: string, lastIndex: number): RegExpExecArray | null =>
   Object.assign(pattern, { lastIndex }).exec(text);
@@ -144,6 +146,23 @@ function secretSettings(text: string): Map<string, string> {
 }
 
 const asSetting = (key: string, value: string): string => `\n${key}=${JSON.stringify(value)}`;
+
+function* rowsOf(csv: string): Generator<string[], undefined> {
+  const row: string[] = [];
+  for (const [, quoted, bare = "", end] of csv.matchAll(CELL)) {
+    row.push(quoted?.replaceAll('""', '"') ?? bare.trim());
+    if (end !== ",") yield row.splice(0);
+  }
+}
+
+/** Each cell as a setting with its column's name, if any column looks secret. */
+export function csvAsSettings(csv: string): string {
+  const rows = rowsOf(csv);
+  const keys = rows.next().value?.map((name) => name.replace(/\W+/g, "_").slice(0, 100)) ?? [];
+  if (!keys.some(looksSecret)) return "";
+  const settings = rows.flatMap((row) => row.slice(0, keys.length).map((cell, n) => asSetting(keys[n] ?? "", cell)));
+  return settings.toArray().join("");
+}
 
 /** The values that must not reach the model, each with what it is called. */
 export function secretsIn(written: string): Map<string, string> {

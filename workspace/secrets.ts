@@ -9,7 +9,7 @@ import { hasLettersAndDigits } from "../common/secret-patterns.ts";
 import { count, decode, size } from "../common/text.ts";
 import type { Hidden, Hiding } from "./hiding.ts";
 import { cameWithPackage, secretsUnder } from "./secret-search.ts";
-import { secretsIn } from "./secret-values.ts";
+import { csvAsSettings, secretsIn } from "./secret-values.ts";
 import type { SharedFolder } from "./shared-folders.ts";
 
 /** For one hidden file, and one hidden folder. A link with a secret's name could lead to a whole disk. */
@@ -20,6 +20,8 @@ const PACKED = /^(504b0304|1f8b|fd377a58|28b52ffd|425a683)/;
 const LOOK_LASTS_MS = 500;
 /** Git's settings are hidden for what they hold, and not for their name. */
 const GIT_SETTINGS = /^config(\.worktree)?$/;
+/** A copy's name may go on after the extension. */
+const CSV = /\.csv\b[^/]*$/i;
 
 export class Secrets {
   readonly redactor = new Redactor();
@@ -134,7 +136,8 @@ export class Secrets {
     }
     const paths = this.shares.map((share) => toText(share.path));
     const isPackaged = cameWithPackage(path);
-    for (const [value, label] of secretsIn(decode(readFileSync(raw(path))))) {
+    const text = decode(readFileSync(raw(path)));
+    for (const [value, label] of secretsIn(CSV.test(path) ? text + csvAsSettings(text) : text)) {
       // A package's examples have everyday words for passwords.
       if (isPackaged && !hasLettersAndDigits(value)) continue;
       // The model cannot work without the project's path, even if a password is a part of it.

@@ -159,6 +159,8 @@ test.each([
   "GOOGLE_APPLICATION_CREDENTIALS=service-account.json",
   "GOOGLE_APPLICATION_CREDENTIALS=/Users/Me/MyApp/firebase-3fa9c1d2.json",
   "SSL_KEY=certs/server.key",
+  'export SSH_KEY="$HOME/.ssh/id_ed25519"',
+  `GOOGLE_APPLICATION_CREDENTIALS=\${GIVEN_TOKEN:-$PWD/keys/firebase.json}`,
   "AUTH_REDIRECT=/dashboard",
   "AUTH_SERVER=http://localhost:8080",
   "WEBHOOK_URL=http://localhost:3000/api/webhook",

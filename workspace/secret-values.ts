@@ -66,6 +66,8 @@ const CREDENTIALS = [/\b(?:bearer|basic) ([\w+/=.~-]{12,})/gi, / (?:-u ?|--user[
 const PGPASS_LINE = /^[^:\s]+:(?:\d+|\*):[^:\s]+:[^:\s]+:(.+)$/gm;
 /** A shell's or Compose's default for a variable. It may be another variable with a default. */
 const WITH_DEFAULT = /\$\{(\w{1,100}):[-=](?:\$\{\w{1,100}:[-=]){0,4}(["']?)([^{}\n]{1,256}?)\2\}+/g;
+/** A path may start with one of these, as in an .envrc. */
+const FOLDER_VARIABLE = /\$(?:HOME|PWD|XDG_\w{1,20})(?=\/)/g;
 /** A cell of a CSV file, with quotes or without, and what ends it. */
 const CELL = /(?:"((?:[^"]|""){0,4096})"|([^,\r\n]*))(,|[\r\n]+|$)/g;
 
@@ -166,9 +168,10 @@ export function csvAsSettings(csv: string): string {
 
 /** The values that must not reach the model, each with what it is called. */
 export function secretsIn(written: string): Map<string, string> {
+  const withPaths = written.replace(FOLDER_VARIABLE, "~");
   // A default is the value of its variable, and of whatever the variable stands in.
-  const text = written.replace(WITH_DEFAULT, "$3");
-  const defaults = [...written.matchAll(WITH_DEFAULT)].map(([, key = "", , value = ""]) => asSetting(key, value));
+  const text = withPaths.replace(WITH_DEFAULT, "$3");
+  const defaults = [...withPaths.matchAll(WITH_DEFAULT)].map(([, key = "", , value = ""]) => asSetting(key, value));
   const secrets = secretSettings(text + defaults.join(""));
   for (const pattern of BEFORE_SECRET)
     for (const { 0: before, index, groups } of text.matchAll(pattern)) {

@@ -35,6 +35,8 @@ test.each([
   `MNEMONIC=${TOKEN}`,
   `SMTP_PASSCODE=${TOKEN}`,
   `MASTERKEY=${TOKEN}`,
+  `PRIVKEY=${TOKEN}`,
+  `APPKEY=${TOKEN}`,
   `SIGNINGKEY=${TOKEN}`,
   `{"credentials":{"user":"someone","apiKey":"${TOKEN}"}}`,
   `[default]\naws_secret_access_key = ${TOKEN}`,

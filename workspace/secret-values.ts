@@ -45,7 +45,7 @@ const BEFORE_SECRET = [
 const NO_ARGUMENT = /^[-<>|&;]|^([\d.]+:)?\d{1,5}:\d{1,5}$|\.key$/;
 
 const SECRET_KEY =
-  /secret|token(?!iz)|pass(w|phrase|code)|mnemonic|seed_phrase|credential|webhook|(^|_)(pass|pwd?|keys?|auth|authorization|salt|pepper|dsn|pat|cookie|jwt|sk)([_\d]|$)|[a-z](pass|pwd)$|(api|access|private|secret|master|signing|encryption)key/;
+  /secret|token(?!iz)|pass(w|phrase|code)|mnemonic|seed_phrase|credential|webhook|(^|_)(pass|pwd?|keys?|auth|authorization|salt|pepper|dsn|pat|cookie|jwt|sk)([_\d]|$)|[a-z](pass|pwd)$|(api|app|access|priv(ate)?|secret|master|signing|encryption)key/;
 /** `TOKEN_URL` and `KEY_FILE` only say something about a secret. A public key is none, nor is the key of a table. */
 const ABOUT_A_SECRET =
   /(^|_)(public|publishable)_|^(partition|sort|range|index|foreign)_key$|(?<!webhook)_(ur[li]|endpoint)$|_(file|path|dir|name|alias|type|host|domain|port|user(name)?|email|header|prefix|alg(orithm)?|method|mode|usage|driver|backend|strategy|provider|region|issuer|audience|scopes?|ttl|timeout|lifetime|expir[a-z]*(_[a-z]+)?|version|model)$/;

@@ -114,9 +114,11 @@ export class Attachments {
     const text = textOf(bytes);
     if (text === undefined) return attachBinary(file, bytes);
     if (!lines) return this.#quote(file, text);
-    const part = text.split("\n").slice(Math.max(lines[0] - 1, 0), lines[1]);
+    // Each line keeps its newline, so that the last newline starts no line of its own.
+    const all = text.match(/[^\n]*\n|[^\n]+/g) ?? [];
+    const part = all.slice(Math.max(lines[0] - 1, 0), lines[1]);
     if (!part.length) throw new Refusal("the file has no such lines");
-    return this.#quote(file, part.join("\n"), lines.join("-"));
+    return this.#quote(file, part.join(""), lines.join("-"));
   }
 
   /** The file as the sandbox has it, which is with its waiting change. */

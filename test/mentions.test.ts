@@ -55,11 +55,11 @@ test("a file outside the project is attached, by ~ or by its whole path", async 
 
 test("each @path that is not attached gets a notice, and no secret outside the project is", async () => {
   const secrets = ["../other/.env", "../.ssh/config", "../.config/glovebox/notes", "../plain"];
-  const w = world({ ...Object.fromEntries(secrets.map((path) => [path, "hunter2"])), "src/a": "1", bin: "\0\0\0" });
+  const w = world({ ...Object.fromEntries(secrets.map((path) => [path, "hunter2"])), "src/a": "1\n", bin: "\0\0\0" });
   w.sh("ln -s .ssh/config ../alias; ln -s plain ../id_rsa; ln -s ../plain out; mkfifo ../pipe");
   const task =
     "@~/other/.env @~/.ssh/config @~/alias @~/id_rsa @~/.config/glovebox/notes @out @gone. @src @bin @~/pipe";
-  const { requests, stderr } = await w.run([], [], { task: `${task} @src/a:5` });
+  const { requests, stderr } = await w.run([], [], { task: `${task} @src/a:5 @src/a:2` });
   expect(requests[0].messages.at(-1).content).not.toContain("<file");
   for (const notice of [
     "@~/other/.env, @~/.ssh/config, @~/alias, @~/id_rsa are not attached: it may hold a secret",
@@ -69,7 +69,7 @@ test("each @path that is not attached gets a notice, and no secret outside the p
     "@src is not attached: it is a folder",
     "@bin is not attached",
     "@~/pipe is not attached: it is not an ordinary file",
-    "@src/a:5 is not attached: the file has no such lines",
+    "@src/a:5, @src/a:2 are not attached: the file has no such lines",
   ])
     expect(stderr).toContain(notice);
 });

@@ -80,7 +80,7 @@ export async function firstRun(settings: Settings, terminal: Terminal): Promise<
   const found = namesEndpoint(settings) ? [] : foundKeys().filter(({ provider }) => provider !== "openrouter");
   if (!found.length) return login(settings, terminal);
   const rows = found.map(({ provider, source }) => {
-    return `${settings.model ?? PROVIDERS[provider].model} at ${provider}, with the key from ${source}`;
+    return `${chooseEndpoint({ ...settings, provider }).model} at ${provider}, with the key from ${source}`;
   });
   const picked = await terminal.pick("Use which?", () => [...rows, "Paste another key"]);
   if (picked === undefined) throw new Error("No provider was picked: name one with --provider.");

@@ -89,14 +89,23 @@ export function usualProvider(): ProviderName {
   return picked && found.includes(picked) ? picked : "openrouter";
 }
 
+/** A provider's own address knows no other provider's models. Any other address may be a proxy, which does. */
+function configuredFor({ configured }: Settings, provider: ProviderName, baseUrl: string): Settings["configured"] {
+  const isForAnother = configured?.provider && configured.provider !== provider;
+  return isForAnother && baseUrl === PROVIDERS[provider].baseUrl ? undefined : configured;
+}
+
 /** Without its key. `model` is "" where there is no default and none was given. */
 export function chooseEndpoint(settings: Settings): Endpoint {
   const { effort, showReasoning, idleTimeout } = settings;
   const provider = settings.provider ?? (settings.baseUrl ? providerAt(settings.baseUrl) : usualProvider());
   const baseUrl = settings.baseUrl ?? PROVIDERS[provider].baseUrl;
   if (!baseUrl) throw new UsageError(`--provider ${provider} has no address of its own: add --base-url.`);
-  const model = settings.model ?? PROVIDERS[provider].model ?? "";
-  return { baseUrl, provider, model, effort, showReasoning, idleTimeout };
+  const configured = configuredFor(settings, provider, baseUrl);
+  const model = settings.model ?? configured?.model ?? PROVIDERS[provider].model ?? "";
+  const summaryModel = settings.summaryModel ?? configured?.summaryModel;
+  const contextWindow = settings.contextWindow ?? configured?.contextWindow;
+  return { baseUrl, provider, model, summaryModel, contextWindow, effort, showReasoning, idleTimeout };
 }
 
 export const namesEndpoint = ({ provider, baseUrl }: Settings): boolean => !!(provider || baseUrl);
@@ -105,13 +114,20 @@ export const namesEndpoint = ({ provider, baseUrl }: Settings): boolean => !!(pr
 export function stayingWith(last: Partial<Endpoint> | undefined, settings: Settings): Settings {
   if (!last?.baseUrl) return settings;
   const { baseUrl, provider, model } = last;
-  const isElsewhere = chooseEndpoint(settings).baseUrl !== baseUrl;
+  const chosen = chooseEndpoint(settings);
+  const isElsewhere = chosen.baseUrl !== baseUrl;
   if (isElsewhere && namesEndpoint(settings)) return settings;
   if (isElsewhere && process.env.GLOVEBOX_API_KEY)
     throw new UsageError(
       `GLOVEBOX_API_KEY may not be for the endpoint of this conversation: add --base-url ${baseUrl}, or name another.`,
     );
-  return { ...settings, baseUrl, provider: settings.provider ?? provider, model: settings.model ?? model };
+  const configured = isElsewhere ? undefined : configuredFor(settings, chosen.provider, baseUrl);
+  return {
+    ...settings,
+    baseUrl,
+    provider: settings.provider ?? provider,
+    model: settings.model ?? configured?.model ?? model,
+  };
 }
 
 export async function findEndpoint(settings: Settings): Promise<Endpoint> {

@@ -111,6 +111,8 @@ export interface Endpoint {
   baseUrl: string;
   provider: ProviderName;
   model: string;
+  summaryModel?: string;
+  contextWindow?: number;
   key?: string;
   /** Where the key came from, unless `login` stored it. */
   keyVariable?: string;

@@ -6,8 +6,13 @@ import { configFolder, privateFolder, readText } from "../common/state.ts";
 import { redact } from "../common/text.ts";
 import { KEY_VARIABLES, knownKeys } from "./keys.ts";
 import { OPTIONS, type Option, type Options } from "./options.ts";
+import { type ProviderName, providerAt } from "./providers.ts";
 
-export type Settings = Options & { variables: Record<string, string> };
+export type Settings = Options & {
+  variables: Record<string, string>;
+  /** What the config says of the model is kept apart, as it may be for another provider than the one in use. */
+  configured?: Partial<Pick<Options, "model" | "summaryModel" | "contextWindow" | "provider">>;
+};
 export type Name = keyof Options;
 
 export const NAMES = new Map(
@@ -113,11 +118,24 @@ function variables(names: string[], required: string[] = []): Record<string, str
   );
 }
 
+/** OpenRouter's models are named AUTHOR/NAME. Gemini lists its own as models/NAME. */
+const OPENROUTER_NAME = /^(?!models\/)~?[\w-]+\/[^/]+$/;
+
+/** The provider that a config was written for, where that can be told. */
+function providerOf({ provider, baseUrl, model, summaryModel }: Partial<Options>): ProviderName | undefined {
+  if (provider) return provider;
+  if (baseUrl) return providerAt(baseUrl);
+  if (OPENROUTER_NAME.test(model ?? summaryModel ?? "")) return "openrouter";
+}
+
 export function loadSettings(flags: Partial<Options>): Settings {
   const settings = Object.fromEntries(
     Object.entries(OPTIONS).map(([name, { otherwise }]) => [name, otherwise]),
   ) as Options;
-  for (const layer of [fromFiles(), fromEnvironment(), flags]) {
+  const config = fromFiles();
+  const { model, summaryModel, contextWindow, ...restOfConfig } = config;
+  const configured = { model, summaryModel, contextWindow, provider: providerOf(config) };
+  for (const layer of [restOfConfig, fromEnvironment(), flags]) {
     const modes = MODES.filter((mode) => layer[mode]);
     if (modes.length > 1 && layer.scratch)
       throw new UsageError(`--${modes.join(" and --")} contradict each other: pick one.`);
@@ -127,5 +145,5 @@ export function loadSettings(flags: Partial<Options>): Settings {
       Object.assign(settings, { [name]: OPTIONS[name].many ? [settings[name], value].flat() : value });
     }
   }
-  return { ...settings, variables: variables(settings.env, flags.env) };
+  return { ...settings, configured, variables: variables(settings.env, flags.env) };
 }

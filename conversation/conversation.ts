@@ -21,8 +21,6 @@ const FULL = 0.8;
 const REPAIRS = 3;
 
 interface Options {
-  contextWindow?: number;
-  summaryModel?: string;
   secrets: Secrets;
   onSent(): void;
 }
@@ -53,7 +51,7 @@ export class Conversation {
 
   useModel(model: Model): void {
     this.model = model;
-    this.#window = this.options.contextWindow;
+    this.#window = model.endpoint.contextWindow;
     this.#hasReplied = false;
   }
 
@@ -96,7 +94,7 @@ export class Conversation {
   }
 
   async #summarise(messages: Message[], signal: AbortSignal): Promise<string | undefined> {
-    const model = this.options.summaryModel;
+    const model = this.model.endpoint.summaryModel;
     const summariser = model ? new Model({ ...this.model.endpoint, model, effort: undefined }, this.emit) : this.model;
     this.emit({ type: "progress", text: "Summarising the conversation" });
     try {
@@ -127,7 +125,7 @@ export class Conversation {
 
   /** Ollama knows its window only once it has loaded the model. */
   async #keepToOllama(): Promise<void> {
-    const { contextWindow } = this.options;
+    const { contextWindow } = this.model.endpoint;
     const window = await this.model.lookUpWindow();
     if (window && window >= 32_000) {
       this.#window = contextWindow ?? window;

@@ -78,7 +78,7 @@ export class Session {
 
     const attachments = new Attachments(workspace, keys, this.#notice);
     this.#composer = new Composer(history, this.view, settings, attachments, this.#notes, this.#notice);
-    const options = { ...settings, secrets, onSent: () => this.prepare() };
+    const options = { secrets, onSent: () => this.prepare() };
     this.conversation = new Conversation(history, new Model(endpoint, frontend.emit), options, frontend.emit);
 
     history.closeCalls(STOPPED);

@@ -1,7 +1,8 @@
 // Choosing a provider, and keeping each key to its own. The choice is checked without making a request.
 import { expect, test } from "bun:test";
 import { endpointForKey, firstRun } from "../cli/login.ts";
-import { findEndpoint, KEY_VARIABLES, requireUsable } from "../config/keys.ts";
+import { chooseEndpoint, findEndpoint, KEY_VARIABLES, requireUsable, stayingWith } from "../config/keys.ts";
+import { loadSettings } from "../config/settings.ts";
 import { toFault } from "../providers/faults.ts";
 import { later, model, serve, world } from "./world.ts";
 
@@ -29,6 +30,40 @@ test.each(PROVIDERS)("--provider %s and %s are enough", async (provider, _, key,
   const endpoint = requireUsable(await findEndpoint({ provider }));
   expect([new URL(endpoint.baseUrl).host, endpoint.key]).toEqual([host, key]);
   expect((await findEndpoint({ provider, baseUrl: "https://proxy.example/v1" })).key).toBeUndefined();
+});
+
+async function withConfig(text) {
+  withKeys({});
+  await Bun.write(`${process.env.XDG_CONFIG_HOME}/glovebox/config.toml`, text);
+}
+
+test.each([
+  ['model = "a/b"', {}, "a/b"],
+  ['model = "a/b"', { provider: "openrouter" }, "a/b"],
+  ['model = "~a/b"', { provider: "gemini" }, "gemini-flash-latest"],
+  ['model = "a/b"', { provider: "gemini", model: "c/d" }, "c/d"],
+  ['model = "a/b"', { provider: "openai", baseUrl: "https://proxy.example/v1" }, "a/b"],
+  ['model = "b"', { provider: "gemini" }, "b"],
+  ['model = "models/b"', { provider: "gemini" }, "models/b"],
+  ['model = "b"\nprovider = "openai"', { provider: "gemini" }, "gemini-flash-latest"],
+  ['model = "a/b"\nprovider = "ollama"', {}, "a/b"],
+  ['model = "a/b"\nbase-url = "http://localhost:11434/v1"', {}, "a/b"],
+  ['model = "b"\nprovider = "openai"\nbase-url = "https://proxy.example/v1"', { provider: "other" }, "b"],
+])("the config %j with the flags %j gives the model %s", async (config, flags, expected) => {
+  await withConfig(config);
+  expect(chooseEndpoint(loadSettings(flags)).model).toBe(expected);
+});
+
+test("the config's summary model and window stay with its provider, and so does a resumed conversation's model", async () => {
+  await withConfig('model = "a/b"\nsummary-model = "a/c"\ncontext-window = 9000');
+  const resumed = (provider, flags = {}) => {
+    const last = chooseEndpoint({ provider, model: "earlier" });
+    const { model, summaryModel, contextWindow } = chooseEndpoint(stayingWith(last, loadSettings(flags)));
+    return [model, summaryModel, contextWindow];
+  };
+  expect(resumed("openrouter")).toEqual(["a/b", "a/c", 9000]);
+  expect(resumed("gemini")).toEqual(["earlier", undefined, undefined]);
+  expect(resumed("gemini", { provider: "gemini", summaryModel: "d" })).toEqual(["earlier", "d", undefined]);
 });
 
 test.each(PROVIDERS)("a pasted key for %s goes there, or nowhere", (provider, _, key, host) => {

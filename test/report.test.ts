@@ -92,8 +92,8 @@ test("what was asked for is named before what it needs", () => {
     `${site}/requests-2.0.dist-info/REQUESTED`,
     "/usr/local/lib/node_modules/@a/b/package.json",
     "/usr/local/lib/node_modules/@a/b/node_modules/c/package.json",
-    "/var/lib/dpkg/info/libjq1:amd64.list",
-    "/var/lib/dpkg/info/jq.list",
+    "/var/lib/dpkg/info/libjq1:amd64.md5sums",
+    "/var/lib/dpkg/info/jq.md5sums",
     "/home/me/.cargo/bin/just",
     "/tmp/build/bin/test",
   );
@@ -102,12 +102,20 @@ test("what was asked for is named before what it needs", () => {
   expect(groups.flatMap(({ files }) => files)).toHaveLength(changes.files.length);
 });
 
+test("a Debian package that leaves its settings behind is removed, not updated", () => {
+  const files = [
+    { path: "/var/lib/dpkg/info/nano.list", status: "modified" },
+    { path: "/var/lib/dpkg/info/nano.md5sums", status: "deleted" },
+  ];
+  expect(groupChanges({ files, automatic: [] }, "/home/me")).toMatchObject([{ updated: [], removed: ["nano"] }]);
+});
+
 test("a huge report fits a screen, shows each notable kind, and is whole on request", () => {
   const many = (make) => Array.from({ length: 100 }, (_, n) => make(n));
   const paths = [
     ...many((n) => `/etc/cron.d/${n}`),
     ...many((n) => `/srv/${n}/${"long".repeat(30)}\x1b[2J\n`),
-    ...many((n) => `/var/lib/dpkg/info/p${n}.list`),
+    ...many((n) => `/var/lib/dpkg/info/p${n}.md5sums`),
     "/root/.bashrc",
   ];
   const report = {

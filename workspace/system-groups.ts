@@ -39,7 +39,8 @@ const MANAGERS: Manager[] = [
   { name: "gem", record: /\/specifications\/([^/]+?)-\d[^/]*\.gemspec$/, housekeeping: /\/gems?\// },
   {
     name: "apt",
-    record: /^\/var\/lib\/dpkg\/info\/([^/:]+)(?::\w+)?\.list$/,
+    // A package's .list outlives its removal, for as long as its settings do.
+    record: /^\/var\/lib\/dpkg\/info\/([^/:]+)(?::\w+)?\.md5sums$/,
     housekeeping:
       /^\/var\/(lib|cache|log)\/(dpkg|apt|debconf|ldconfig|alternatives|ucf|man|systemd)\b|^\/etc\/(alternatives\/|ld\.so\.cache$)|^\/usr\/(lib|share)\/.*\.pyc$/,
   },

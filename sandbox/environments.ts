@@ -103,7 +103,7 @@ export class Environment {
     return !!saved && saved.installs.id !== this.kept?.installs.id;
   }
 
-  /** `layer` also holds the installs that this run started with. Returns the names of any others, which it replaces. */
+  /** `names` and `layer` also cover the installs that this run started with. Returns any others, which it replaces. */
   async keep(docker: Docker, built: string, names: string[], layer: Layer): Promise<string[]> {
     using _turn = await this.#takeTurn();
     const earlier = this.saved?.names ?? [];
@@ -116,7 +116,7 @@ export class Environment {
     await docker.getImage(foundation.id).tag({ repo: ENVIRONMENT_IMAGES, tag: `${this.#id}-foundation` });
     const kept: Kept = {
       project: this.project,
-      names: [...new Set([...(this.kept?.names ?? []), ...names])],
+      names,
       settings: this.#settings,
       base: await this.#baseId(docker),
       foundation,
@@ -124,7 +124,7 @@ export class Environment {
     };
     save(recordIn(this.#folder), kept);
     await this.#fit(docker, kept, built);
-    return earlier.filter((name) => !kept.names.includes(name));
+    return earlier.filter((name) => !names.includes(name) && !this.kept?.names.includes(name));
   }
 
   release(): void {

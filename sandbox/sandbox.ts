@@ -160,14 +160,18 @@ export class Sandbox {
     this.#saved.unshift(await this.container.commit());
   }
 
-  /** Keeps what the container has outside the shared folders for later runs. The `withheld` files hold a secret. */
+  /**
+   * Keeps what the container has outside the shared folders for later runs. `namesOf` says which installs those paths
+   * hold. The `withheld` files hold a secret.
+   */
   async keepInstalls(
-    names: string[],
+    namesOf: (paths: string[]) => string[],
     rules: { home: string; secrets: string[] },
   ): Promise<{ withheld: string[]; replaced: string[] }> {
     const guest = this.guest as Guest;
-    const { removed, withheld } = await guest.call("choose", { since: (await this.startedAt) as number, ...rules });
-    const replaced = await this.environment?.keep(this.#docker as Docker, this.#image, names, {
+    const since = (await this.startedAt) as number;
+    const { kept, removed, withheld } = await guest.call("choose", { since, ...rules });
+    const replaced = await this.environment?.keep(this.#docker as Docker, this.#image, namesOf(kept), {
       removed,
       async send(put) {
         const { line, answer } = guest.open("pack", null);

@@ -2,6 +2,7 @@
 import { expect, test } from "bun:test";
 import { hostname } from "node:os";
 import { join } from "node:path";
+import { load } from "../common/state.ts";
 import { findEngine } from "../sandbox/engine.ts";
 import { Environment } from "../sandbox/environments.ts";
 import { ensureImage } from "../sandbox/image.ts";
@@ -59,7 +60,10 @@ test("--keep carries installs and removals to later runs, in one layer", async (
   };
   await w.exec(`${install("one")}; ${install("gone")}; rm /usr/bin/xxd`, "--keep");
   const first = await layers();
-  await w.exec(`${install("two")}; rm /usr/local/bin/gone`, "--keep");
+  const second = await w.exec(`${install("two")}; rm /usr/local/bin/gone`, "--keep");
+  expect(second.stderr).not.toContain("No longer kept");
+  const [record] = new Bun.Glob("environments/*/environment.json").scanSync({ cwd: w.state, absolute: true });
+  expect(load(record).names).toEqual(["one", "two"]);
   expect(await layers()).toBe(first);
   const next = await w.exec("one; two; command -v xxd gone");
   expect(next.stdout).toBe("one runs\ntwo runs\n");

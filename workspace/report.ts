@@ -7,7 +7,7 @@ import { fromText } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { isTemporary } from "../sandbox/guest/protocol.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
-import { groupChanges, installsIn } from "./system-groups.ts";
+import { groupChanges, installsAmong, installsIn } from "./system-groups.ts";
 import type { View } from "./view.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -73,7 +73,9 @@ export async function offerToKeep(
   if (!keep && (await ask({ kind: "keep", names, replaces }, signal))?.choice !== "yes") return true;
   try {
     sandbox.progress("Keeping the installs");
-    const { withheld, replaced } = await sandbox.keepInstalls(names, {
+    const known = [...(environment?.kept?.names ?? []), ...names];
+    const namesOf = (paths: string[]) => installsAmong(known, paths.map(readable), homeFolder());
+    const { withheld, replaced } = await sandbox.keepInstalls(namesOf, {
       home: fromText(homeFolder()),
       secrets: secretsAmong(variables),
     });

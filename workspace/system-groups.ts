@@ -98,14 +98,23 @@ export function groupChanges(changes: SystemChanges, home: string): SystemGroup[
 /** A program that no package manager knows of, or a folder of one in /opt. */
 const PROGRAM = /^\/opt\/([^/]+)\/.|^(?!\/(?:var\/)?tmp\/).*\/s?bin\/([^/]+)$/;
 
+function programAt(path: string, home: string): string | undefined {
+  // The home folder may itself be in /tmp.
+  const found = PROGRAM.exec(path.startsWith(`${home}/`) ? `/~${path.slice(home.length)}` : path);
+  return found?.[1] ?? found?.[2];
+}
+
 /** What a run has installed, by name. */
 export function installsIn(groups: SystemGroup[], home: string): string[] {
   const packages = groups.flatMap((group) => (group.kind === "packages" ? [...group.installed, ...group.updated] : []));
   const loose = groups.flatMap((group) => (group.kind === "folder" ? group.files : []));
-  // The home folder may itself be in /tmp.
-  const inHome = (path: string) => (path.startsWith(`${home}/`) ? `/~${path.slice(home.length)}` : path);
-  const programs = loose.flatMap(
-    ({ path, status }) => (status === "added" && PROGRAM.exec(inHome(path))?.slice(1)) || [],
-  );
-  return [...new Set([...packages, ...programs.filter((name) => name)])];
+  const programs = loose.flatMap(({ path, status }) => (status === "added" && programAt(path, home)) || []);
+  return [...new Set([...packages, ...programs])];
+}
+
+/** Those of the named installs that are still among these paths. */
+export function installsAmong(names: string[], paths: string[], home: string): string[] {
+  const namesAt = (path: string) => [programAt(path, home), ...MANAGERS.map(({ record }) => record.exec(path)?.[1])];
+  const present = new Set(paths.flatMap(namesAt));
+  return [...new Set(names)].filter((name) => present.has(name));
 }

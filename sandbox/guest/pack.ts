@@ -57,7 +57,7 @@ export function choose({ since, home, secrets }: Parameters<Calls["choose"]>[0])
   const isAdded = (path: string) => isNewSince(path, since) && !namesBefore(parentOf(path))?.includes(nameOf(path));
   writeListing((path) => isForeign(path) || (!kept.has(path) && isAdded(path)));
   packed = [...[...kept].sort(), KEPT, LISTING];
-  return { removed: gone.map(toText), withheld: [...withheld] };
+  return { kept: [...kept], removed: gone.map(toText), withheld: [...withheld] };
 }
 
 const isNewSince = (path: string, since: number): boolean => (stat(path)?.ctimeMs ?? 0) >= since;

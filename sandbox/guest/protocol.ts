@@ -132,7 +132,7 @@ export interface Calls {
   /** `since` is a time by the engine's clock. */
   system(args: { since: number }): SystemChanges;
   /** Chooses what to keep of the container's own files. Those that hold a secret are `withheld`. */
-  choose(args: { since: number; home: string; secrets: string[] }): { removed: string[]; withheld: string[] };
+  choose(args: { since: number; home: string; secrets: string[] }): Record<"kept" | "removed" | "withheld", string[]>;
   /** Sends what was chosen down the line, as a tar archive. */
   pack(args: null): null;
   /** Names the folders that scans do not enter. */

@@ -112,7 +112,8 @@ test("--fresh starts without what was kept", async () => {
 test("--fresh --keep with nothing to keep says that the earlier installs stay", async () => {
   const w = project();
   await w.exec(install("one"), "--keep");
-  expect((await w.exec("touch /tmp/cache", "--fresh", "--keep")).stderr).toContain("what was kept before stays");
+  const line = "touch /tmp/cache /var/log/a; npm ls -g; install -D /dev/null ~/.cache/go-build/a; mkdir ~/.config";
+  expect((await w.exec(line, "--fresh", "--keep")).stderr).toContain("what was kept before stays");
 });
 
 test("a package in a temporary folder is reported, but not offered or named as kept", async () => {

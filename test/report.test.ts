@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { reportLines } from "../ui/report.ts";
 import { styleFor } from "../ui/style.ts";
-import { groupChanges, installsIn } from "../workspace/system-groups.ts";
+import { groupChanges, installsIn, isByProduct } from "../workspace/system-groups.ts";
 import { FULL, serve, world } from "./world.ts";
 
 const reportIn = (stdout) =>
@@ -108,6 +108,12 @@ test("a Debian package that leaves its settings behind is removed, not updated",
     { path: "/var/lib/dpkg/info/nano.md5sums", status: "deleted" },
   ];
   expect(groupChanges({ files, automatic: [] }, "/home/me")).toMatchObject([{ updated: [], removed: ["nano"] }]);
+});
+
+test("caches are by-products, and settings and data are not", () => {
+  const caches = ["/home/me/.npm/_logs/a.log", "/usr/lib/python3/__pycache__/a.pyc", "/var/lib/apt/lists/a"];
+  const others = ["/home/me/.toolrc", "/etc/apt/sources.list", "/var/lib/postgresql/a", "/usr/bin/xxd"];
+  expect([...caches, ...others].filter(isByProduct)).toEqual(caches);
 });
 
 test("a huge report fits a screen, shows each notable kind, and is whole on request", () => {

@@ -7,16 +7,18 @@ import { fromText } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { isTemporary } from "../sandbox/guest/protocol.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
-import { groupChanges, installsAmong, installsIn } from "./system-groups.ts";
+import { groupChanges, installsAmong, installsIn, isByProduct } from "./system-groups.ts";
 import type { View } from "./view.ts";
 import type { Workspace } from "./workspace.ts";
 
 export interface Findings extends Pick<Report, "system" | "incomplete" | "ports" | "processes"> {
   /** The names of the installs that can be kept. Absent if no file can be, whether or not it counts as an install. */
   installs?: string[];
+  /** Nothing was installed, and all that was written is a cache or the like. */
+  isOnlyByProducts?: boolean;
 }
 
-async function systemOf({ guest, startedAt }: Sandbox): Promise<Pick<Findings, "system" | "incomplete" | "installs">> {
+async function systemOf({ guest, startedAt }: Sandbox): Promise<Omit<Findings, "ports" | "processes">> {
   try {
     if (!guest || !startedAt) return { system: [] };
     const changes = await guest.call("system", { since: await startedAt });
@@ -26,7 +28,8 @@ async function systemOf({ guest, startedAt }: Sandbox): Promise<Pick<Findings, "
     const lasting = files.filter(({ path }) => !isTemporary(path, home));
     const groups = groupChanges({ ...changes, files: lasting }, home);
     const installs = groups.length ? installsIn(groups, home) : undefined;
-    return { system: groupChanges({ ...changes, files }, home), incomplete, installs };
+    const isOnlyByProducts = !installs?.length && lasting.every(({ path }) => isByProduct(path));
+    return { system: groupChanges({ ...changes, files }, home), incomplete, installs, isOnlyByProducts };
   } catch (error) {
     return { system: [], incomplete: `the sandbox's files could not be read: ${messageOf(error)}` };
   }
@@ -42,8 +45,17 @@ export async function stopAndInspect(view: View): Promise<Findings> {
 
 export function reportOf(conversation: string, { project, waiting }: Workspace, view: View, found: Findings): Report {
   const shared = describe(project, waiting.all(), () => ({}));
-  const { installs: _, ...reported } = found;
-  return { type: "report", conversation, shared, ...reported, hosts: view.sandbox.gate.traffic.list() };
+  const { system, incomplete, processes, ports } = found;
+  return {
+    type: "report",
+    conversation,
+    shared,
+    system,
+    incomplete,
+    processes,
+    ports,
+    hosts: view.sandbox.gate.traffic.list(),
+  };
 }
 
 /** Many installed files hold a word such as "production" or a path, and would be lost if that counted as a secret. */
@@ -56,7 +68,7 @@ export function secretsAmong(variables: Record<string, string>): string[] {
 /** Returns false if the installs were to be kept, and could not be. */
 export async function offerToKeep(
   { sandbox }: View,
-  { incomplete, installs }: Findings,
+  { incomplete, installs, isOnlyByProducts }: Findings,
   { keep, variables }: { keep: boolean; variables: Record<string, string> },
   { ask, emit }: Frontend,
   signal?: AbortSignal,
@@ -64,10 +76,11 @@ export async function offerToKeep(
   const notice = (text: string) => emit({ type: "notice", text });
   const { environment } = sandbox;
   const replaces = !!environment?.wouldReplace;
-  if (keep && !installs && !incomplete) {
-    if (replaces) notice("This run has nothing to keep, so what was kept before stays. `glovebox prune` removes it.");
+  if (keep && !incomplete && replaces && isOnlyByProducts) {
+    notice("This run has nothing to keep, or only caches, so what was kept before stays. `glovebox prune` removes it.");
     return true;
   }
+  if (!installs && !incomplete) return true;
   const names = installs ?? [];
   if (!keep && !names.length) return true;
   if (!keep && (await ask({ kind: "keep", names, replaces }, signal))?.choice !== "yes") return true;

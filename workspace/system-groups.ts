@@ -1,6 +1,7 @@
 // Groups the changes outside the shared folders, so that an install is one line and what outlives it stands out.
 import type { SystemGroup } from "../common/events.ts";
-import type { SystemChanges, SystemFile } from "../sandbox/guest/protocol.ts";
+import { ancestors } from "../common/paths.ts";
+import { isToolStore, type SystemChanges, type SystemFile } from "../sandbox/guest/protocol.ts";
 
 /** Files that make something run later, or give someone a way in. They stand out even when a package brings them. */
 const NOTABLE: [what: string, paths: RegExp][] = [
@@ -111,6 +112,12 @@ export function installsIn(groups: SystemGroup[], home: string): string[] {
   const programs = loose.flatMap(({ path, status }) => (status === "added" && programAt(path, home)) || []);
   return [...new Set([...packages, ...programs])];
 }
+
+const SYSTEM_STORES = /^\/(run|var\/(cache|log|lib\/apt))\/|\/__pycache__\//;
+
+/** What tools write merely by being run: caches, logs, histories and empty folders. */
+export const isByProduct = (path: string): boolean =>
+  path.endsWith("/") || SYSTEM_STORES.test(path) || [...ancestors(path), path].some(isToolStore);
 
 /** Those of the named installs that are still among these paths. */
 export function installsAmong(names: string[], paths: string[], home: string): string[] {

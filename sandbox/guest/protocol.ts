@@ -23,6 +23,15 @@ export const MOST_SYSTEM_FILES = 200_000;
 export const isTemporary = (path: string, home: string): boolean =>
   /^\/(var\/)?tmp\//.test(path) && !within(path, home) && !within(home, path);
 
+/** Tools keep their caches, downloads and histories here, and nobody means those for the user's machine. */
+const TOOL_STORES = [
+  /\/\.(cache|npm|bun|node-gyp|pnpm-store|yarn|rustup|nvm|pyenv|gem|nuget|dotnet|ivy2|wget-hsts|\w+_history)$/,
+  /\/\.(m2\/(repository|wrapper)|gradle\/[^/.]+|cargo\/(registry|git|\.[^/]+)|config\/go)$/,
+  /\/(go\/pkg|\.local\/(lib|state|share\/(pnpm|uv|pipx|virtualenv|gem)))$/,
+];
+
+export const isToolStore = (path: string): boolean => TOOL_STORES.some((store) => store.test(path));
+
 export interface View {
   path: string;
   readOnly?: boolean;

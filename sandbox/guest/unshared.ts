@@ -2,15 +2,9 @@
 import { mkdirSync, type Stats } from "node:fs";
 import { join, list, parentOf, raw, stat, toText } from "../../common/paths.ts";
 import { remove } from "./files.ts";
-import { type Calls, OWN_FOLDER } from "./protocol.ts";
+import { type Calls, isToolStore, OWN_FOLDER } from "./protocol.ts";
 import { namesIn } from "./reach.ts";
 
-/** Tools keep their caches, downloads and histories here, and nobody means those for the user's machine. */
-const TOOL_STORES = [
-  /\/\.(cache|npm|bun|node-gyp|pnpm-store|yarn|rustup|nvm|pyenv|gem|nuget|dotnet|ivy2|wget-hsts|\w+_history)$/,
-  /\/\.(m2\/(repository|wrapper)|gradle\/[^/.]+|cargo\/(registry|git|\.[^/]+)|config\/go)$/,
-  /\/(go\/pkg|\.local\/(lib|state|share\/(pnpm|uv|pipx|virtualenv|gem)))$/,
-];
 /** Each command ends with a look at this many paths at most, the shallowest first. */
 const MOST_WATCHED = 400;
 const ASIDE = `${OWN_FOLDER}/aside`;
@@ -23,7 +17,7 @@ export function* walk(tops: string[]): Generator<[string, Stats]> {
   const paths = new Set(tops);
   for (const path of paths) {
     const stats = stat(path);
-    if (!stats || TOOL_STORES.some((store) => store.test(path))) continue;
+    if (!stats || isToolStore(path)) continue;
     if (stats.isDirectory() && stats.dev !== stat(`${parentOf(path)}/`)?.dev) continue;
     yield [path, stats];
     if (stats.isDirectory()) for (const name of namesIn(path)) paths.add(join(path, name));

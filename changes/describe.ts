@@ -46,9 +46,12 @@ function notable(changes: Change[]): Change[] {
 export const countOf = (changes: Change[]): number =>
   new Set(notable(changes).map(({ path }) => gitFolderOf(path) ?? path)).size;
 
-/** For the model: names alone. */
-export const namesOf = (project: Project, changes: Change[]): string =>
-  some([...new Set(notable(changes).map(({ path }) => project.name(gitFolderOf(path) ?? path)))].sort());
+/** Names alone. What needs no line of its own is named only if there is nothing else. */
+export function namesOf(project: Project, changes: Change[]): string {
+  const named = notable(changes);
+  const names = (named.length ? named : changes).map(({ path }) => project.name(gitFolderOf(path) ?? path));
+  return some([...new Set(names)].sort());
+}
 
 export function describe(project: Project, changes: Change[], remarks: Remarks): FileChange[] {
   const sources = vacated(changes);

@@ -66,10 +66,11 @@ export class Stage {
   /** Gives the folders their modes and times. Returns the changes with `after` as it landed. */
   finish(): Step[] {
     // Innermost first, since a folder's new mode may put what it holds out of reach.
-    const applied = this.steps.toReversed().map(({ path, before, after, from, stage, metadataFrom, carries }) => {
+    const applied = this.steps.toReversed().map((step) => {
+      const { path, before, after, from, stage, metadataFrom, carries, incidental } = step;
       if (after && isFolder(after)) this.#stamp(path, after);
       const landed = after && { ...after, ...entryAt(path), kind: after.kind };
-      return { path, before, after: landed, from, stage, metadataFrom, carries };
+      return { path, before, after: landed, from, stage, metadataFrom, carries, incidental };
     });
     return applied.reverse();
   }

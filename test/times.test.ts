@@ -33,7 +33,9 @@ test.each([true, false])("output of a source that was then changed back is out o
 test.if(FULL)("a new time that is held back has a line of its own, with the reason", async () => {
   const w = world({ a: "old\n", ".vscode/tasks.json": "old\n" });
   w.sh("touch -d 2015-01-01 a .vscode/tasks.json");
-  const { stderr } = await w.run(["$ echo old | tee a .vscode/tasks.json new"], ["--yes"]);
+  const { stderr, results } = await w.run(["$ echo old | tee a .vscode/tasks.json new"], ["--yes"]);
+  expect(results[0]).toContain("waiting for the user: .vscode/tasks.json: ");
+  expect(stderr).toContain("1 file changed");
   expect(stderr).toMatch(
     /M a +same contents, new time\n +M .vscode\/tasks.json +same contents, new time\n +! held back/,
   );

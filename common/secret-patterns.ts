@@ -45,11 +45,14 @@ const USER_INFO = [
   // A database's URL has no @ in its path, so the password reaches to the last one.
   new RegExp(`://(?<=${DATABASE})${USER}:(?!${PORT_TO_FIELD_END})((?:(?!\\?)${IN_URL}){1,512})${BEFORE_HOST}`, "gi"),
 ];
-/** HTML escapes the & between parameters, and so does Go's JSON. A # that follows no URL starts a comment. */
-const PARAMETER_START = /[?&]|(?<=[\w/=-])#|&amp;|\\u0026/.source;
+/**
+ * HTML escapes the & between parameters, and so does Go's JSON. JDBC has a semicolon before its password.
+ * A # that follows no URL starts a comment.
+ */
+const PARAMETER_START = /[?&]|(?<=[\w/=-])#|;(?=password=|pwd=)|&amp;|\\u0026/.source;
 /** A token that says where a list goes on is no credential, and most keys are not. */
 const SECRET_PARAMETER =
-  /[\w-]{0,40}(?:(?<!(?:page|next|continuation|sync)[_-]?)token|secret|passw(?:or)?d|pwd|signature|(?:access|private|auth|api|app|client|secret|subscription)[_-]?key)|pass|key|sig/
+  /[\w-]{0,40}(?:(?<!(?:page|next|continuation|sync)[_-]?)token|secret|passw(?:or)?d|pwd|signature|(?:access|private|auth|api|app|client|secret|subscription)[_-]?key)|pass|key|sig|auth|jwt/
     .source;
 /** A token may hold a slash, as base64 does, or an @ or a colon. After a bare "key", these are part of an object's name. */
 const PARAMETER_VALUE = /(?<![?&#;]key=|\\u0026key=)(?![@:])(?:[\w%.~+!*/@-]|:(?=\w)){8,}|[\w%.~+!*-]{8,}/.source;

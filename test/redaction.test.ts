@@ -230,7 +230,8 @@ test.each([
   [`https://r.example/?refresh_token=1//${TOKEN}&b=2`, "https://r.example/?refresh_token=*&b=2"],
   ["jdbc:mysql://db/a?password=Made@up123", "jdbc:mysql://db/a?password=*"],
   [`https://r.example/?token=123456789:${TOKEN}: refused`, "https://r.example/?token=*: refused"],
-  ...["pwd", "passwd", "pass", "app_key"].map((name) => [`/a?${name}=${TOKEN}`, `/a?${name}=*`]),
+  ...["pwd", "passwd", "pass", "app_key", "auth", "jwt"].map((name) => [`/a?${name}=${TOKEN}`, `/a?${name}=*`]),
+  ["jdbc:sqlserver://db:1433;user=sa;password=Made4up123;a=b", "jdbc:sqlserver://db:1433;user=sa;password=*;a=b"],
   ["jdbc:mysql://db/a?password=Made!up123", "jdbc:mysql://db/a?password=*"],
 ])("the credential is removed from %s", (text, expected) => {
   expect(knowing().redact(text)).toBe(expected.replace("*", mark("credential")));

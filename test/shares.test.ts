@@ -76,6 +76,7 @@ test.each([
 
 test.each([
   ["--share", "nowhere", "no such file or folder"],
+  ["--share", "/etc/passwd/x", "no such file or folder"],
   ["--read", "~/.aws", "hidden as a secret"],
   ["--read", "~/.aws/credentials", "hidden as a secret"],
   ["--read", "/", "needs its own"],

@@ -6,7 +6,7 @@ import { readSmall, realPath } from "../changes/disk.ts";
 import { gitFolderOf } from "../changes/git.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
 import { UsageError } from "../common/errors.ts";
-import { ancestors, fromText, parentOf, stat, toText, within } from "../common/paths.ts";
+import { ancestors, fromText, parentOf, stat, toText, unlessAbsent, within } from "../common/paths.ts";
 import { load, readText, save } from "../common/state.ts";
 
 export interface Share {
@@ -24,7 +24,7 @@ export const innermost = <T extends { path: string }>(all: T[], path: string): T
 export function shareFor(given: string): Share {
   const path = realPath(resolve(given.replace(/^~(?=\/|$)/, homedir)));
   if (!existsSync(dirname(path))) return shareFor(dirname(path));
-  const stats = statSync(path, { throwIfNoEntry: false });
+  const stats = unlessAbsent(() => statSync(path));
   if (stats && !stats.isFile() && !stats.isDirectory())
     throw new UsageError(`${given} cannot be shared: it is neither a file nor a folder.`);
   return { path: fromText(path.replace(/\/$/, "")), isFolder: stats?.isDirectory() };

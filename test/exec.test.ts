@@ -36,7 +36,9 @@ test("the sandbox knows localhost, and has no route out", async () => {
 });
 
 test("a command that is not there exits with 127", async () => {
-  expect((await world().cli("exec", "--", "no-such-command", "x")).code).toBe(127);
+  const { code, stderr } = await world().cli("exec", "--", "no-such-command", "x");
+  expect(code).toBe(127);
+  expect(stderr).toMatch(/^no-such-command: command not found$/m);
 });
 
 test("a reader that leaves ends the command with SIGPIPE", () => {

@@ -115,6 +115,11 @@ const LEADER = `
     set -- "\${__words[@]}"
     . ${STATE}
     export ${NO_MODEL}=1
+    # Bash's own message would give a line number in this script.
+    if ! [[ $1 == */* && -e $1 ]] && ! type -P -- "$1" >/dev/null; then
+      echo "$1: command not found" >&2
+      exit 127
+    fi
     exec -- "$@"
   ) <&3 >&4 2>&5 3<&- 4>&- 5>&-
   finish $?`;

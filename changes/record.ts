@@ -17,13 +17,21 @@ export interface Rules {
   roots: string[];
   /** Folders that look like dependency folders but hold the user's files, such as tracked fixtures. */
   lookalikes: string[];
+  /** What jobs have open for writing. A large one may not have been reported yet. */
+  openFiles: Set<string>;
   whyHidden(path: string): string | undefined;
 }
 
+/** SQLite's shared memory is a file of one or more regions of this size. */
+const SHM_REGION = 2 ** 15;
+
 /** New paths that are true only of the sandbox: git's locks and work trees, and SQLite's shared memory. */
-function isSandboxOnly(path: string, view: Layer): boolean {
+function isSandboxOnly({ path, shape }: Report, view: Layer, { openFiles }: Rules): boolean {
   if (gitFolderOf(path)) return isGitLock(path) || isGitWorktree(path);
-  return path.endsWith("-shm") && view.get(path.slice(0, -4))?.kind === "file";
+  const hasRegions = shape?.kind === "file" && shape.size > 0 && shape.size % SHM_REGION === 0;
+  if (!hasRegions || !path.endsWith("-shm")) return false;
+  const database = path.slice(0, -"-shm".length);
+  return view.get(database)?.kind === "file" || openFiles.has(database);
 }
 
 function isDependencyFolder({ path, names }: Report, trees: Trees, lookalikes: Set<string>): boolean {
@@ -62,7 +70,7 @@ export function draft(trees: Trees, reports: Report[], rules: Rules): Map<string
   for (const report of reports.sort(byPath)) {
     const { path, shape } = report;
     const counts = rules.roots.includes(path) ? shape?.kind === "folder" : isScanned(parentOf(path));
-    if (!counts || (!next.get(path) && (!shape || isSandboxOnly(path, next)))) continue;
+    if (!counts || (!next.get(path) && (!shape || isSandboxOnly(report, next, rules)))) continue;
     const entry: Entry | undefined = shape && { ...shape, mode: modeOf(shape.mode, shape.kind) };
     if (entry?.kind === "folder" && isDependencyFolder(report, trees, lookalikes)) entry.kind = "dependencies";
     const comesBack = isFolder(entry) && !next.get(path);

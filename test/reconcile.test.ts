@@ -7,6 +7,7 @@ import { draft, record } from "../changes/record.ts";
 import { Trees } from "../changes/trees.ts";
 
 const ROOT = "/p";
+const RULES = { roots: [ROOT], lookalikes: [], openFiles: new Set(), whyHidden: () => undefined };
 const runs = { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.FUZZ ?? 3000) };
 const parentOf = (path) => path.slice(0, path.lastIndexOf("/"));
 const inside = (disk, folder) => [...disk.keys()].filter((path) => path === folder || path.startsWith(`${folder}/`));
@@ -111,7 +112,7 @@ function play(start, steps) {
       const paths = changedPaths(before, sandbox);
       const shapeAt = (path) => sandbox.get(path) && { ...sandbox.get(path), ino: undefined, ctime: undefined };
       const reports = paths.map((path) => ({ path, shape: shapeAt(path) }));
-      const drafts = draft(trees, reports, { roots: [ROOT], lookalikes: [], whyHidden: () => undefined });
+      const drafts = draft(trees, reports, RULES);
       record(
         trees,
         drafts.values().map((change) => ({ ...change, data: { file: "stored" } })),
@@ -209,4 +210,21 @@ test("a dependency folder that the user has moved is renamed in the view only if
   expect(pushesFor({ ...old, "/p/i": entry("file", 5) })).toEqual(["/p/new", "/p/new/p", "/p/new/p/i", "/p/old"]);
   expect(pushesFor({ ...old, "/p/i": undefined })).toEqual(["/p/new", "/p/new/p", "/p/old"]);
   expect(pushesFor({ ...old, "/k": entry("file", 5) })).toContain("/p/new/k");
+});
+
+test.each([
+  ["known-shm", "file", 32_768, false],
+  ["known-shm", "file", 65_536, false],
+  ["open-shm", "file", 32_768, false],
+  ["absent-shm", "file", 32_768, true],
+  ["known-shm", "file", 0, true],
+  ["known-shm", "file", 16_040, true],
+  ["known-shm", "folder", 32_768, true],
+])("only SQLite's shared memory stays in the sandbox: %s, a %s of %d bytes", (name, kind, size, comesOut) => {
+  const trees = new Trees(new PathMap());
+  trees.setHost(ROOT, { kind: "folder" });
+  trees.setHost("/p/known", { kind: "file" });
+  const reports = [{ path: `/p/${name}`, shape: { kind, size, mode: 0o644, mtime: 1 } }];
+  const drafts = draft(trees, reports, { ...RULES, openFiles: new Set(["/p/open"]) });
+  expect(drafts.has(`/p/${name}`)).toBe(comesOut);
 });

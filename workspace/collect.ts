@@ -54,6 +54,7 @@ export async function collect(workspace: Workspace, guest: Guest, scan: Scan, li
   const drafts = draft(trees, shared, {
     roots: folders.map(({ path }) => path),
     lookalikes: [...survey.lookalikes, ...made.map(({ path }) => path)],
+    openFiles: workspace.openFiles,
     whyHidden: (path) =>
       survey.whyHidden(path) ?? (workspace.shares.of(path)?.readOnly ? "shared read-only" : undefined),
   });

@@ -589,6 +589,15 @@ test("files beside a virtual environment's own are the user's, and no write repl
   expect(["tool/src/m.py", "app/main.py", "app/notes", "target/out"].filter((path) => !w.has(path))).toEqual([]);
 });
 
+test.if(FULL)("a write in a dependency folder is reported, also while the folder's move waits", async () => {
+  const stderrAfter = async (command) => {
+    const w = world({ ".gitignore": "node_modules\n", "app/a": "a", "app/node_modules/p/i": "i" }, { git: true });
+    return (await w.run(["$ mv app web", `$ ${command}`], ["--yes"])).stderr;
+  };
+  expect(await stderrAfter("touch web/node_modules/p/new")).toContain("web/node_modules/ stays in the sandbox");
+  expect(await stderrAfter("touch web/new")).not.toContain("stays in the sandbox");
+});
+
 test("secrets in a dependency folder stay hidden when it moves", async () => {
   const w = world({ "app/a": "a", "app/.venv/.env": "hunter2", "app/.terraform/terraform.tfstate": "hunter2" });
   const { results } = await w.run(["$ grep -r hunter .", "$ mv app web", "$ grep -r hunter .; ls"], ["--yes"]);

@@ -72,7 +72,8 @@ export async function collect(workspace: Workspace, guest: Guest, scan: Scan, li
   findOriginals(workspace.project, trees, fresh, drafts);
   moveDependencyFolders(trees, fresh, drafts);
   for (const { path, after } of drafts.values()) {
-    if (isDependencies(after) && !waiting.get(path)) workspace.installed.add(path);
+    // One that has just arrived by a move was not written in. It may be later, while that move still waits.
+    if (isDependencies(after) && (wasExcluded.has(path) || !waiting.get(path))) workspace.installed.add(path);
     else workspace.installed.delete(path);
   }
   await exclude(workspace, guest);

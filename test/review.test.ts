@@ -142,6 +142,11 @@ test.each(["echo six >>lib/b", "sed -i s/five/six/ lib/b"])(
   },
 );
 
+test("a path in the place of an id is answered with where paths go", async () => {
+  const { code, stderr } = await world().cli("apply", "a.txt");
+  expect([code, stderr]).toEqual([2, expect.stringContaining("`glovebox apply -- PATH`")]);
+});
+
 test("discarding a file that was moved and edited keeps its old name", async () => {
   const w = world({ "src/a": "one two three four five\n", "src/b": "b\n", other: "something else\n" });
   await w.run(["$ mv src lib; echo six >>lib/a; rm other"]);

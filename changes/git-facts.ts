@@ -32,22 +32,26 @@ function copyNewObjects(project: Project, objects: string, changes: Change[], to
   }
 }
 
+export type Stashed = Record<"made" | "deleted", string[]>;
+
 /** The paths whose work is in the stashes that a change to their `log` makes or deletes. */
-export function stashedBy(project: Project, log: Change, changes: Change[]): string[] {
+export function stashedBy(project: Project, log: Change, changes: Change[]): Stashed {
   const repository = log.path.slice(0, -STASH_LOG.length - 1);
   const idsIn = (bytes: Buffer) => stashesIn(bytes.toString("latin1").split("\n"));
-  const ids = idsIn(readFile(log.path, READ_LIMIT)).symmetricDifference(idsIn(project.contentsOf(log, READ_LIMIT)));
+  const [old, fresh] = [idsIn(readFile(log.path, READ_LIMIT)), idsIn(project.contentsOf(log, READ_LIMIT))];
   using trial = mkdtempDisposableSync(join(tmpdir(), "glovebox-"));
   copyNewObjects(project, `${repository}/objects`, changes, trial.path);
   const env = { GIT_ALTERNATE_OBJECT_DIRECTORIES: trial.path };
   const names = (command: string, ...args: string[]) =>
     project.git([`--git-dir=${toText(repository)}`, command, "-r", "-z", "--name-only", ...args], { env }).split("\0");
-  // A stash's first parent is the commit that it was made on, and its third has the untracked files.
-  const stashed = [...ids]
-    .filter((id) => /^[\da-f]+$/.test(id))
-    .flatMap((id) => [...names("diff-tree", `${id}^1`, id), ...names("ls-tree", "--full-tree", `${id}^3`)]);
   const top = workTreeOf(checkoutIn(project, repository));
-  return stashed.filter((name) => name).map((name) => `${top}/${name}`);
+  // A stash's first parent is the commit that it was made on, and its third has the untracked files.
+  const pathsIn = (ids: Set<string>) =>
+    [...ids]
+      .filter((id) => /^[\da-f]+$/.test(id))
+      .flatMap((id) => [...names("diff-tree", `${id}^1`, id), ...names("ls-tree", "--full-tree", `${id}^3`)])
+      .flatMap((name) => (name ? `${top}/${name}` : []));
+  return { made: pathsIn(fresh.difference(old)), deleted: pathsIn(old.difference(fresh)) };
 }
 
 /**

@@ -3,7 +3,7 @@ import { ancestors, attempt, byPath, parentOf, within } from "../common/paths.ts
 import { type Change, type Entry, isMove, makesFolder, removesFolder } from "./change.ts";
 import { Disk } from "./disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, isReftable, STASH_LOG } from "./git.ts";
-import { stashedBy } from "./git-facts.ts";
+import { type Stashed, stashedBy } from "./git-facts.ts";
 import { movedAndEdited } from "./originals.ts";
 import { PathMap } from "./path-map.ts";
 import { denialFinder, isClosed } from "./permissions.ts";
@@ -35,32 +35,37 @@ function repositoryOf(all: PathMap<Change>, path: string): string | undefined {
 const MOVES_WORK = /\/\.git\/((modules|worktrees)\/.+\/)?(?<!\/(logs|remotes\/[^/]+)\/)(HEAD|ORIG_HEAD|refs\/stash)$/;
 const MOVES_BRANCH = /\/(refs\/heads\/.+|HEAD)$/s;
 
-/** By ".git" folder, the changes to files that its own changes stage, commit or take back. */
+/** By ".git" folder, the changes to files that its own changes stage, commit, stash or take back. */
 type WorkFiles = Map<string | undefined, Change[]>;
+
+/** Git is asked once for each version of a log of stashes. */
+const stashed = new WeakMap<Change, Stashed>();
+
+/** The files of the stashes that are made, or of those that are deleted. */
+function stashFilesOf(project: Project, all: PathMap<Change>, fate: keyof Stashed): WorkFiles {
+  const files: WorkFiles = new Map();
+  for (const log of all.all().filter(({ path }) => path.endsWith(`/${STASH_LOG}`) && gitFolderOf(path))) {
+    const paths = stashed.getOrInsertComputed(log, () => stashedBy(project, log, all.all()))[fate];
+    const changes = paths.flatMap((path) => all.get(path) ?? []);
+    addTo(files, gitFolderOf(log.path), changes);
+  }
+  return files;
+}
+
+function addTo(files: WorkFiles, git: string | undefined, changes: Change[]): void {
+  files.set(git, changes.concat(files.get(git) ?? []));
+}
 
 function workFilesOf(project: Project, all: PathMap<Change>): WorkFiles {
   const files: WorkFiles = Map.groupBy(all.all(), ({ goesWith }) => goesWith);
   files.delete(undefined);
   for (const index of all.all().filter(({ path }) => isGitIndex(path))) {
     const staged = restaged(project, index).flatMap((path) => all.get(path) ?? []);
-    files.set(gitFolderOf(index.path), staged.concat(files.get(gitFolderOf(index.path)) ?? []));
+    addTo(files, gitFolderOf(index.path), staged);
   }
+  for (const fate of ["made", "deleted"] as const)
+    for (const [git, changes] of stashFilesOf(project, all, fate)) addTo(files, git, changes);
   return files;
-}
-
-/** Git is asked once for each version of a log of stashes. */
-const stashed = new WeakMap<Change, string[]>();
-
-/** Ties each stash that comes or goes to its files, both ways. With only one side, the work could be in neither. */
-function stashTies(project: Project, all: PathMap<Change>): Map<Change, Change[]> {
-  const ties = new Map<Change, Change[]>();
-  for (const log of all.all().filter(({ path }) => path.endsWith(`/${STASH_LOG}`) && gitFolderOf(path))) {
-    const paths = stashed.getOrInsertComputed(log, () => stashedBy(project, log, all.all()));
-    const files = paths.flatMap((path) => all.get(path) ?? []);
-    ties.set(log, files);
-    for (const file of files) ties.set(file, [log]);
-  }
-  return ties;
 }
 
 /**
@@ -77,7 +82,10 @@ export function withNeeds(
   const moves = Map.groupBy(all.all().filter(isMove), ({ from }) => from?.path);
   const repositories = Map.groupBy(all.all(), ({ path }) => repositoryOf(all, path));
   repositories.delete(undefined);
-  const stashes = stashTies(project, all);
+  // Work may leave a file only along with the stash that it goes into.
+  const stashOf = new Map<Change, Change | undefined>();
+  for (const [git, files] of stashFilesOf(project, all, "made"))
+    for (const file of files) stashOf.set(file, repositories.get(git)?.[0]);
   // Once a folder is closed, nothing more can land in it.
   const closing = new Set(all.all().flatMap(({ path, after }) => (isClosed(after) ? path : [])));
   const closedIn = Map.groupBy(closing.size ? all.all() : [], ({ path }) =>
@@ -93,7 +101,7 @@ export function withNeeds(
       ...(removesFolder(change) ? all.children(change.path).map((path) => all.get(path)) : []),
       ...(moves.get(change.path) ?? []),
       ...(closedIn.get(change.path) ?? []),
-      ...(stashes.get(change) ?? []),
+      stashOf.get(change),
       // A repository's changes are tied together through its first, which takes fewer links than each to each.
       ...(repository[0] === change ? repository : [repository[0]]),
       ...((repository[0] === change && workFiles?.get(gitFolderOf(change.path))) || []),
@@ -114,7 +122,8 @@ export function droppedWith(project: Project, all: PathMap<Change>, chosen: Chan
   const rest = all.all().filter(({ path }) => !dropped.has(path));
   const parted = attempt(() => movedAndEdited(project, chosen, rest)) ?? [];
   for (const [, removal] of parted) dropped.set(removal.path, removal);
-  const neededBy = withNeeds(project, all, all.all());
+  // A popped stash stays if any of its files is dropped, or that work would be in neither.
+  const neededBy = withNeeds(project, all, all.all(), stashFilesOf(project, all, "deleted"));
   for (const change of dropped.values()) for (const other of neededBy.get(change) ?? []) dropped.set(other.path, other);
   return [...dropped.values()];
 }

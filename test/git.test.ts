@@ -63,6 +63,18 @@ test.each([
   expect([w.sh("git status -s"), Number(w.sh("git stash list | wc -l"))]).toEqual([status, stashes]);
 });
 
+test.each([
+  [".git", "mine\nmore\n"],
+  ["a", "0\n"],
+])("after a pop, discarding %s keeps the stash, and drops no other file", async (path, contents) => {
+  const w = repository();
+  w.sh("echo mine >a; git stash -q");
+  await w.run(["$ git stash pop -q; echo more >>a"]);
+  await w.cli("discard", "--yes", "--", path);
+  await w.cli("apply", "--yes");
+  expect([w.read("a"), w.sh("git show stash:a")]).toEqual([contents, "mine\n"]);
+});
+
 test("a popped stash stays for as long as its file must wait", async () => {
   const w = repository();
   w.sh("echo mine >a; git stash -q");

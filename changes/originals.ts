@@ -64,8 +64,22 @@ function findEdited(project: Project, { waiting }: Trees, fresh: Change[], arriv
   for (const [change, removal] of mostAlike(project, arrivals, candidates)) change.metadataFrom = removal.path;
 }
 
-/** Those of the `written` files that were moved and edited, each with its old name's removal, if `others` has that. */
-export function movedAndEdited(project: Project, written: Change[], others: Change[]): [Change, Change][] {
+/** Some moves are a removal and a new path. Gives each of the `written` ones with its removal, if `others` has that. */
+export function oldNamesOf(project: Project, written: Change[], others: Change[]): [Change, Change][] {
+  return [...movedAndEdited(project, written, others), ...movedLinks(project, written, others)];
+}
+
+/** A link is known by its target. */
+function movedLinks(project: Project, written: Change[], others: Change[]): [Change, Change][] {
+  const removals = others.filter(({ before, after }) => before?.kind === "link" && !after);
+  const byTarget = Map.groupBy(removals, ({ before }) => before?.target);
+  const links = written.filter((change) => change.after?.kind === "link" && !project.keptVersion(change));
+  return links.flatMap((link) =>
+    (byTarget.get(link.after?.target) ?? []).map((removal): [Change, Change] => [link, removal]),
+  );
+}
+
+function movedAndEdited(project: Project, written: Change[], others: Change[]): [Change, Change][] {
   const arrivals = written.filter((change) => isArrival(change) && !change.isCopy && !project.keptVersion(change));
   if (!arrivals.length) return [];
   const moved = sourcesOf(others);

@@ -4,7 +4,7 @@ import { type Change, type Entry, isMove, makesFolder, removesFolder } from "./c
 import { Disk } from "./disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, isReftable, STASH_LOG } from "./git.ts";
 import { type Stashed, stashedBy } from "./git-facts.ts";
-import { movedAndEdited } from "./originals.ts";
+import { oldNamesOf } from "./originals.ts";
 import { PathMap } from "./path-map.ts";
 import { denialFinder, isClosed } from "./permissions.ts";
 import type { Project } from "./project.ts";
@@ -118,9 +118,9 @@ export function droppedWith(project: Project, all: PathMap<Change>, chosen: Chan
   for (const change of chosen.toSorted(byPath).reverse())
     if (!makesFolder(change) || all.children(change.path).every((path) => dropped.has(path)))
       dropped.set(change.path, change);
-  // A file that was moved and edited keeps its old name. Contents that cannot be read must not prevent a discard.
+  // What was moved keeps its old name. Contents that cannot be read must not prevent a discard.
   const rest = all.all().filter(({ path }) => !dropped.has(path));
-  const parted = attempt(() => movedAndEdited(project, chosen, rest)) ?? [];
+  const parted = attempt(() => oldNamesOf(project, chosen, rest)) ?? [];
   for (const [, removal] of parted) dropped.set(removal.path, removal);
   // A popped stash stays if any of its files is dropped, or that work would be in neither.
   const neededBy = withNeeds(project, all, all.all(), stashFilesOf(project, all, "deleted"));
@@ -204,10 +204,10 @@ export function plan(
   }
 
   holdDependents(project, all, held, changes);
-  // A file that was moved and edited is a removal and a new file. The user must not be left with neither.
+  // Where a move is a removal and a new path, the user must not be left with neither.
   const stuck = [...held.keys()].filter((change) => held.get(change) !== DECLINED);
   const free = offer.filter((change) => !held.has(change));
-  const parted = movedAndEdited(project, stuck, free);
+  const parted = oldNamesOf(project, stuck, free);
   for (const [{ path }, removal] of parted) held.set(removal, `it goes with ${project.name(path)}`);
   if (parted.length) holdDependents(project, all, held, changes);
 

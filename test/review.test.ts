@@ -155,6 +155,15 @@ test("discarding a file that was moved and edited keeps its old name", async () 
   expect(Object.keys(w.tree()).sort()).toEqual(["src", "src/a", "src/b"]);
 });
 
+test("a moved link keeps its old name while the new one waits, and when that is discarded", async () => {
+  const w = world({ "src/a": "a" });
+  w.sh("ln -s /opt/data src/data");
+  await w.run(["$ mv src lib"], ["--yes"]);
+  expect([w.has("lib/a"), w.has("lib/data"), w.has("src/data")]).toEqual([true, false, true]);
+  await w.cli("discard", "--yes", "--", "lib");
+  expect([(await w.cli("apply", "--yes")).code, w.has("src/data")]).toEqual([0, true]);
+});
+
 test("--yes does not replace a database that the user's program has open", async () => {
   const w = world();
   using database = new Database(w.at("dev.db"));

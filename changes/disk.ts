@@ -161,7 +161,8 @@ export function hasherFor(path: string, size: number): { update(bytes: Buffer): 
   return {
     update: (bytes) => (index ? index.push(bytes) : hasher.update(bytes)),
     digest() {
-      if (index) hasher.update(Buffer.concat(readGitIndex(Buffer.concat(index))?.parts ?? index));
+      const whole = index && Buffer.concat(index);
+      if (whole) hasher.update(readGitIndex(whole)?.staged ?? whole);
       return hasher.digest("base64");
     },
   };

@@ -37,14 +37,28 @@ export const withoutCredentials = (config: string): string =>
     .replace(/(https?:\/\/)(?![\w.-]{1,19}@(?![^\s/]*@))[^\s/]+@/gi, "$1")
     .replace(CREDENTIAL, "");
 
+interface GitIndex {
+  names: string[];
+  /** Each entry's mode, object, flags and name, without the times and sizes that git caches. */
+  staged: Buffer;
+  /** Where each entry starts in `staged`. */
+  offsets: number[];
+}
+
 /**
- * The staged names, and the bytes that say what is staged. Follows gitformat-index(5), versions 2 to 4.
+ * Follows gitformat-index(5), versions 2 to 4.
  * Gives nothing for other layouts (SHA-256, a split index), which are then compared as plain files.
  */
-export function readGitIndex(index: Buffer): { names: string[]; parts: Buffer[] } | undefined {
+export function readGitIndex(index: Buffer): GitIndex | undefined {
   if (index.length < 32 || index.toString("latin1", 0, 4) !== "DIRC") return;
   const compressed = index.readUInt32BE(4) === 4;
-  const [names, parts]: [string[], Buffer[]] = [[], []];
+  const [names, offsets]: [string[], number[]] = [[], []];
+  const staged = Buffer.from(index);
+  let length = 0;
+  const keep = (start: number, end: number) => {
+    staged.copyWithin(length, start, end);
+    length += end - start;
+  };
   let at = 12;
   for (let left = index.readUInt32BE(8); left > 0; left--) {
     if (at + 64 > index.length) return;
@@ -60,8 +74,11 @@ export function readGitIndex(index: Buffer): { names: string[]; parts: Buffer[] 
     const name = prefix + index.toString("latin1", start, end);
     if (end < 0 || name.length > 4096 || Math.min(name.length, 0xfff) !== (flags & 0xfff)) return;
     names.push(name);
-    parts.push(index.subarray(at + 24, at + 28), index.subarray(at + 40, end + 1));
+    offsets.push(length);
+    keep(at + 24, at + 28);
+    keep(at + 40, end + 1);
     at = compressed ? end + 1 : at + ((end - at + 8) & ~7);
   }
-  return index.toString("latin1", at, at + 4) === "link" ? undefined : { names, parts };
+  const isSplit = index.toString("latin1", at, at + 4) === "link";
+  return isSplit ? undefined : { names, offsets, staged: staged.subarray(0, length) };
 }

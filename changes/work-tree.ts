@@ -34,10 +34,9 @@ export function workTreeOf(folder: string): string {
 /** The mode and the object of each path in an index. */
 function entriesOf(index: string, bytes: Buffer): Map<string, string> {
   const top = workTreeOf(parentOf(index));
-  const { names = [], parts = [] } = readGitIndex(bytes) ?? {};
-  const entry = (n: number) =>
-    `${parts[2 * n]?.readUInt32BE().toString(8)} ${parts[2 * n + 1]?.toString("hex", 0, 20)}`;
-  return new Map(names.map((name, n) => [`${top}/${name}`, entry(n)]));
+  const { names = [], offsets = [], staged } = readGitIndex(bytes) ?? {};
+  const entryAt = (at = 0) => `${staged?.readUInt32BE(at).toString(8)} ${staged?.toString("hex", at + 4, at + 24)}`;
+  return new Map(names.map((name, n) => [`${top}/${name}`, entryAt(offsets[n])]));
 }
 
 /** The same for the commit that is checked out beside an index on the host, if there is one. */

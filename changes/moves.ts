@@ -1,10 +1,21 @@
 // Finds the moves among a command's changes, so that they are shown as moves and applied without a copy.
 import { nameOf, parentOf } from "../common/paths.ts";
-import { type Change, type Entry, isDependencies, isMove, makesFolder, sameInode, sameTime } from "./change.ts";
+import {
+  type Change,
+  type Entry,
+  isDependencies,
+  isFolder,
+  isMove,
+  makesFolder,
+  sameInode,
+  sameTime,
+} from "./change.ts";
 import { Disk, hashAt } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import { type Draft, knownOutlineOf, outlineOf } from "./record.ts";
 import type { Trees } from "./trees.ts";
+
+export type Departures = Map<string, NonNullable<Change["from"]>>;
 
 /** Pairs new files with removed files of the same contents, best match first. */
 export function findMoves({ waiting }: Trees, fresh: Change[]): void {
@@ -58,22 +69,41 @@ function destinationsOf(moves: Change[]): Map<string, string> {
   return destinations;
 }
 
+/** The host's dependency folders that leave the view, by where it had them. The drafts are not recorded yet. */
+export function departuresIn({ waiting, view }: Trees, drafts: Iterable<Draft>): Departures {
+  const departures: Departures = new Map();
+  for (const { path, before, after } of drafts) {
+    if (after || !isDependencies(view.get(path))) continue;
+    // An earlier move of the folder may still wait.
+    const from = waiting.get(path)?.from ?? (before && { path, entry: before });
+    if (from && isDependencies(from.entry)) departures.set(path, from);
+  }
+  return departures;
+}
+
 /** No scan looks inside a dependency folder, and a mirror may lack it. One whose folder moved goes where that went. */
-export function moveDependencyFolders(trees: Trees, fresh: Change[], drafts: Map<string, Draft>): void {
-  const { waiting, host } = trees;
+export function moveDependencyFolders(trees: Trees, fresh: Change[], drafts: Map<string, Draft>, left: Departures) {
+  const { waiting, host, view } = trees;
   const destinations = destinationsOf(fresh.filter(isMove));
   const arrivals = Map.groupBy(
     drafts.values().filter(({ after }) => isDependencies(after)),
     ({ path, report }) => outlineOf(path, report?.names ?? []),
   );
-  for (const { path, before, after } of fresh) {
+  for (const [path, from] of left) {
     const folder = parentOf(path);
-    if (!before || !isDependencies(before) || after || !waiting.get(folder) || waiting.get(folder)?.after) continue;
-    const twin = arrivals.get(knownOutlineOf(trees, path))?.[0];
-    const home = waiting.get(destinations.get(folder) ?? parentOf(twin?.path ?? ""));
+    const twin = arrivals.get(knownOutlineOf(trees, from.path))?.[0];
+    // The files beside it come from its first folder, unless their earlier move has been applied.
+    const destination = destinations.get(folder) ?? destinations.get(parentOf(from.path));
+    const home = waiting.get(destination ?? parentOf(twin?.path ?? ""));
     const to = home && makesFolder(home) && `${home.path}/${nameOf(path)}`;
     if (!to || waiting.get(to) || host.get(to)) continue;
-    const moved = { ...before, ctime: undefined };
-    trees.record(to, moved, { path: to, after: moved, from: { path, entry: before } });
+    // Its folder may have been made anew, or only some of the files may have left it.
+    if (isFolder(view.get(folder)) && !isDependencies(drafts.get(to)?.after)) continue;
+    const moved = { ...from.entry, ctime: undefined };
+    trees.record(to, moved, { path: to, after: moved, from });
   }
+  // Once the view has one at the old path again, the host's stays there, and the moved one is the sandbox's alone.
+  for (const { path, after, from } of arrivals.size ? waiting.all() : [])
+    if (after && isDependencies(after) && from && !waiting.get(from.path))
+      trees.record(path, { ...after, ino: undefined });
 }

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { BIN, ENGINE, FULL, isRoot, LIVE, later, leftovers, model, until, world } from "./world.ts";
+import { BIN, ENGINE, FULL, firstOf, isRoot, LIVE, later, leftovers, model, until, world } from "./world.ts";
 
 const OK = "[exit status 0]";
 const stat = (w, path) => fs.lstatSync(w.at(path));
@@ -596,6 +596,38 @@ test.if(FULL)("a write in a dependency folder is reported, also while the folder
   };
   expect(await stderrAfter("touch web/node_modules/p/new")).toContain("web/node_modules/ stays in the sandbox");
   expect(await stderrAfter("touch web/new")).not.toContain("stays in the sandbox");
+});
+
+const TWO_PACKAGES = {
+  ".gitignore": "node_modules\n",
+  "app/a": "a",
+  "app/node_modules/p/i": "p",
+  "lib/l": "l",
+  "lib/node_modules/q/i": "q",
+};
+
+test.each(
+  firstOf([
+    [["mv app web", "mkdir pk; mv web pk/"], "pk/web", 0],
+    [["mv app web; ln -s web app"], "web", 0],
+    [["mv app old; mkdir app; touch app/new"], "old", 0],
+    [["mv app old", "mkdir -p app/node_modules"], "app", 0],
+    [["mv app t", "mv lib app", "mv t lib"], "app", 0],
+    [["mv app old; mv lib app"], "app", 4],
+    [["mv app web", "mv web/node_modules ."], "app", 4],
+  ]),
+)("no dependency folder is lost after %j", async (commands, home, status) => {
+  const w = world(TWO_PACKAGES, { git: true });
+  const { code } = await w.run([{ run: commands }], ["--yes"]);
+  expect([code, w.has(`${home}/node_modules/p/i`), w.has("lib/node_modules/q/i")]).toEqual([status, true, true]);
+});
+
+test.if(FULL)("a live view keeps what was written in a dependency folder whose move waits", async () => {
+  const w = world(TWO_PACKAGES, { git: true });
+  const script = ["$ mv app web", "$ echo new >web/node_modules/p/new; touch z", "$ cat web/node_modules/p/{i,new}"];
+  const { results } = await w.run(script, ["--yes", "--mount", "live"]);
+  expect(results[2]).toStartWith("pnew\n");
+  expect([w.has("web/node_modules/p/i"), w.has("web/node_modules/p/new")]).toEqual([true, false]);
 });
 
 test("secrets in a dependency folder stay hidden when it moves", async () => {

@@ -1,6 +1,6 @@
 // Finding and applying moves takes time in step with their number.
 import { expect, test } from "bun:test";
-import { moveDependencyFolders } from "../changes/moves.ts";
+import { departuresIn, moveDependencyFolders } from "../changes/moves.ts";
 import { PathMap } from "../changes/path-map.ts";
 import { Trees } from "../changes/trees.ts";
 
@@ -18,10 +18,14 @@ test("each of 5,000 caches in a moved tree follows its own folder, in seconds", 
     })),
   ]).flat();
   const trees = new Trees(new PathMap());
-  trees.mounted(["/p"], []);
+  trees.mounted(
+    ["/p"],
+    changes.map(({ path, before }) => [path, before]),
+  );
+  const departures = departuresIn(trees, changes);
   for (const change of changes) trees.record(change.path, change.after, change);
   const start = process.cpuUsage();
-  moveDependencyFolders(trees, changes, new Map());
+  moveDependencyFolders(trees, changes, new Map(), departures);
   expect(trees.waiting.get("/p/b/4321/__pycache__").from.path).toBe("/p/a/4321/__pycache__");
   trees.applied(trees.waiting.all());
   expect(process.cpuUsage(start).user / 1e6).toBeLessThan(3);

@@ -165,6 +165,7 @@ test.each([
   ["mv mylib app/node_modules/", "true"],
   ["cp -r mylib app/node_modules/", "rm -r mylib"],
   ["mv app/node_modules .venv", "true"],
+  ["mv app/node_modules .; ln -s ../node_modules app/node_modules", "true"],
 ])("no file of the user's is gone after `%s`, then `%s`", async (...commands) => {
   const w = world({ a: "" }, { git: true });
   for (const path of ["app/i.js", "app/node_modules/p/i.js", "mylib/lib.js"]) w.write(path, path);

@@ -2,7 +2,7 @@
 import { type Change, EDITED, type Entry, isDependencies, sameStamp, sourcesOf } from "../changes/change.ts";
 import { hasDependencyName, isCache } from "../changes/dependencies.ts";
 import { Disk, entryAt, hashAt } from "../changes/disk.ts";
-import { findMoves, moveDependencyFolders } from "../changes/moves.ts";
+import { type Departures, departuresIn, findMoves, moveDependencyFolders } from "../changes/moves.ts";
 import { findOriginals } from "../changes/originals.ts";
 import { type Draft, draft, record } from "../changes/record.ts";
 import { OWN_PACK } from "../changes/waiting.ts";
@@ -67,17 +67,18 @@ export async function collect(workspace: Workspace, guest: Guest, scan: Scan, li
 
   const wasExcluded = new Set(guest.excluded);
   workspace.times.noteChanges(drafts.values());
+  const departures = departuresIn(trees, drafts.values());
   const fresh = record(trees, drafts.values());
   findMoves(trees, fresh);
   findOriginals(workspace.project, trees, fresh, drafts);
-  moveDependencyFolders(trees, fresh, drafts);
-  for (const { path, after } of drafts.values()) {
-    // One that has just arrived by a move was not written in. It may be later, while that move still waits.
-    if (isDependencies(after) && (wasExcluded.has(path) || !waiting.get(path))) workspace.installed.add(path);
-    else workspace.installed.delete(path);
-  }
+  moveDependencyFolders(trees, fresh, drafts, departures);
+  noteInstalls(workspace, drafts.values(), departures, wasExcluded);
   await exclude(workspace, guest);
-  await holdStrandedFiles(workspace, guest, fresh, await workspace.unshared.look(guest));
+  // A dependency folder's removal is not fresh if it began as a move.
+  const departed = [...departures.values()].flatMap(({ path }) => waiting.get(path) ?? []);
+  const arrived = [...drafts.keys()].filter((path) => workspace.installed.has(path));
+  const written = await workspace.unshared.look(guest);
+  await holdStrandedFiles(workspace, guest, [...new Set([...fresh, ...departed])], { written, arrived });
   if (reports.some(({ path }) => losses.files.has(path))) flagRemovals(fresh);
   flagUnseenRemovals(workspace, fresh);
   if (wasFull) for (const change of fresh) change.flag ??= "the engine's disk was full, so this may be incomplete";
@@ -86,6 +87,18 @@ export async function collect(workspace: Workspace, guest: Guest, scan: Scan, li
   // A dependency folder that has become an ordinary one has yet to be scanned.
   if (drafts.values().some(({ path, after }) => after?.kind === "folder" && wasExcluded.has(path)))
     await collect(workspace, guest, scan, limit);
+}
+
+/** Notes the dependency folders that were written in. One that has just arrived by a move is as it was before. */
+function noteInstalls(workspace: Workspace, drafts: Iterable<Draft>, left: Departures, wasExcluded: Set<string>): void {
+  const { waiting, installed } = workspace;
+  const writtenSources = new Set([...left].flatMap(([path, from]) => (installed.has(path) ? from.path : [])));
+  for (const { path, after } of drafts) {
+    const source = waiting.get(path)?.from?.path;
+    const isWritten = wasExcluded.has(path) || !waiting.get(path) || writtenSources.has(source ?? "");
+    if (isDependencies(after) && isWritten) installed.add(path);
+    else installed.delete(path);
+  }
 }
 
 /** A live view goes on showing a folder that the user has replaced, and so lacks files that no command has removed. */

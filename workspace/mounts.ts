@@ -113,9 +113,12 @@ export class Mounts {
 
   /** What commands wrote in the views that is no change, and so cannot be pushed again. */
   #keepable(): string[] {
-    const { trees, waiting, unshared } = this.workspace;
+    const { trees, waiting, unshared, installed } = this.workspace;
     const { view } = trees.decide();
-    const stays = (path: string) => !waiting.get(path) && (!view.has(path) || isDependencies(view.get(path)));
+    // A push makes a waiting move again, but without what was written in the folder. `detach` has given that its own data.
+    const isDetached = (path: string) => installed.has(path) && this.live.some((base) => base.holds(path));
+    const stays = (path: string) =>
+      (!waiting.get(path) || isDetached(path)) && (!view.has(path) || isDependencies(view.get(path)));
     return [...trees.dependencyFolders().filter(stays), ...unshared.inViews];
   }
 

@@ -1,5 +1,6 @@
 // A file that was moved to where glovebox does not look would be lost with the sandbox, if its removal were applied.
 import { type Change, type Entry, isDependencies, removesFolder, sourcesOf } from "../changes/change.ts";
+import { isCache } from "../changes/dependencies.ts";
 import { hashAt } from "../changes/disk.ts";
 import { gitFolderOf } from "../changes/git.ts";
 import { readable } from "../changes/project.ts";
@@ -10,18 +11,35 @@ import type { Workspace } from "./workspace.ts";
 
 const NOT_SHARED = "which is not shared";
 
-/** `written`: the unshared places that the same command wrote in. */
-export async function holdStrandedFiles(workspace: Workspace, guest: Guest, fresh: Change[], written: string[]) {
+/** What the same command touched where no scan looks. */
+interface Unscanned {
+  /** The unshared places that it wrote in. */
+  written: string[];
+  /** The dependency folders that it wrote in or brought. */
+  arrived: string[];
+}
+
+export async function holdStrandedFiles(
+  workspace: Workspace,
+  guest: Guest,
+  changes: Change[],
+  { written, arrived }: Unscanned,
+) {
   const { trees, waiting, project, unshared } = workspace;
-  const removals = fresh.filter(({ path, before, after }) => before && !after && !gitFolderOf(path));
+  // What was moved away may have left a link in its place.
+  const removals = changes.filter(
+    ({ path, before, after }) => before && before.kind !== after?.kind && !gitFolderOf(path),
+  );
   if (!removals.length) return;
   const moved = sourcesOf(waiting.all());
   const gone = removals.filter(({ path }) => !moved.has(path));
   const files = gone.flatMap(({ path, before }) => witnessesOf(trees, path, before).map((entry) => ({ path, entry })));
   if (!files.length && !written.length) return;
+  // One that came along with its folder was not written, so the guest would not look in it.
+  const losesDependencies = gone.some(({ path, before }) => isDependencies(before) && !isCache(path));
   const copies = await guest.call("findCopies", {
     files: files.map(({ entry: { size, hash } }) => ({ size, hash })),
-    places: unshared.places(),
+    places: [...unshared.places(), ...(losesDependencies ? arrived : [])],
     unshared: [...unshared.inViews],
   });
 

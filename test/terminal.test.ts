@@ -112,9 +112,9 @@ test.each([
   expect(screen.endpoint.requests.map(({ messages }) => messages.at(-1).content)).toEqual([task]);
 });
 
-test("Backspace works on a dumb terminal", async () => {
+test("Backspace works on a dumb terminal, and other editing keys add nothing", async () => {
   const screen = world().tty([], [], { env: { TERM: "dumb" } });
-  await screen.see("\n> ", "gox");
+  await screen.see("\n> ", "\x15\x17gox");
   await screen.see("gox", "\x7f");
   await screen.see("\b", "\r");
   await screen.task("/exit");

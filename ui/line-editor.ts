@@ -51,15 +51,16 @@ export async function editLine(
   const completer = (line: string) => complete?.(line) ?? [[], line];
   const editor = createInterface({ input, output, prompt, history, historySize: KEPT, completer, terminal: true });
   const insert = (text: string) => editor.write(text.replaceAll("\n", BREAK));
+  // On a dumb terminal, readline does no editing at all, and puts every key but Ctrl-D in the line, unseen.
+  const canEdit = process.env.TERM !== "dumb";
   const rubOut = () => {
-    if (process.env.TERM !== "dumb") return void input.write("\x7f");
-    // On a dumb terminal, readline does no editing at all.
+    if (canEdit) return void input.write("\x7f");
     if (editor.line) output.write("\b \b");
     Object.assign(editor, { line: editor.line.replace(/.$/u, "") });
   };
   const press = (key: Key) => {
     if ("text" in key) insert(key.text);
-    else if (key.name === "other") input.write(key.sequence);
+    else if (key.name === "other" && (canEdit || key.sequence === "\x04")) input.write(key.sequence);
     else if (key.name === "tab") input.write("\t");
     else if (key.name === "backspace") rubOut();
     else if (key.name === "suspend") editor.prompt(true);

@@ -536,6 +536,7 @@ test("Ctrl-C at a subcommand's question exits with 130", async () => {
   const screen = w.tty(undefined, ["apply"]);
   await screen.see("Apply?", "\x03");
   expect([await screen.exit(), w.has("a")]).toEqual([130, false]);
+  expect(screen.text).toEndWith("\n");
 });
 
 test("a variable that only the config names may be unset", async () => {

@@ -108,13 +108,14 @@ export class Dialog {
       return rows;
     };
     screen.draw();
+    let stoppedBy: Key | undefined;
     const word = await keyboard.read<string>((done) => {
       reader = new AnswerReader(words, typeahead, done);
       return (key) => {
         if (ASIDES.includes(key.name)) return done(key.name);
         if (key.name !== "interrupt" && key.name !== "escape") return reader?.press(key);
+        stoppedBy = key;
         done(undefined);
-        stop(key);
       };
     }, signal);
     reader?.[Symbol.dispose]();
@@ -123,6 +124,8 @@ export class Dialog {
     const key = word && words.includes(word) ? word.charAt(0) : "";
     echo(key);
     screen.stream.write(below ? `  ${key}\n` : "\n");
+    // Outside a task this exits at once, so the question's line is ended first.
+    if (stoppedBy) stop(stoppedBy);
     return word;
   }
 }

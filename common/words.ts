@@ -2,11 +2,13 @@
 
 /** Quotes count only at the start of a word, as in `'it'\''s'`. Further on, they are apostrophes. */
 const QUOTED = /'([^'\n]*)'|"((?:\\.|[^"\\\n])*)"|“([^”\n]*)”|\\(.)/guy;
+/** A terminal that escapes spaces leaves the no-break ones, which macOS puts in the name of a screenshot. */
+const BARE = /^(?:\\.|\S|[\xa0\u202f](?<=\\ .*)(?=\S))*/u;
 
 /** The word that a text starts with: the part in quotes, and the part after it. */
 export function firstWord(text: string): { quoted: string; bare: string } {
   const quoted = text.match(QUOTED)?.join("") ?? "";
-  return { quoted, bare: /^(?:\\.|\S)*/u.exec(text.slice(quoted.length))?.[0] ?? "" };
+  return { quoted, bare: BARE.exec(text.slice(quoted.length))?.[0] ?? "" };
 }
 
 export function unquote(word: string): string {

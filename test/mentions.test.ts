@@ -25,6 +25,12 @@ test.each([
   expect(paths(task)).toEqual(expected);
 });
 
+test("a no-break space belongs to a path that was dragged in, and ends one that was typed", () => {
+  const shot = "Shot at 1.02.03\u202fPM.png";
+  const task = `@${shot.replaceAll(" ", "\\ ")} and @a.txt\u00a0too`;
+  expect([...findMentions(task, (path) => path === shot)].map(({ path }) => path)).toEqual([shot, "a.txt"]);
+});
+
 test("a run of punctuation costs no more than its length", () => {
   const start = performance.now();
   expect(paths("@,".repeat(5000))).toEqual([]);

@@ -114,7 +114,8 @@ function withCommand(args: Args): Args {
   if (command === "exec") return { ...args, command, words: paths };
   if (command === "prune" && !rest.every((word) => PRUNABLE.test(word)))
     throw misuse("takes mirrors, environments, images, undo or ids: put a task in quotes");
-  if (rest.length > COMMANDS[command] || (paths.length && !/diff|apply|discard/.test(command)))
-    throw misuse("does not take these arguments: put a task in quotes, and paths after --");
+  const takesPaths = /diff|apply|discard/.test(command);
+  if (rest.length > COMMANDS[command] || (paths.length && !takesPaths))
+    throw misuse(`does not take these arguments: put a task in quotes${takesPaths ? ", and paths after --" : ""}`);
   return { ...args, command, id: rest[0] ?? args.id, words: rest };
 }

@@ -198,6 +198,11 @@ test.each(["exec the plan", "shell out less", "prune dead code", "exec"])("`%s` 
   expect(() => parse(line.split(" "))).toThrow("put a task in quotes");
 });
 
+test("only a subcommand that takes paths says where they go", () => {
+  expect(() => parse(["undo", "--", "a"])).toThrow(/put a task in quotes\.$/);
+  expect(() => parse(["apply", "a", "b"])).toThrow("paths after --");
+});
+
 test("output that cannot be written makes exec fail, and its changes wait", async () => {
   const w = world({ a: "" });
   const bin = ["sh", "-c", 'exec "$0" "$@" >/dev/full', BIN];

@@ -510,6 +510,12 @@ test("the asterisks of a glob or a product are shown, and those of emphasis are 
     expect(screen.text).toContain(`  ${text}\n`);
 });
 
+test("a bar in a table's code is shown, and so is the rest of its row", async () => {
+  const screen = world().tty(["| Command | Does |\n|---|---|\n| `ls | wc` | counts |\n| `a \\| b` | pipes |"], ["go"]);
+  await screen.exit();
+  expect(screen.text).toMatch(/ls \| wc +│ counts +│\n.*a \| b +│ pipes/);
+});
+
 test("the tildes of revisions are shown, and those that strike through are not", async () => {
   const screen = world().tty(["See HEAD~2..HEAD~1, ~~not~~ \\~3."], ["go"]);
   await screen.exit();

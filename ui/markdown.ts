@@ -6,6 +6,7 @@ import type { Screen } from "./screen.ts";
 const COLOUR = /(\x1b\[[\d;]*m)/;
 /** Markdown would drop these from `__init__.py`, `src/*.ts` and `HEAD~2..HEAD~1`. Noncharacters stand in for them. */
 const [SIGNS, STAND_INS] = ["*_~", "\ufdd0\ufdd1\ufdd2"];
+const BAR = "\ufdd3";
 /** An escape, a bullet, a rule or a fence. */
 const STRUCTURE = /\\.|^[ \t>]*(?:\* |[*_]{3,}$|~{3,})/;
 /** A pair of signs around whole words, with no other asterisk between them but in code. */
@@ -18,8 +19,12 @@ const protect = (text: string): string =>
     if (sign) return STAND_INS.charAt(SIGNS.indexOf(sign));
     return pair ? pair + protect(words) + pair : markup;
   });
+/** A bar in code would split a table's cell, and the row would lose its last one. */
+const protectBars = (text: string): string => text.replace(/`[^`\n]*`/g, (code) => code.replace(/(?<!\\)\|/g, BAR));
 const restore = (text: string): string =>
-  text.replace(new RegExp(`[${STAND_INS}]`, "g"), (standIn) => SIGNS.charAt(STAND_INS.indexOf(standIn)));
+  text
+    .replace(new RegExp(`[${STAND_INS}]`, "g"), (standIn) => SIGNS.charAt(STAND_INS.indexOf(standIn)))
+    .replaceAll(BAR, "|");
 
 export class MarkdownStream {
   #block = "";
@@ -68,7 +73,7 @@ export class MarkdownStream {
     if (!stream.isTTY) return text.trimEnd().split("\n");
     // An entity can spell a control character, so the result is checked again.
     const options = { colors: style.on, columns: width - 3, hyperlinks: false };
-    const rendered = restore(Bun.markdown.ansi(protect(text), options));
+    const rendered = restore(Bun.markdown.ansi(protect(protectBars(text)), options));
     // A block that only defines links renders as nothing, and the text that uses them has been printed without them.
     return (rendered.trim() ? rendered : text)
       .split(COLOUR)

@@ -66,3 +66,7 @@ export async function loginsFor(config: DockerConfig, images: string[]): Promise
   }
   return logins;
 }
+
+/** dockerode would send plain base64. The engine reads only the kind for URLs, and drops every login at a + or a /. */
+export const encodeLogins = (logins: Record<string, Login>): string =>
+  Buffer.from(JSON.stringify(logins)).toBase64({ alphabet: "base64url" });

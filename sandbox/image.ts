@@ -77,14 +77,14 @@ export async function ensureImage(
     );
   progress("Building the sandbox image, once");
   const context = Buffer.from(await new Bun.Archive(files).bytes());
-  const { dockerConfig, loginsFor, proxyArguments } = await import("./build-settings.ts");
+  const { dockerConfig, encodeLogins, loginsFor, proxyArguments } = await import("./build-settings.ts");
   const config = dockerConfig();
   // The Dockerfile's own two images are on Docker Hub, as is any name without a registry.
-  const registryconfig = await loginsFor(config, [buildargs.BASE_IMAGE ?? "", buildargs.BUN_IMAGE ?? ""]);
+  const logins = await loginsFor(config, [buildargs.BASE_IMAGE ?? "", buildargs.BUN_IMAGE ?? ""]);
   const options = {
     t: tag,
     buildargs: { ...buildargs, ...proxyArguments(config, findEngine().address) },
-    registryconfig: registryconfig as Docker.RegistryConfig,
+    registryconfig: { base64: encodeLogins(logins) } as never,
     networkmode: process.env.GLOVEBOX_BUILD_NETWORK,
     forcerm: true,
     abortSignal: signal,

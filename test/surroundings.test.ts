@@ -1,6 +1,6 @@
 // What the sandbox takes over from the user's machine. Every connection goes to a loopback server that the test started.
 import { expect, test } from "bun:test";
-import { loginsFor, proxyArguments } from "../sandbox/build-settings.ts";
+import { encodeLogins, loginsFor, proxyArguments } from "../sandbox/build-settings.ts";
 import { pipSettings } from "../sandbox/network/registries.ts";
 import { timeZone } from "../sandbox/surroundings.ts";
 import { later, ROOT, serve, world } from "./world.ts";
@@ -198,4 +198,8 @@ test("a build gets the logins of its own registries only", async () => {
     [hub]: { username: "me", password: "a:b", serveraddress: hub },
     "co.test:5000": { identitytoken: "for co.test:5000", serveraddress: "co.test:5000" },
   });
+});
+
+test("logins are sent in padded base64 for URLs, whatever their passwords", () => {
+  expect(encodeLogins({ a: { password: "~~~???" } })).toBe("eyJhIjp7InBhc3N3b3JkIjoifn5-Pz8_In19");
 });

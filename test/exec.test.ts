@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { parse } from "../cli/args.ts";
 import { Modes } from "../ui/modes.ts";
-import { BIN, leftovers, serve, until, world } from "./world.ts";
+import { BIN, FULL, leftovers, serve, until, world } from "./world.ts";
 
 const exec = (w, line, flags = [], options = {}) => w.start(undefined, ["exec", ...flags, "--", line], options).done;
 
@@ -39,6 +39,12 @@ test("a command that is not there exits with 127", async () => {
   const { code, stderr } = await world().cli("exec", "--", "no-such-command", "x");
   expect(code).toBe(127);
   expect(stderr).toMatch(/^no-such-command: command not found$/m);
+});
+
+test.if(FULL)("a script that is not executable exits with 126", async () => {
+  const { code, stderr } = await world({ "a.sh": "true" }).cli("exec", "--", "./a.sh", "x");
+  expect(code).toBe(126);
+  expect(stderr).toMatch(/^\.\/a\.sh: not an executable file$/m);
 });
 
 test("a reader that leaves ends the command with SIGPIPE", () => {

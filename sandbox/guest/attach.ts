@@ -119,6 +119,9 @@ const LEADER = `
     if ! [[ $1 == */* && -e $1 ]] && ! type -P -- "$1" >/dev/null; then
       echo "$1: command not found" >&2
       exit 127
+    elif [[ $1 == */* ]] && ! [[ -f $1 && -x $1 ]]; then
+      echo "$1: not an executable file" >&2
+      exit 126
     fi
     exec -- "$@"
   ) <&3 >&4 2>&5 3<&- 4>&- 5>&-

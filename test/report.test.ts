@@ -110,6 +110,12 @@ test("a Debian package that leaves its settings behind is removed, not updated",
   expect(groupChanges({ files, automatic: [] }, "/home/me")).toMatchObject([{ updated: [], removed: ["nano"] }]);
 });
 
+test("a new venv is named by its folder", () => {
+  const paths = ["v/pyvenv.cfg", "v/bin/activate.fish", "v/bin/python", ".local/bin/tool"];
+  const files = paths.map((path) => ({ path: `/home/me/${path}`, status: "added" }));
+  expect(installsIn(groupChanges({ files, automatic: [] }, "/home/me"), "/home/me")).toEqual(["v", "tool"]);
+});
+
 test("caches are by-products, and settings and data are not", () => {
   const caches = ["/home/me/.npm/_logs/a.log", "/usr/lib/python3/__pycache__/a.pyc", "/var/lib/apt/lists/a"];
   const others = ["/home/me/.toolrc", "/etc/apt/sources.list", "/var/lib/postgresql/a", "/usr/bin/xxd"];

@@ -1,4 +1,5 @@
 // Groups the changes outside the shared folders, so that an install is one line and what outlives it stands out.
+import { join } from "node:path";
 import type { SystemGroup } from "../common/events.ts";
 import { ancestors } from "../common/paths.ts";
 import { isToolStore, type SystemChanges, type SystemFile } from "../sandbox/guest/protocol.ts";
@@ -96,20 +97,23 @@ export function groupChanges(changes: SystemChanges, home: string): SystemGroup[
   ];
 }
 
-/** A program that no package manager knows of, or a folder of one in /opt. */
-const PROGRAM = /^\/opt\/([^/]+)\/.|^(?!\/(?:var\/)?tmp\/).*\/s?bin\/([^/]+)$/;
+/** A program that no package manager knows of, a folder of one in /opt, or a Python venv. */
+const PROGRAM = /^\/opt\/([^/]+)\/.|^(?!\/(?:var\/)?tmp\/).*\/(?:s?bin\/([^/]+)|([^/]+)\/pyvenv\.cfg)$/;
 
 function programAt(path: string, home: string): string | undefined {
   // The home folder may itself be in /tmp.
   const found = PROGRAM.exec(path.startsWith(`${home}/`) ? `/~${path.slice(home.length)}` : path);
-  return found?.[1] ?? found?.[2];
+  return found?.[1] ?? found?.[2] ?? found?.[3];
 }
 
 /** What a run has installed, by name. */
 export function installsIn(groups: SystemGroup[], home: string): string[] {
   const packages = groups.flatMap((group) => (group.kind === "packages" ? [...group.installed, ...group.updated] : []));
   const loose = groups.flatMap((group) => (group.kind === "folder" ? group.files : []));
-  const programs = loose.flatMap(({ path, status }) => (status === "added" && programAt(path, home)) || []);
+  const added = new Set(loose.flatMap(({ path, status }) => (status === "added" ? path : [])));
+  // A new venv goes by its folder's name, and not by those of its scripts.
+  const isInNewVenv = (path: string) => added.has(join(path, "../../pyvenv.cfg"));
+  const programs = [...added].flatMap((path) => (!isInNewVenv(path) && programAt(path, home)) || []);
   return [...new Set([...packages, ...programs])];
 }
 

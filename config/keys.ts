@@ -92,7 +92,8 @@ export function usualProvider(): ProviderName {
 /** A provider's own address knows no other provider's models. Any other address may be a proxy, which does. */
 function configuredFor({ configured }: Settings, provider: ProviderName, baseUrl: string): Settings["configured"] {
   const isForAnother = configured?.provider && configured.provider !== provider;
-  return isForAnother && baseUrl === PROVIDERS[provider].baseUrl ? undefined : configured;
+  const isOwnAddress = PROVIDERS[provider].host?.test(new URL(baseUrl).host);
+  return isForAnother && isOwnAddress ? undefined : configured;
 }
 
 /** Without its key. `model` is "" where there is no default and none was given. */

@@ -127,11 +127,9 @@ export class Conversation {
   async #keepToOllama(): Promise<void> {
     const { contextWindow } = this.model.endpoint;
     const window = await this.model.lookUpWindow();
-    if (window && window >= 32_000) {
-      this.#window = contextWindow ?? window;
-      return;
-    }
-    this.#window = window ?? contextWindow ?? SMALLEST_WINDOW;
+    // No request can widen Ollama's window, so the user's setting can only narrow it.
+    this.#window = window ? Math.min(window, contextWindow ?? window) : (contextWindow ?? SMALLEST_WINDOW);
+    if (window && window >= 32_000) return;
     this.#notice(
       `Ollama silently drops what does not fit its window (${window ? count(window, "token") : "size unknown"}), so the conversation is kept short. Start Ollama with OLLAMA_CONTEXT_LENGTH=64000.`,
     );

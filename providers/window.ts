@@ -8,16 +8,17 @@ export const USUAL_WINDOW = 128_000;
 type Get = (path: string) => Promise<unknown>;
 
 /** Ollama loads a model with a window of its own choosing, which is often far smaller than the model allows. */
-async function ollamaWindow(get: Get, { baseUrl, model }: Endpoint): Promise<number | undefined> {
+async function ollamaWindow(get: Get, { baseUrl, model, contextWindow = 0 }: Endpoint): Promise<number | undefined> {
   const url = new URL(baseUrl);
-  // A model in Ollama's cloud is not cut down.
-  if (/[:-]cloud$/.test(model) || url.host === "ollama.com") return USUAL_WINDOW;
+  // A model in Ollama's cloud is not cut down, so nothing speaks against a larger window from the user.
+  const uncut = Math.max(USUAL_WINDOW, contextWindow);
+  if (/[:-]cloud$/.test(model) || url.host === "ollama.com") return uncut;
   url.pathname = url.pathname.replace(/(\/v1)?\/?$/, "/api/ps");
   const { models } = object(await get(url.href));
   const names = [model, `${model}:latest`].map((name) => name.toLowerCase());
   const loaded = objects(models).find(({ name }) => names.includes(String(name).toLowerCase()));
   // A model that answers without being loaded must run on another machine.
-  if (Array.isArray(models) && !loaded) return USUAL_WINDOW;
+  if (Array.isArray(models) && !loaded) return uncut;
   return number(loaded?.context_length) || undefined;
 }
 

@@ -158,6 +158,17 @@ test("Ollama's small window is found out, said, and kept to", async () => {
   expect(Math.max(...ran.requests.map(sizeOf)) / 4).toBeLessThan(4096);
 });
 
+test.if(FULL).each([
+  [32_768, 200_000],
+  [16_384, 4000],
+])("of Ollama's window of %d and a setting of %d, the smaller is kept to", async (context_length, setting) => {
+  const script = (body, step) => (!body.tools ? "summary" : step > 8 ? "done" : { run: `seq ${step} 4000` });
+  const endpoint = model(script, () => Response.json({ models: [{ name: "m", context_length }] }));
+  const ran = await world().run(endpoint, ["--provider", "ollama", "--model", "m", "--context-window", `${setting}`]);
+  expect(ran.code).toBe(0);
+  expect(Math.max(...ran.requests.map(sizeOf)) / 4).toBeLessThan(Math.min(context_length, setting));
+});
+
 test("a conversation goes on after SIGKILL and a torn line, with its waiting changes back in the view", async () => {
   const w = world({ "d/a": "1" });
   const endpoint = model(["$ mv d e; echo 2 >b", { run: ["echo first", "sleep 99"] }]);

@@ -114,6 +114,7 @@ test("Ollama's silence is no stall, unless the user sets a limit", () => {
 test("a model that Ollama does not list has the usual window", async () => {
   const endpoint = { provider: "ollama", baseUrl: "http://x/v1", model: "big" };
   expect(await lookUpWindow(async () => ({ models: [] }), endpoint)).toBe(128_000);
+  expect(await lookUpWindow(async () => ({ models: [] }), { ...endpoint, contextWindow: 256_000 })).toBe(256_000);
 });
 
 test("a model that Ollama does not list is not shortened or warned of", async () => {

@@ -6,6 +6,7 @@ import {
   findEndpoint,
   foundKeys,
   issuerOf,
+  keyVariableFor,
   namesEndpoint,
   rememberProvider,
   storeKey,
@@ -72,6 +73,12 @@ export async function login(settings: Settings, terminal: Terminal): Promise<End
   const verdict = unchecked ? `could not be checked, as ${baseUrl} ${unchecked}. It` : "works, and";
   const text = `The key for ${new URL(baseUrl).host} ${verdict} is stored in ${place}.${usage}`;
   terminal.emit({ type: "notice", text });
+  const variable = keyVariableFor(baseUrl);
+  if (variable && process.env[variable]?.trim() !== key)
+    terminal.emit({
+      type: "notice",
+      text: `${variable} holds another key, which comes first: unset it to use this one.`,
+    });
   return endpoint;
 }
 

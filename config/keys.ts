@@ -23,6 +23,10 @@ function store(change: Partial<Stored>): void {
 const ownVariable = (baseUrl: string): string | undefined =>
   baseUrl.startsWith("https:") ? PROVIDERS[providerAt(baseUrl)].key?.variable : undefined;
 
+/** The variable whose key goes to this address. It comes before a stored key. */
+export const keyVariableFor = (baseUrl: string): string | undefined =>
+  ["GLOVEBOX_API_KEY", ownVariable(baseUrl)].find((name) => name && process.env[name]);
+
 export const KEY_VARIABLES = [
   "GLOVEBOX_API_KEY",
   ...Object.values(PROVIDERS).flatMap(({ key }) => key?.variable ?? []),
@@ -134,7 +138,7 @@ export function stayingWith(last: Partial<Endpoint> | undefined, settings: Setti
 export async function findEndpoint(settings: Settings): Promise<Endpoint> {
   const endpoint = chooseEndpoint(settings);
   const { baseUrl } = endpoint;
-  const keyVariable = ["GLOVEBOX_API_KEY", ownVariable(baseUrl)].find((name) => name && process.env[name]);
+  const keyVariable = keyVariableFor(baseUrl);
   return { ...endpoint, keyVariable, key: keyVariable ? keyFrom(keyVariable, baseUrl) : await storedKey(baseUrl) };
 }
 

@@ -148,6 +148,15 @@ test.each([
   expect([code, stderr]).toEqual([0, expect.stringContaining(verdict)]);
 });
 
+test.each([
+  ["another-key", true],
+  ["a-key", false],
+])("login says whether a variable that holds %s overrides the stored key", async (GLOVEBOX_API_KEY, overrides) => {
+  const options = { stdin: Buffer.from("a-key"), env: { GLOVEBOX_API_KEY } };
+  const { code, stderr } = await world().start(model([]), ["login"], options).done;
+  expect([code, stderr.includes("GLOVEBOX_API_KEY holds another key")]).toEqual([0, overrides]);
+});
+
 test("an endpoint on loopback is reached directly, whatever HTTP_PROXY says", async () => {
   const proxied = [];
   const proxy = serve(({ url }) => Response.json(proxied.push(url), { status: 403 }));

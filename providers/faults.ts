@@ -140,5 +140,7 @@ export function toFault(thrown: unknown, { baseUrl, provider, model, key, keyVar
       action: "retry",
       status: 0,
     });
+  // Bun's own words for this give advice that is meant for a programmer.
+  if (code === "ECONNRESET") return fault(`The connection to ${host} broke off`, { action: "retry" });
   return retry();
 }

@@ -181,3 +181,11 @@ test("instructions that are not text get a notice, and are not sent", async () =
   expect(stderr).toMatch(/the user's AGENTS.md: it is not UTF-8.*given AGENTS.md: it is not UTF-8/s);
   expect(seen[0].text).not.toContain("Instructions from");
 });
+
+test("a connection that is reset is retried, and named in plain words", () => {
+  const reset = Object.assign(new Error("For more information, pass `verbose: true`"), { code: "ECONNRESET" });
+  for (const thrown of [reset, new Error("Connection error.", { cause: reset })]) {
+    const { message, action } = toFault(thrown, { baseUrl: "http://127.0.0.1:1/v1", provider: "other" });
+    expect([message, action]).toEqual(["The connection to 127.0.0.1:1 broke off", "retry"]);
+  }
+});

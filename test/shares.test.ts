@@ -2,7 +2,7 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { ENGINE, FULL, later, until, world } from "./world.ts";
+import { ENGINE, FULL, later, tree, until, world } from "./world.ts";
 
 /** A project beside other things in the home folder. */
 function home(files, options) {
@@ -48,6 +48,21 @@ test("a shared file can be replaced by a rename, and shows nothing beside it", a
   expect(ran.results[0]).toContain("Read-only file system");
   expect(ran.results[0]).toContain(`unchanged on the user's machine: ${w.home}/notes/diary.`);
   expect(["../notes/todo", "../notes/diary", "../ref/r"].map(w.read)).toEqual(["new\n", "private", "r\n"]);
+});
+
+test("moving a folder above the project fails the task, and costs no file", async () => {
+  const w = home({ "code/group/app/main": "m\n", "code/group/other": "o\n" });
+  const before = tree(w.at("../code"));
+  const ran = await w.run(
+    ["$ mv ~/code/group ~/code/team", "$ cat ~/code/group/app/main"],
+    ["--yes", "--share", "~/code"],
+    {
+      cwd: w.at("../code/group/app"),
+    },
+  );
+  expect([ran.code, tree(w.at("../code"))]).toEqual([1, before]);
+  expect(ran.results[0]).toContain(`${w.home}/code/group cannot be moved`);
+  expect(ran.results[1]).toStartWith("m\n");
 });
 
 test("a read-only file in a writable folder is never changed", async () => {

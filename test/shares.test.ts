@@ -61,7 +61,7 @@ test("moving a folder above the project fails the task, and costs no file", asyn
     },
   );
   expect([ran.code, tree(w.at("../code"))]).toEqual([1, before]);
-  expect(ran.results[0]).toContain(`${w.home}/code/group cannot be moved`);
+  expect(ran.results[0]).toContain(`above ${w.home}/code/group/app cannot be moved`);
   expect(ran.results[1]).toStartWith("m\n");
 });
 

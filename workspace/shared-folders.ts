@@ -4,7 +4,6 @@ import { mountPoints } from "../changes/disk.ts";
 import { homeFolder, readable } from "../changes/project.ts";
 import { UsageError } from "../common/errors.ts";
 import { ancestors, byPath, fromText, list, parentOf, stat, within } from "../common/paths.ts";
-import type { Report } from "../common/transfer.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Hiding } from "./hiding.ts";
 import { innermost, type Share, type Shares } from "./shares.ts";
@@ -39,13 +38,6 @@ export function checkShareable(share: Share, hiding: Hiding): void {
     throw refuse(`the sandbox needs its own ${readable(folder) || "/"}`);
   if (hiding.isOwn(share.path)) throw refuse("it is glovebox's own");
   if (hiding.withholds(share.path)) throw refuse("it is hidden as a secret (see --unhide)");
-}
-
-/** A mount goes along when a folder above it is moved. No scan finds it there, so all that it holds would seem removed. */
-export function checkUnmoved(folders: SharedFolder[], reports: Report[]): void {
-  const above = new Set(folders.flatMap(({ path }) => ancestors(path)));
-  const moved = reports.find(({ path, shape }) => above.has(path) && shape?.kind !== "folder");
-  if (moved) throw new Error(`${readable(moved.path)} cannot be moved, as it holds the project or a shared folder`);
 }
 
 /** Adds the folders that `shares` need, the project first. Those that are there keep their places. */

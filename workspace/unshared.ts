@@ -3,7 +3,7 @@ import { homeFolder } from "../changes/project.ts";
 import { ancestors, fromText, list, parentOf, stat, within } from "../common/paths.ts";
 import type { Report } from "../common/transfer.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
-import { checkUnmoved, SYSTEM } from "./shared-folders.ts";
+import { SYSTEM } from "./shared-folders.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** Where people keep files, whether or not this machine has them. */
@@ -23,8 +23,7 @@ export class Unshared {
 
   /** Gives the reports that are about shared paths, and remembers the others. */
   leaveOut(reports: Report[]): Report[] {
-    const { shares, folders } = this.workspace;
-    checkUnmoved(folders, reports);
+    const { shares } = this.workspace;
     this.#shareNewNames(reports);
     return reports.filter(({ path }) => {
       if (shares.shows(path)) return true;

@@ -19,6 +19,11 @@ const TO_WRITE = constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOC
 /** The innermost folder comes first. */
 let scanners: Scanner[] = [];
 let liveRoots: string[] = [];
+/** The device that is mounted at each shared folder. */
+let devices = new Map<string, number | undefined>();
+
+/** A mount goes along when a folder above it is moved. No scan finds it there, so what it holds would seem removed. */
+const movedRoot = (): string | undefined => devices.keys().find((path) => stat(path)?.dev !== devices.get(path));
 
 const scannerOf = (path: string): Scanner | undefined => scanners.find(({ root }) => within(path, root));
 
@@ -41,6 +46,7 @@ export function open(views: View[], excluded: string[]): Answer<"open"> {
     return { seal: "", ctimes: found.map((stats) => stats?.ctimeMs ?? -1) };
   });
   scanners = views.flatMap(({ path, readOnly }, n) => (readOnly ? [] : new Scanner(path, n, excluded)));
+  devices = new Map(views.map(({ path }) => [path, stat(path)?.dev]));
   liveRoots = views.flatMap(({ path, witnesses }) => (witnesses ? path : []));
   scanners.sort((a, b) => b.root.length - a.root.length);
   return facts;
@@ -51,12 +57,14 @@ export function exclude(paths: string[]): null {
   return null;
 }
 
-export const mayHaveChanged = (): boolean => scanners.some((scanner) => scanner.mayHaveChanged());
+export const mayHaveChanged = (): boolean => !!movedRoot() || scanners.some((scanner) => scanner.mayHaveChanged());
 
 export async function scan(
   openFiles: "small" | "all",
   changedBases: string[],
 ): Promise<Omit<Answer<"scan">, "wasFull">> {
+  const moved = movedRoot();
+  if (moved) throw new Error(`the folders above ${toText(moved)} cannot be moved in the sandbox`);
   const writing = [...openForWriting()].filter(scannerOf);
   const reports = [];
   for (const scanner of scanners) {

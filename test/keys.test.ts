@@ -171,3 +171,12 @@ test("at a terminal the offer lists each key by its variable, and can be left wi
   await screen.see("No provider was picked");
   expect([await screen.exit(), screen.text.includes(ANTHROPIC_KEY)]).toEqual([1, false]);
 });
+
+test.each([
+  ["Ctrl-C", 130, "\x03"],
+  ["Ctrl-D", 1, "\x04"],
+])("%s at the prompt for a key ends with status %d", async (_, status, key) => {
+  const screen = world().tty(undefined, ["go"]);
+  await screen.see("Paste an API key", key);
+  expect(await screen.exit()).toBe(status);
+});

@@ -153,6 +153,7 @@ export class Terminal {
       this.#screen.stream.write(prompt);
       const typed = await editLine(this.#keyboard, new PassThrough().resume(), { prompt: "" }, signal);
       this.#screen.stream.write("\n");
+      if (typed?.key === "interrupt") this.#stop({ name: typed.key });
       return typed?.key === "enter" ? typed.line : undefined;
     });
   }

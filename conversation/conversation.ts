@@ -31,6 +31,10 @@ export class Conversation {
   #bytesPerToken = 3.5;
   /** The model's window in tokens, once it is known. */
   #window?: number;
+  /** Ollama's own window, beyond which it drops text without an error. */
+  #dropsBeyond?: number;
+  /** Of the last request, so that a row of such requests gets one notice. */
+  #wasTooLong = false;
   #hasReplied = false;
   /** How many secrets were known when the messages were last searched. Unset for those of an earlier run. */
   #searchedFor?: number;
@@ -52,6 +56,8 @@ export class Conversation {
   useModel(model: Model): void {
     this.model = model;
     this.#window = model.endpoint.contextWindow;
+    this.#dropsBeyond = undefined;
+    this.#wasTooLong = false;
     this.#hasReplied = false;
   }
 
@@ -109,11 +115,24 @@ export class Conversation {
 
   async #step(signal: AbortSignal): Promise<Reply> {
     const request = { messages: this.history.messages, tools: [BASH], onSent: this.options.onSent };
+    const tokens = this.#tokens;
     const reply = await this.#ask(this.model, request, signal);
     // A count that is far too low comes from an endpoint that has dropped messages, or does not count.
     if (reply.usage?.input) this.#bytesPerToken = Math.min(Math.max(this.history.bytes / reply.usage.input, 1), 5);
     if (!this.#hasReplied && !reply.refusal) await this.#afterFirstReply();
+    this.#sayIfDropped(tokens);
     return reply;
+  }
+
+  /** A request can outgrow the window before that is known, or by a task that is too long by itself. */
+  #sayIfDropped(tokens: number): void {
+    const window = this.#dropsBeyond;
+    const isTooLong = !!window && tokens > window;
+    if (isTooLong && !this.#wasTooLong)
+      this.#notice(
+        `That request had about ${count(tokens, "token")} and Ollama's window is ${window.toLocaleString("en")}, so the model probably did not see all of it.`,
+      );
+    this.#wasTooLong = isTooLong;
   }
 
   async #afterFirstReply(): Promise<void> {
@@ -127,6 +146,7 @@ export class Conversation {
   async #keepToOllama(): Promise<void> {
     const { contextWindow } = this.model.endpoint;
     const window = await this.model.lookUpWindow();
+    this.#dropsBeyond = window;
     // No request can widen Ollama's window, so the user's setting can only narrow it.
     this.#window = window ? Math.min(window, contextWindow ?? window) : (contextWindow ?? SMALLEST_WINDOW);
     if (window && window >= 32_000) return;

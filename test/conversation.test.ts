@@ -155,7 +155,18 @@ test("Ollama's small window is found out, said, and kept to", async () => {
   );
   const ran = await world().run(endpoint, ["--model", "m"]);
   expect(ran.stderr).toContain("OLLAMA_CONTEXT_LENGTH");
+  expect(ran.stderr).not.toContain("did not see all");
   expect(Math.max(...ran.requests.map(sizeOf)) / 4).toBeLessThan(4096);
+});
+
+test("the user is told once of requests that outgrew the window of a model that Ollama had yet to load", async () => {
+  const endpoint = model(["$ true"], () =>
+    Response.json({ models: endpoint.seen.length ? [{ name: "m", context_length: 4096 }] : [] }),
+  );
+  const ran = await world().run(endpoint, ["--provider", "ollama", "--model", "m"], { task: "word ".repeat(6000) });
+  expect([ran.code, ran.stderr.match(/window is 4,096, so the model probably did not see all/g)?.length]).toEqual([
+    0, 1,
+  ]);
 });
 
 test.if(FULL).each([

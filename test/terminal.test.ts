@@ -511,9 +511,11 @@ test("the asterisks of a glob or a product are shown, and those of emphasis are 
 });
 
 test("a bar in a table's code is shown, and so is the rest of its row", async () => {
-  const screen = world().tty(["| Command | Does |\n|---|---|\n| `ls | wc` | counts |\n| `a \\| b` | pipes |"], ["go"]);
+  const rows = ["| `ls | wc` | counts |", "| `a \\| b` | pipes |", "| `` ` `` | quotes `x` |"];
+  const screen = world().tty([`| Command | Does |\n|---|---|\n${rows.join("\n")}`], ["go"]);
   await screen.exit();
   expect(screen.text).toMatch(/ls \| wc +│ counts +│\n.*a \| b +│ pipes/);
+  expect(screen.text).toMatch(/` +│ quotes x/);
 });
 
 test("the tildes of revisions are shown, and those that strike through are not", async () => {

@@ -7,6 +7,8 @@ const COLOUR = /(\x1b\[[\d;]*m)/;
 /** Markdown would drop these from `__init__.py`, `src/*.ts` and `HEAD~2..HEAD~1`. Noncharacters stand in for them. */
 const [SIGNS, STAND_INS] = ["*_~", "\ufdd0\ufdd1\ufdd2"];
 const BAR = "\ufdd3";
+/** Code ends at a run of as many backticks as began it. */
+const CODE = /(?<!`)(`+)[^`\n].*?(?<!`)\1(?!`)/g;
 /** An escape, a bullet, a rule or a fence. */
 const STRUCTURE = /\\.|^[ \t>]*(?:\* |[*_]{3,}$|~{3,})/;
 /** A pair of signs around whole words, with no other asterisk between them but in code. */
@@ -20,7 +22,7 @@ const protect = (text: string): string =>
     return pair ? pair + protect(words) + pair : markup;
   });
 /** A bar in code would split a table's cell, and the row would lose its last one. */
-const protectBars = (text: string): string => text.replace(/`[^`\n]*`/g, (code) => code.replace(/(?<!\\)\|/g, BAR));
+const protectBars = (text: string): string => text.replace(CODE, (code) => code.replace(/(?<!\\)\|/g, BAR));
 const restore = (text: string): string =>
   text
     .replace(new RegExp(`[${STAND_INS}]`, "g"), (standIn) => SIGNS.charAt(STAND_INS.indexOf(standIn)))

@@ -70,6 +70,13 @@ test("--keep carries installs and removals to later runs, in one layer", async (
   expect(next.stderr).toContain("Report: nothing changed");
 });
 
+test.if(FULL)("a kept folder can be moved, with a link left in its place", async () => {
+  const w = project();
+  await w.exec("mkdir -p /opt/tool/bin; echo one >/opt/tool/bin/a", "--keep");
+  expect((await w.exec("mv /opt/tool /opt/tool-1; ln -s tool-1 /opt/tool", "--keep")).code).toBe(0);
+  expect((await w.exec("readlink /opt/tool; cat /opt/tool/bin/a")).stdout).toBe("tool-1\none\n");
+});
+
 test("a file that glovebox edits is still known as the image's after a keep", async () => {
   const w = project();
   await w.exec(install("one"), "--keep");

@@ -40,7 +40,11 @@ let packed: string[] = [];
 export function choose({ since, home, secrets }: Parameters<Calls["choose"]>[0]): ReturnType<Calls["choose"]> {
   const earlier = JSON.parse(unlessAbsent(() => readFileSync(KEPT, "utf8")) ?? "{}");
   const [written, removed] = [new Set<string>(earlier.written), new Set<string>(earlier.removed)];
-  for (const { path, status } of differences(since)) (status === "deleted" ? removed : written).add(path);
+  for (const { path, status } of differences(since)) {
+    (status === "deleted" ? removed : written).add(path);
+    // It would still seem to be there if a link has taken the place of a folder above it.
+    if (status === "deleted") written.delete(path);
+  }
 
   const isForeign = foreignPaths();
   const isLeftOut = (path: string) =>

@@ -181,6 +181,15 @@ test("a SOCKS proxy is neither used nor gone around", () => {
   expect(() => proxyFor({ host: "a.test", port: 443 }, { ALL_PROXY: "socks5://p.test" })).toThrow("all_proxy is not");
 });
 
+test("a SOCKS proxy does not keep a granted name from its private address", async () => {
+  const site = await recorder("hello");
+  const [wiki, env] = [`wiki.test:${site.port}`, { https_proxy: "socks5://p.test" }];
+  const { send, notes } = gateWith({ hosts: [wiki, "a.test"], names: { "wiki.test": "127.0.0.1" }, env });
+  expect(await send(`${tunnel(wiki)}hi`)).toEndWith("hello");
+  expect(await send(tunnel("a.test:443"))).toStartWith("HTTP/1.1 502");
+  expect(notes).toEqual([expect.stringContaining("https_proxy is not")]);
+});
+
 const query = (labels, type) =>
   Buffer.from([
     1,

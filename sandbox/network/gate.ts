@@ -111,18 +111,18 @@ export class Gate {
     const plainlyPrivate = isLoopback(request.host) || (isIP(name) > 0 && isPrivate(name, own));
     // Even a look-up can carry data out, so it comes after the question.
     await this.#permit(request, plainlyPrivate ? "private" : "public", line);
-    const proxy = plainlyPrivate ? undefined : findProxy();
     const addresses = await this.lookUp(name).catch((error) => {
       // Behind some proxies, only the proxy can resolve outside names.
-      if (!proxy) throw error;
+      if (plainlyPrivate || !findProxy()) throw error;
       return [];
     });
+    if (plainlyPrivate) return addresses;
     if (addresses.some(({ address }) => isPrivate(address, own))) {
       await this.#permit(request, "private", line);
       return addresses;
     }
     if (!addresses.length) await this.#permit(request, isPrivateName(name) ? "private" : "unknown", line);
-    return proxy ?? addresses;
+    return findProxy() ?? addresses;
   }
 
   async #permit(request: Request, reach: Reach, line: Stream): Promise<void> {

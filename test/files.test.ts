@@ -622,6 +622,18 @@ test.each(
   expect([code, w.has(`${home}/node_modules/p/i`), w.has("lib/node_modules/q/i")]).toEqual([status, true, true]);
 });
 
+test.if(FULL)("a copy of a dependency folder holds back only that folder's removal", async () => {
+  const w = world(TWO_PACKAGES, { git: true });
+  const { code } = await w.run(["$ cp -r app web", "$ rm -r app"], ["--yes"]);
+  expect([code, w.has("web/a"), w.has("app/a"), w.has("app/node_modules/p/i")]).toEqual([4, true, false, true]);
+});
+
+test.if(FULL)("a write in the home folder does not hold back a folder that was seen to move", async () => {
+  const w = world(TWO_PACKAGES, { git: true });
+  const { code } = await w.run(["$ mv app web; ln -s web app; mv lib old; echo >>~/.bashrc"], ["--yes"]);
+  expect([code, fs.readlinkSync(w.at("app")), w.has("lib")]).toEqual([0, "web", false]);
+});
+
 test.if(FULL)("a live view keeps what was written in a dependency folder whose move waits", async () => {
   const w = world(TWO_PACKAGES, { git: true });
   const script = ["$ mv app web", "$ echo new >web/node_modules/p/new; touch z", "$ cat web/node_modules/p/{i,new}"];

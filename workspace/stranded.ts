@@ -1,5 +1,5 @@
 // A file that was moved to where glovebox does not look would be lost with the sandbox, if its removal were applied.
-import { type Change, type Entry, isDependencies, removesFolder, sourcesOf } from "../changes/change.ts";
+import { type Change, type Entry, isDependencies, isFolder, removesFolder, sourcesOf } from "../changes/change.ts";
 import { isCache } from "../changes/dependencies.ts";
 import { hashAt } from "../changes/disk.ts";
 import { gitFolderOf } from "../changes/git.ts";
@@ -46,19 +46,26 @@ export async function holdStrandedFiles(
   // A removed folder is one thing to the user, so one stranded file holds all of it.
   const isRemovedFolder = (path: string) => [waiting.get(path)].some((change) => change && removesFolder(change));
   const topOf = (path: string) => ancestors(path).find(isRemovedFolder) ?? path;
+  const isUnshared = (copy: string) => written.some((place) => within(copy, place));
   const stranded = new Map<string, string>();
   for (const [n, { path }] of files.entries()) {
     const copy = copies[n];
-    if (copy) stranded.getOrInsert(topOf(path), copy);
+    if (!copy) continue;
+    // Any install may have made the like of a dependency folder, which says nothing of the files beside it.
+    const isAlone = isDependencies(waiting.get(path)?.before) && !isUnshared(copy);
+    stranded.getOrInsert(isAlone ? path : topOf(path), copy);
   }
+  // A folder whose files were all seen to move has nothing to lose.
+  const withLosses = new Set(gone.flatMap(({ path, before }) => (isFolder(before) ? [] : topOf(path))));
   for (const change of stranded.size || written.length ? gone : []) {
-    const copy = stranded.get(topOf(change.path));
-    if (copy && written.some((place) => within(copy, place)))
-      change.blocked = `it was moved to ${readable(parentOf(copy))}/, ${NOT_SHARED}`;
+    const top = topOf(change.path);
+    const copy = stranded.get(top) ?? stranded.get(change.path);
+    if (copy && isUnshared(copy)) change.blocked = `it was moved to ${readable(parentOf(copy))}/, ${NOT_SHARED}`;
     else if (copy)
       change.flag = `it was moved to ${project.name(parentOf(copy))}/, which stays in the sandbox, so you would lose it`;
     // It may have been packed or converted on its way there.
-    else if (written[0]) change.flag = `it may have gone into ${readable(written[0])}, ${NOT_SHARED}`;
+    else if (written[0] && withLosses.has(top))
+      change.flag = `it may have gone into ${readable(written[0])}, ${NOT_SHARED}`;
   }
 }
 

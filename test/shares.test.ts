@@ -54,15 +54,16 @@ test("moving a folder above the project fails the task, and costs no file", asyn
   const w = home({ "code/group/app/main": "m\n", "code/group/other": "o\n" });
   const before = tree(w.at("../code"));
   const ran = await w.run(
-    ["$ mv ~/code/group ~/code/team", "$ cat ~/code/group/app/main"],
+    ["$ mv ~/code/group ~/code/team", "$ cd ~/code; mv group team; ln -s team group", "$ cat ~/code/group/app/main"],
     ["--yes", "--share", "~/code"],
     {
       cwd: w.at("../code/group/app"),
     },
   );
   expect([ran.code, tree(w.at("../code"))]).toEqual([1, before]);
-  expect(ran.results[0]).toContain(`above ${w.home}/code/group/app cannot be moved`);
-  expect(ran.results[1]).toStartWith("m\n");
+  for (const result of ran.results.slice(0, 2))
+    expect(result).toContain(`above ${w.home}/code/group/app cannot be moved`);
+  expect(ran.results[2]).toStartWith("m\n");
 });
 
 test("a read-only file in a writable folder is never changed", async () => {

@@ -2,7 +2,7 @@
 import { accessSync, closeSync, constants, mkdtempSync, openSync, renameSync, rmdirSync, type Stats } from "node:fs";
 import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { attempt, list, parentOf, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
+import { ancestors, attempt, list, parentOf, raw, stat, toText, unlessAbsent, within } from "../../common/paths.ts";
 import { contents, type Shape } from "../../common/transfer.ts";
 import { put, sparePathIn } from "./files.ts";
 import { sealOf } from "./layers.ts";
@@ -19,11 +19,17 @@ const TO_WRITE = constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOC
 /** The innermost folder comes first. */
 let scanners: Scanner[] = [];
 let liveRoots: string[] = [];
-/** The device that is mounted at each shared folder. */
-let devices = new Map<string, number | undefined>();
+/** The way to each shared folder when it was mounted. */
+let ways = new Map<string, string>();
+
+/** The device of each folder down to a path. A link that was left in a moved folder's place is another way. */
+function wayTo(path: string): string {
+  const steps = [...ancestors(path), path].map(stat);
+  return steps.map((stats) => stats?.isDirectory() && stats.dev).join();
+}
 
 /** A mount goes along when a folder above it is moved. No scan finds it there, so what it holds would seem removed. */
-const movedRoot = (): string | undefined => devices.keys().find((path) => stat(path)?.dev !== devices.get(path));
+const movedRoot = (): string | undefined => ways.keys().find((path) => wayTo(path) !== ways.get(path));
 
 const scannerOf = (path: string): Scanner | undefined => scanners.find(({ root }) => within(path, root));
 
@@ -46,7 +52,7 @@ export function open(views: View[], excluded: string[]): Answer<"open"> {
     return { seal: "", ctimes: found.map((stats) => stats?.ctimeMs ?? -1) };
   });
   scanners = views.flatMap(({ path, readOnly }, n) => (readOnly ? [] : new Scanner(path, n, excluded)));
-  devices = new Map(views.map(({ path }) => [path, stat(path)?.dev]));
+  ways = new Map(views.map(({ path }) => [path, wayTo(path)]));
   liveRoots = views.flatMap(({ path, witnesses }) => (witnesses ? path : []));
   scanners.sort((a, b) => b.root.length - a.root.length);
   return facts;

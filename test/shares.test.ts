@@ -2,6 +2,9 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { Project } from "../changes/project.ts";
+import { save } from "../common/state.ts";
+import { Shares } from "../workspace/shares.ts";
 import { ENGINE, FULL, later, tree, until, world } from "./world.ts";
 
 /** A project beside other things in the home folder. */
@@ -270,6 +273,13 @@ test("shares and their waiting changes come back with --continue, but not throug
   const ran = await w.run(["$ cat ~/docs/d ~/ref/r ~/private/r"], ["--continue"]);
   expect(ran.results.at(-1)).toStartWith("d\nmore\n");
   expect(ran.results.at(-1)).not.toContain("HIDDEN");
+});
+
+test("a shared folder that has gone from a system folder ends, so that the conversation can go on", () => {
+  const w = world();
+  const gone = ["/gone-from-here", "/opt/gone-from-here", `${w.home}/gone`];
+  save(join(w.home, "shares.json"), { shares: gone.map((path) => ({ path, isFolder: true })) });
+  expect(new Shares(new Project(w.root), w.home).added.map(({ path }) => path)).toEqual([`${w.home}/gone`]);
 });
 
 test("a share that cannot be mounted leaves the sandbox as it was", async () => {

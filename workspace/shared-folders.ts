@@ -3,10 +3,10 @@ import { looksLikeDependencies } from "../changes/dependencies.ts";
 import { mountPoints } from "../changes/disk.ts";
 import { homeFolder, readable } from "../changes/project.ts";
 import { UsageError } from "../common/errors.ts";
-import { ancestors, byPath, fromText, list, parentOf, stat, within } from "../common/paths.ts";
+import { ancestors, byPath, fromText, list, stat, within } from "../common/paths.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Hiding } from "./hiding.ts";
-import { innermost, type Share, type Shares } from "./shares.ts";
+import { folderFor, innermost, type Share, type Shares, SYSTEM } from "./shares.ts";
 
 export interface SharedFolder {
   path: string;
@@ -16,13 +16,6 @@ export interface SharedFolder {
   /** It is the home folder, whose dot-names it does not show. */
   isHome?: boolean;
 }
-
-/** The sandbox needs its own of these. */
-export const SYSTEM =
-  /^(|\/(s?bin|dev|etc|lib\w*|opt|usr(\/(s?bin|lib\w*|share))?|var|(proc|sys|\.glovebox|opt\/glovebox)(\/.*)?))$/s;
-
-/** A file is shown in a view of its folder. Mounted by itself, it could not be replaced by a rename. */
-const folderFor = ({ path, isFolder }: Share): string => (isFolder ? path : parentOf(path));
 
 export function checkShowable({ path }: SharedFolder): void {
   if (SYSTEM.test(path))

@@ -17,6 +17,13 @@ export interface Share {
   isFolder?: boolean;
 }
 
+/** The sandbox needs its own of these. */
+export const SYSTEM =
+  /^(|\/(s?bin|dev|etc|lib\w*|opt|usr(\/(s?bin|lib\w*|share))?|var|(proc|sys|\.glovebox|opt\/glovebox)(\/.*)?))$/s;
+
+/** A file is shown in a view of its folder. Mounted by itself, it could not be replaced by a rename. */
+export const folderFor = ({ path, isFolder }: Share): string => (isFolder ? path : parentOf(path));
+
 export const innermost = <T extends { path: string }>(all: T[], path: string): T | undefined =>
   all.filter((one) => within(path, one.path)).sort((a, b) => b.path.length - a.path.length)[0];
 
@@ -108,7 +115,8 @@ export class Shares {
 function asItIsNow(stored: Share): Share[] {
   try {
     const now = shareFor(toText(stored.path));
-    return now.path === stored.path ? [{ ...now, readOnly: stored.readOnly }] : [];
+    // A folder that has gone is only a name, and a name directly in /opt or the like cannot be shown.
+    return now.path === stored.path && !SYSTEM.test(folderFor(now)) ? [{ ...now, readOnly: stored.readOnly }] : [];
   } catch {
     return [];
   }

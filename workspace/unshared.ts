@@ -3,7 +3,7 @@ import { homeFolder } from "../changes/project.ts";
 import { ancestors, fromText, list, parentOf, stat, within } from "../common/paths.ts";
 import type { Report } from "../common/transfer.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
-import { SYSTEM } from "./shared-folders.ts";
+import { SYSTEM } from "./shares.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** Where people keep files, whether or not this machine has them. */

@@ -25,11 +25,14 @@ export interface Rules {
 /** SQLite's shared memory is a file of one or more regions of this size. */
 const SHM_REGION = 2 ** 15;
 
+/** Whether what is at a path that ends in "-shm" can be SQLite's. */
+export const isSharedMemory = (entry?: Pick<Entry, "kind" | "size">): boolean =>
+  entry?.kind === "file" && entry.size > 0 && entry.size % SHM_REGION === 0;
+
 /** New paths that are true only of the sandbox: git's locks and work trees, and SQLite's shared memory. */
 function isSandboxOnly({ path, shape }: Report, view: Layer, { openFiles }: Rules): boolean {
   if (gitFolderOf(path)) return isGitLock(path) || isGitWorktree(path);
-  const hasRegions = shape?.kind === "file" && shape.size > 0 && shape.size % SHM_REGION === 0;
-  if (!hasRegions || !path.endsWith("-shm")) return false;
+  if (!path.endsWith("-shm") || !isSharedMemory(shape)) return false;
   const database = path.slice(0, -"-shm".length);
   return view.get(database)?.kind === "file" || openFiles.has(database);
 }

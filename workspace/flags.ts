@@ -7,6 +7,7 @@ import { Disk, mayWrite, readAll, readSmall, USER } from "../changes/disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, readGitIndex } from "../changes/git.ts";
 import { changesNames, lockedFolders } from "../changes/permissions.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
+import { isSharedMemory } from "../changes/record.ts";
 import { onlyStamps } from "../changes/step.ts";
 import { inodeOf, keptLinks } from "../changes/undo-log.ts";
 import { workTreeOf } from "../changes/work-tree.ts";
@@ -63,7 +64,7 @@ export function inUseFlagger(): Flagger {
     if (worktree && existsSync(resolve(toText(parentOf(path)), worktree)))
       return `it cuts off your work tree at ${posix.dirname(worktree)}`;
     // SQLite keeps this file while a database is open, and its locks do not reach into the sandbox.
-    if (nameOf(path).length < 250 && disk.get(`${path.replace(/-(wal|shm)$/, "")}-shm`))
+    if (nameOf(path).length < 250 && isSharedMemory(disk.get(`${path.replace(/-(wal|shm)$/, "")}-shm`)))
       return "a program of yours seems to have this database open, and would lose its later writes";
     if (nameOf(path).length < 245 && disk.get(`${path}-journal`)?.size)
       return "a program of yours seems to be in the middle of writing to this database";

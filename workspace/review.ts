@@ -185,7 +185,10 @@ export class Review {
   /** The paths that `waits` picks, with the folders that would come or go only for them. */
   #withTheirFolders(changes: Change[], waits: (change: Change) => boolean): Set<string> {
     const { waiting, openFiles } = this.workspace;
-    const picked = new Set(openFiles);
+    // A file that was moved keeps its old name while it is open, or the user would have neither.
+    const open = [...openFiles].flatMap((path) => waiting.get(path) ?? []);
+    const oldNames = open.flatMap(({ metadataFrom, isCopy }) => (isCopy ? [] : (metadataFrom ?? [])));
+    const picked = new Set([...openFiles, ...oldNames]);
     const foldersInUse = new Set(openFiles.values().map(parentOf));
     for (const change of changes.toSorted(byPath).reverse()) {
       const children = waiting.children(change.path);

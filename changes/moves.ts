@@ -1,5 +1,5 @@
 // Finds the moves among a command's changes, so that they are shown as moves and applied without a copy.
-import { nameOf, parentOf } from "../common/paths.ts";
+import { ancestors, nameOf, parentOf } from "../common/paths.ts";
 import {
   type Change,
   type Entry,
@@ -67,6 +67,15 @@ function destinationsOf(moves: Change[]): Map<string, string> {
     }
   }
   return destinations;
+}
+
+/** Tells where a path would be if it had moved with the nearest folder above it that did. */
+export function followerOf(changes: Change[]): (path: string) => string | undefined {
+  const destinations = destinationsOf(changes.filter(isMove));
+  return (path) => {
+    const moved = ancestors(path).findLast((folder) => destinations.has(folder));
+    return moved && destinations.get(moved) + path.slice(moved.length);
+  };
 }
 
 /** The host's dependency folders that leave the view, by where it had them. The drafts are not recorded yet. */

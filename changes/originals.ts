@@ -6,6 +6,7 @@ import { type Change, type Entry, sameStamp, sameTime, sourcesOf } from "./chang
 import { entryAt, hashAt, readAll, sourceAt, unlessDenied } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import { hasOwnMetadata } from "./metadata.ts";
+import { followerOf } from "./moves.ts";
 import type { Project } from "./project.ts";
 import type { Draft } from "./record.ts";
 import type { Trees } from "./trees.ts";
@@ -69,14 +70,17 @@ export function oldNamesOf(project: Project, written: Change[], others: Change[]
   return [...movedAndEdited(project, written, others), ...movedLinks(project, written, others)];
 }
 
-/** A link is known by its target. */
+/** A link is known by its target and, where several have the same, by where its folder went. */
 function movedLinks(project: Project, written: Change[], others: Change[]): [Change, Change][] {
   const removals = others.filter(({ before, after }) => before?.kind === "link" && !after);
   const byTarget = Map.groupBy(removals, ({ before }) => before?.target);
   const links = written.filter((change) => change.after?.kind === "link" && !project.keptVersion(change));
-  return links.flatMap((link) =>
-    (byTarget.get(link.after?.target) ?? []).map((removal): [Change, Change] => [link, removal]),
-  );
+  const follow = followerOf(links.length ? [...written, ...others] : []);
+  return links.flatMap((link) => {
+    const alike = byTarget.get(link.after?.target) ?? [];
+    const own = alike.find(({ path }) => follow(path) === link.path);
+    return (own ? [own] : alike).map((removal): [Change, Change] => [link, removal]);
+  });
 }
 
 function movedAndEdited(project: Project, written: Change[], others: Change[]): [Change, Change][] {

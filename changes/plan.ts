@@ -4,6 +4,7 @@ import { type Change, type Entry, isMove, makesFolder, removesFolder } from "./c
 import { Disk } from "./disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, isReftable, STASH_LOG } from "./git.ts";
 import { type Stashed, stashedBy } from "./git-facts.ts";
+import { followerOf } from "./moves.ts";
 import { oldNamesOf } from "./originals.ts";
 import { PathMap } from "./path-map.ts";
 import { denialFinder, isClosed } from "./permissions.ts";
@@ -31,9 +32,16 @@ function repositoryOf(all: PathMap<Change>, path: string): string | undefined {
   return (isGitConfig(path) || isGitHook(path)) && !(whole && removesFolder(whole)) ? undefined : git;
 }
 
-/** A checkout, a reset or a stash takes work out of the files, and only the repository still has it. */
-const MOVES_WORK = /\/\.git\/((modules|worktrees)\/.+\/)?(?<!\/(logs|remotes\/[^/]+)\/)(HEAD|ORIG_HEAD|refs\/stash)$/;
-const MOVES_BRANCH = /\/(refs\/heads\/.+|HEAD)$/s;
+/** A checkout or a reset takes work out of the files, and only the repository still has it. */
+const MOVES_WORK = /\/\.git\/((modules|worktrees)\/.+\/)?(?<!\/(logs|remotes\/[^/]+)\/)(HEAD|ORIG_HEAD)$/;
+const COMMITS_OR_STASHES = /\/(refs\/heads\/.+|refs\/stash|HEAD)$/s;
+const MOVES_OR_MERGES = /(?<!\/logs)\/(refs\/heads\/.+|HEAD|MERGE_HEAD)$/s;
+
+/** A stash writes ORIG_HEAD as a reset does, but which files it takes work out of is known. */
+function isLeftByStash(project: Project, all: PathMap<Change>, path: string, git: string): boolean {
+  if (path !== `${checkoutIn(project, git)}/ORIG_HEAD` || !all.get(`${git}/${STASH_LOG}`)) return false;
+  return !all.all().some((other) => within(other.path, git) && MOVES_OR_MERGES.test(other.path));
+}
 
 /** By ".git" folder, the changes to files that its own changes stage, commit, stash or take back. */
 type WorkFiles = Map<string | undefined, Change[]>;
@@ -47,7 +55,9 @@ function stashFilesOf(project: Project, all: PathMap<Change>, fate: keyof Stashe
   for (const log of all.all().filter(({ path }) => path.endsWith(`/${STASH_LOG}`) && gitFolderOf(path))) {
     const paths = stashed.getOrInsertComputed(log, () => stashedBy(project, log, all.all()))[fate];
     const changes = paths.flatMap((path) => all.get(path) ?? []);
-    addTo(files, gitFolderOf(log.path), changes);
+    // Without the files, the folders that are made for them would land empty.
+    const folders = [...new Set(paths.flatMap(ancestors))].flatMap((path) => all.get(path) ?? []).filter(makesFolder);
+    addTo(files, gitFolderOf(log.path), fate === "deleted" ? changes.concat(folders) : changes);
   }
   return files;
 }
@@ -68,6 +78,19 @@ function workFilesOf(project: Project, all: PathMap<Change>): WorkFiles {
   return files;
 }
 
+/** An empty folder moves with the folder above it. Gives each end of such a move the other. */
+function emptyFolderMoves(all: PathMap<Change>): Map<Change, Change> {
+  const isEmpty = ({ path }: Change) => !all.children(path).length;
+  const removals = all.all().filter((change) => removesFolder(change) && isEmpty(change));
+  const follow = followerOf(removals.length ? all.all() : []);
+  const ends = new Map<Change, Change>();
+  for (const removal of removals) {
+    const arrival = all.get(follow(removal.path) ?? "");
+    if (arrival && makesFolder(arrival) && isEmpty(arrival)) ends.set(removal, arrival).set(arrival, removal);
+  }
+  return ends;
+}
+
 /**
  * The chosen changes and all that must be applied with them: a new file needs its folder, a move has two ends,
  * and a repository goes whole, since a ref without its objects would leave it broken, and with the files that it
@@ -80,6 +103,7 @@ export function withNeeds(
   workFiles?: WorkFiles,
 ): Map<Change, Change[]> {
   const moves = Map.groupBy(all.all().filter(isMove), ({ from }) => from?.path);
+  const otherEnds = emptyFolderMoves(all);
   const repositories = Map.groupBy(all.all(), ({ path }) => repositoryOf(all, path));
   repositories.delete(undefined);
   // Work may leave a file only along with the stash that it goes into.
@@ -100,6 +124,7 @@ export function withNeeds(
       change.from && all.get(change.from.path),
       ...(removesFolder(change) ? all.children(change.path).map((path) => all.get(path)) : []),
       ...(moves.get(change.path) ?? []),
+      otherEnds.get(change),
       ...(closedIn.get(change.path) ?? []),
       stashOf.get(change),
       // A repository's changes are tied together through its first, which takes fewer links than each to each.
@@ -144,12 +169,12 @@ export function holdDependents(
   const filesOf = ({ path }: Change, git: string, reason: string): Change[] => {
     // Only git can tell which refs moved in a reftable, so it may have been any.
     const mayMoveWork = isReftable(path) && reason !== DECLINED;
-    if (MOVES_WORK.test(path) || mayMoveWork) {
+    if (mayMoveWork || (MOVES_WORK.test(path) && !isLeftByStash(project, all, path, git))) {
       const top = workTreeOf(path.endsWith("HEAD") ? parentOf(path) : checkoutIn(project, git));
       return isFirst(top) ? among.filter((other) => within(other.path, top)) : [];
     }
     // The user may pick files without their commit.
-    const isCommit = MOVES_BRANCH.test(path) && reason !== DECLINED;
+    const isCommit = COMMITS_OR_STASHES.test(path) && reason !== DECLINED;
     return isCommit && isFirst(`${git}/refs`) ? (workFiles.get(git) ?? []) : [];
   };
   const undone = Map.groupBy(among, ({ goesWith }) => goesWith);

@@ -81,6 +81,20 @@ test("a commit that is not picked stays out whole", async () => {
   expect(screen.endpoint.results[1]).toStartWith(expected);
 });
 
+test.each(
+  firstOf([
+    ["true", "git stash -q", " M a\n M b\n M c\n0\n"],
+    ["git stash -q", "git stash pop -q", " M c\n1\n"],
+  ]),
+)("a stashed file that is not picked takes along only its stash: %s; %s", async (first, command, expected) => {
+  const w = world({ a: "0\n", b: "0\n", c: "0\n" }, { git: true });
+  w.sh(`echo mine | tee a >b; ${first}`);
+  const screen = w.tty([`$ ${command}; echo 1 >c`], ["go"]);
+  await pick(screen, "nyyy");
+  await screen.exit();
+  expect(w.sh("git status -s; git stash list | wc -l")).toBe(expected);
+});
+
 test("at `glovebox apply`, what is not picked keeps waiting", async () => {
   const w = world();
   await w.run(["$ touch a b c"]);

@@ -75,6 +75,14 @@ test.each([
   expect([w.read("a"), w.sh("git show stash:a")]).toEqual([contents, "mine\n"]);
 });
 
+test.if(FULL)("a pop that must wait makes no folder, and holds up no other file", async () => {
+  const w = repository();
+  w.sh("mkdir new; echo mine | tee a >new/file; git stash -uq");
+  await w.run(["$ git stash pop -q; echo 1 >b"]);
+  w.write("a", "since");
+  expect([(await w.cli("apply", "--yes")).code, w.has("new"), w.read("b")]).toEqual([4, false, "1\n"]);
+});
+
 test("a popped stash stays for as long as its file must wait", async () => {
   const w = repository();
   w.sh("echo mine >a; git stash -q");

@@ -3,7 +3,9 @@
 import { Database } from "bun:sqlite";
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { ENGINE, FULL, world } from "./world.ts";
+import { entryAt } from "../changes/disk.ts";
+import { inUseFlagger } from "../workspace/flags.ts";
+import { ENGINE, FULL, firstOf, world } from "./world.ts";
 
 const lastTask = ({ requests }) => requests[0].messages.at(-1).content;
 
@@ -162,6 +164,43 @@ test("a moved link keeps its old name while the new one waits, and when that is 
   expect([w.has("lib/a"), w.has("lib/data"), w.has("src/data")]).toEqual([true, false, true]);
   await w.cli("discard", "--yes", "--", "lib");
   expect([(await w.cli("apply", "--yes")).code, w.has("src/data")]).toEqual([0, true]);
+});
+
+test.if(FULL)("discarding one folder's move leaves that of another with a like link", async () => {
+  const w = world({ "x/a": "x", "y/a": "y" });
+  w.sh("ln -s a x/link; ln -s a y/link");
+  await w.run(["$ mv x x2; mv y y2"]);
+  await w.cli("discard", "--yes", "--", "x2");
+  await w.cli("apply", "--yes");
+  expect(Object.keys(w.tree()).sort()).toEqual(["x", "x/a", "x/link", "y2", "y2/a", "y2/link"]);
+});
+
+test.each(firstOf(["lib", "src"]))("discarding %s after a folder's move drops its empty folders too", async (path) => {
+  const w = world({ "src/a": "a" });
+  w.sh("mkdir -p src/empty src/deep/er");
+  await w.run(["$ mv src lib"]);
+  await w.cli("discard", "--yes", "--", path);
+  expect((await w.cli("diff")).stderr).toContain("No changes are waiting.");
+});
+
+test.if(FULL)("a file that is moved while a job has it open keeps its old name until the new one lands", async () => {
+  const w = world({ log: "old\n" });
+  let meanwhile;
+  const look = () => {
+    meanwhile = Object.keys(w.tree()).sort();
+    return "done";
+  };
+  const job = "$ exec 3>>log; echo new >&3; sleep 999 &";
+  const { code } = await w.run([job, "$ mv log log.1; touch other", look], ["--yes"]);
+  expect([code, meanwhile, w.has("log"), w.read("log.1")]).toEqual([0, ["log", "other"], false, "old\nnew\n"]);
+});
+
+test.each([
+  [16_040, false],
+  [32_768, true],
+])("a file beside a -shm of %d bytes is taken for an open database: %p", (size, isOpen) => {
+  const path = world({ a: "", "a-shm": "x".repeat(size) }).at("a");
+  expect(!!inUseFlagger()({ path, before: entryAt(path) })).toBe(isOpen);
 });
 
 test("--yes does not replace a database that the user's program has open", async () => {

@@ -106,7 +106,7 @@ async function reviewWaiting(
   const review = new Review(workspace, saved.id, settings, frontend, (note) => leaveNotes(saved.folder, [note]));
   // The setting is about applying changes. What cannot be brought back needs the flag.
   const yes = command === "apply" ? settings.yes : !!flags.yes;
-  if (command === "discard") await review.discard(() => changes, { yes });
+  if (command === "discard") await review.discard(() => chosen, { yes });
   else if (!(await review.apply(() => changes, { yes }))) return 1;
   const left = changes.filter(({ path }) => workspace.waiting.get(path));
   if (left.length && !yes && !terminal.canAsk) notice(nobodyToAsk(command));

@@ -25,6 +25,17 @@ const REASONS: Record<string, string> = {
   ERR_IMAGE_TOO_MANY_PIXELS: `it has over ${IMAGE_LIMITS.pixels / 1e6} megapixels`,
 };
 
+/** With seven bits to a pixel, even noise stays within the 5 MB of base64 that Anthropic takes. */
+const FEW_COLOURS = { palette: true, colors: 128 };
+
+/** A JPEG would turn what is transparent black. A PNG with a palette has this chunk only if it needs it. */
+const isTransparent = async (image: Bun.Image): Promise<boolean> =>
+  (await image.resize(16, 16).png(FEW_COLOURS).buffer()).includes("tRNS");
+
+/** By the flags of an extended WebP file. */
+const isAnimatedWebp = (bytes: Buffer): boolean =>
+  bytes.toString("latin1", 8, 16) === "WEBPVP8X" && !!((bytes[20] ?? 0) & 2);
+
 async function dataUrl(bytes: Buffer): Promise<string> {
   const { file, pixels, side, compact } = IMAGE_LIMITS;
   const open = () => new Bun.Image(bytes, { maxPixels: pixels });
@@ -35,7 +46,8 @@ async function dataUrl(bytes: Buffer): Promise<string> {
   const encoded = await (format === "jpeg" ? fitted.jpeg() : fitted.png()).bytes();
   // A JPEG is always written anew: that turns it upright, and leaves out where it was taken.
   const fitsAsItIs = format === "png" && Math.max(width, height) <= side && bytes.length <= compact;
-  if (format !== "jpeg" && !fitsAsItIs && encoded.length > compact) return fitted.jpeg().dataurl();
+  if (format !== "jpeg" && !fitsAsItIs && encoded.length > compact)
+    return ((await isTransparent(open())) ? fitted.png(FEW_COLOURS) : fitted.jpeg()).dataurl();
   return `data:image/${format === "jpeg" ? format : "png"};base64,${(fitsAsItIs ? bytes : encoded).toBase64()}`;
 }
 
@@ -45,7 +57,7 @@ export async function toImage(name: string, bytes: Buffer): Promise<Image> {
     return { name, url: await dataUrl(bytes) };
   } catch (error) {
     if (error instanceof ImageError) throw error;
-    const code = errorCode(error) ?? "";
+    const code = isAnimatedWebp(bytes) ? "ERR_IMAGE_FORMAT_UNSUPPORTED" : (errorCode(error) ?? "");
     const isPicture = bytes.length > 0 && code !== "ERR_IMAGE_UNKNOWN_FORMAT";
     const reason = REASONS[isPicture ? code : "ERR_IMAGE_UNKNOWN_FORMAT"] ?? "the picture is damaged";
     throw Object.assign(new ImageError(reason), { isPicture });

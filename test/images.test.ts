@@ -1,5 +1,6 @@
 // Pictures, from each place that they come from.
 import { expect, test } from "bun:test";
+import { createHash } from "node:crypto";
 import { crc32, deflateSync } from "node:zlib";
 import * as acp from "@agentclientprotocol/sdk";
 import { toImage } from "../common/image.ts";
@@ -9,8 +10,10 @@ import { compact } from "../conversation/compact.ts";
 import { checkRequests } from "../sandbox/requests.ts";
 import { BIN, later, model, world } from "./world.ts";
 
-/** In shades of grey. Without `pixels`, it is black. */
-function png(width, height, pixels = Buffer.alloc((width + 1) * height)) {
+const [GREY, GREY_AND_ALPHA] = [0, 4];
+
+/** Without `pixels`, it is black. */
+function png(width, height, pixels = Buffer.alloc((width + 1) * height), colours = GREY) {
   const word = (n) => Buffer.from(n.toString(16).padStart(8, "0"), "hex");
   const chunk = (name, ...data) => {
     const body = Buffer.concat([Buffer.from(name), ...data]);
@@ -18,7 +21,7 @@ function png(width, height, pixels = Buffer.alloc((width + 1) * height)) {
   };
   return Buffer.concat([
     Buffer.from("89504e470d0a1a0a", "hex"),
-    ...chunk("IHDR", word(width), word(height), Buffer.from([8, 0, 0, 0, 0])),
+    ...chunk("IHDR", word(width), word(height), Buffer.from([8, colours, 0, 0, 0])),
     ...chunk("IDAT", deflateSync(pixels)),
     ...chunk("IEND"),
   ]);
@@ -132,6 +135,24 @@ test("a large picture is scaled down, another format is converted, and a huge on
   expect(await metadata(await new Bun.Image(A).jpeg().buffer())).toMatchObject({ width: 3, format: "jpeg" });
   await expect(toImage("a", png(20_000, 20_000, Buffer.alloc(9)))).rejects.toThrow("over 100 megapixels");
   await expect(toImage("a", Buffer.concat([A, Buffer.alloc(2 ** 25)]))).rejects.toThrow("over 32 MB");
+});
+
+test("a heavy picture is compressed to a JPEG, unless that would lose its transparency", async () => {
+  const noise = (bytesInRow) => {
+    const rows = Array.from({ length: 1100 }, (_, row) =>
+      createHash("shake128", { outputLength: bytesInRow }).update(`${row}`).digest(),
+    );
+    return Buffer.concat(rows.flatMap((row) => [Buffer.alloc(1), row]));
+  };
+  const opaque = await toImage("a", png(1100, 1100, noise(1100)));
+  const transparent = await toImage("a", png(1100, 1100, noise(2200), GREY_AND_ALPHA));
+  expect(opaque.url).toStartWith("data:image/jpeg");
+  expect(bytesIn(transparent).includes("tRNS")).toBe(true);
+});
+
+test("an animated WebP is not called damaged", async () => {
+  const start = Buffer.from("524946461600000057454250565038580a00000002000000000000000000", "hex");
+  await expect(toImage("a", start)).rejects.toThrow("convert it to PNG or JPEG");
 });
 
 test("compaction drops old images before any output, and keeps the task's and the newest", async () => {

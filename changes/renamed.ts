@@ -11,7 +11,7 @@ interface Project {
   state: string;
 }
 
-const WITH_PATHS = ["journal.json", "git-locks.json", "conversations/*/waiting.json", "undo/*/inverse.json"];
+const WITH_PATHS = ["journal.json", "git-locks.json", "conversations/*/{waiting,shares}.json", "undo/*/inverse.json"];
 
 const markFile = (state: string): string => join(state, "folder");
 

@@ -1,7 +1,7 @@
 // Undo takes back only what glovebox did, and git may be running on the host meanwhile.
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { LIVE, later, ROOT, world } from "./world.ts";
+import { FULL, LIVE, later, ROOT, world } from "./world.ts";
 
 const repository = (files = {}) => world({ a: "0\n", b: "0\n", ...files }, { git: true });
 const state = (w) => w.sh("git fsck --no-dangling; git log --format=%s; git status -s");
@@ -221,6 +221,15 @@ test("waiting changes and undo follow a project that is renamed", async () => {
   await there("apply");
   fs.renameSync(`${w.root}2`, w.root);
   expect(state(w)).toBe("first\n?? c\n");
+});
+
+test.if(FULL)("what was shared read-only in a project stays so when the project is renamed", async () => {
+  const w = world({ "data/d": "old\n" });
+  await w.run(["$ echo waiting >c"], ["--read", "data"]);
+  fs.renameSync(w.root, `${w.root}2`);
+  await w.run(["$ echo new >data/d"], ["--continue", "--yes"], { cwd: `${w.root}2` });
+  fs.renameSync(`${w.root}2`, w.root);
+  expect([w.read("c"), w.read("data/d")]).toEqual(["waiting\n", "old\n"]);
 });
 
 test("a commit in a submodule is undone with its files, unless the user has added to it", async () => {

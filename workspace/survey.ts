@@ -12,6 +12,7 @@ import {
 import { looksLikeDependencies, MARKERS } from "../changes/dependencies.ts";
 import { entryAt, hashAt, mountPoints } from "../changes/disk.ts";
 import { isGitIndex } from "../changes/git.ts";
+import { readable } from "../changes/project.ts";
 import type { Edits, Trees } from "../changes/trees.ts";
 import { TICK_MS } from "../common/file-times.ts";
 import { optimiseFor } from "../common/jit.ts";
@@ -163,7 +164,8 @@ export class Survey {
   #visitRoot(share: SharedFolder): void {
     const folder = Object.assign(this.#folders.getOrInsert(share.path, { share }), { share });
     const [old, entry] = [this.trees.host.get(share.path), entryAt(share.path)];
-    if (!isFolder(entry)) throw new Error(`${this.hiding.project.name(share.path)} is no longer a folder on the host.`);
+    if (!isFolder(entry))
+      throw new Error(`${readable(share.path)} is no longer a folder: put it back, or quit and go on with --continue.`);
     if (old && old.mode === entry?.mode && old.ino === entry.ino) Object.assign(old, entry);
     else this.#set(share.path, entry, folder);
   }

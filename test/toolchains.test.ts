@@ -3,7 +3,7 @@ import { looksLikeDependencies } from "../changes/dependencies.ts";
 import { installsFor, offerInstall } from "../workspace/install.ts";
 import { findToolchains } from "../workspace/toolchains.ts";
 import { bestMatch, wantedVersions } from "../workspace/versions.ts";
-import { ENGINE, ROOT, world } from "./world.ts";
+import { ENGINE, later, ROOT, world } from "./world.ts";
 
 /** Puts a script at a path in the home folder. */
 function program(w, path, script) {
@@ -207,6 +207,15 @@ test("pip's install runs the project's own Python", async () => {
   const [install] = installsFor([w.at(".venv")], [w.at("requirements.txt")]);
   await offerInstall(install, "", { ask: async () => ({ choice: "yes" }), emit() {} });
   expect(w.read("ran")).toBe("-m pip install -r requirements.txt\n");
+});
+
+test("an environment that uv made is filled by uv", () => {
+  const w = world({ "requirements.txt": "", ".venv/pyvenv.cfg": "home = /usr/bin\nuv = 0.9.0\n" });
+  program(w, "bin/uv", "");
+  const { PATH } = process.env;
+  later(() => Object.assign(process.env, { PATH }));
+  process.env.PATH = `${w.home}/bin`;
+  expect(installsFor([w.at(".venv")], [w.at("requirements.txt")])[0].command).toStartWith("uv pip install");
 });
 
 test("the install runs on the host on an explicit yes, and never on --yes", async () => {

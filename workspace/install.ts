@@ -5,9 +5,11 @@ import { basename, dirname, join } from "node:path";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend } from "../common/events.ts";
 import { within } from "../common/paths.ts";
+import { readText } from "../common/state.ts";
 import { brief, plain } from "../common/text.ts";
 
 const MANIFESTS = ["package.json", "pyproject.toml"];
+const PIP = ".venv/bin/python -m pip install -r requirements.txt";
 /** By the folder that they fill. The first whose file exists is the project's. */
 const INSTALLERS: Record<string, Record<string, string>> = {
   node_modules: {
@@ -20,9 +22,15 @@ const INSTALLERS: Record<string, Record<string, string>> = {
   ".venv": {
     "uv.lock": "uv sync",
     "poetry.lock": "poetry install",
-    "requirements.txt": ".venv/bin/python -m pip install -r requirements.txt",
+    "requirements.txt": PIP,
   },
 };
+
+/** An environment that uv made has no pip. */
+function commandFor(dependencies: string, usual: string): string {
+  const isUvs = usual === PIP && /^uv = /m.test(readText(join(dependencies, "pyvenv.cfg")) ?? "");
+  return isUvs ? "uv pip install --python .venv -r requirements.txt" : usual;
+}
 
 export interface Install {
   folder: string;
@@ -36,7 +44,8 @@ export function installsFor(installed: string[], applied: string[]): Install[] {
   const installs = installed.flatMap((path): Install[] => {
     const folder = dirname(path);
     const ways = Object.entries(INSTALLERS[basename(path)] ?? {});
-    const [file, command] = ways.find(([file]) => existsSync(join(folder, file))) ?? [];
+    const [file, usual] = ways.find(([file]) => existsSync(join(folder, file))) ?? [];
+    const command = usual && commandFor(path, usual);
     const isInput = (path: string) => within(path, folder) && [file, ...MANIFESTS].includes(basename(path));
     return command && applied.some(isInput) ? [{ folder, command, fills: basename(path) }] : [];
   });

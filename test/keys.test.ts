@@ -177,6 +177,6 @@ test.each([
   ["Ctrl-D", 1, "\x04"],
 ])("%s at the prompt for a key ends with status %d", async (_, status, key) => {
   const screen = world().tty(undefined, ["go"]);
-  await screen.see("Paste an API key", key);
+  await screen.see("Paste an API key for openrouter.ai", key);
   expect(await screen.exit()).toBe(status);
 });

@@ -301,12 +301,6 @@ test("login checks a key, never echoes it, and stores it for that endpoint alone
   expect((await w.run([])).seen[0].headers.get("authorization")).toBeNull();
 });
 
-test("a first run without a key asks for one, and Ctrl-C ends it", async () => {
-  const first = world().tty(undefined, ["go"]);
-  await first.see("Paste an API key for openrouter.ai", "\x03");
-  expect(await first.exit()).toBe(1);
-});
-
 test("bad calls in one reply count as one miss, and as none beside a call that runs", async () => {
   const reads = (...more) =>
     sse(

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { Project } from "../changes/project.ts";
 import { save } from "../common/state.ts";
 import { Shares } from "../workspace/shares.ts";
-import { ENGINE, FULL, later, tree, until, world } from "./world.ts";
+import { ENGINE, FULL, firstOf, later, tree, until, world } from "./world.ts";
 
 /** A project beside other things in the home folder. */
 function home(files, options) {
@@ -67,6 +67,19 @@ test("moving a folder above the project fails the task, and costs no file", asyn
   for (const result of ran.results.slice(0, 2))
     expect(result).toContain(`above ${w.home}/code/group/app cannot be moved`);
   expect(ran.results[2]).toStartWith("m\n");
+});
+
+test.each(
+  firstOf([
+    ["nl notes >>list && rm notes", "list", ["--read", "list"]],
+    ["sed s/^/B=/ notes >>.env && rm notes", ".env", []],
+    ["tar czf ~/notes.tgz --remove-files notes", "notes.tgz", ["--read", "~"]],
+  ]),
+)("a file that went into one that cannot be applied is not removed: %s", async (command, target, flags) => {
+  const w = world({ notes: "mine\n", list: "", ".env": "A=1\n" });
+  const ran = await w.run([`$ ${command}`], ["--yes", ...flags]);
+  expect([ran.code, w.read("notes")]).toEqual([4, "mine\n"]);
+  expect(ran.stderr).toContain(`${target}, which cannot be applied`);
 });
 
 test("a read-only file in a writable folder is never changed", async () => {

@@ -51,12 +51,13 @@ export async function collect(workspace: Workspace, guest: Guest, scan: Scan, li
     if (report.names && isUnseen(workspace, report.path)) report.names = [...report.names, ...list(report.path)];
   await recogniseLargeMoves(workspace, guest, shared);
   workspace.times.restoreIn(shared);
+  const whyHidden = (path: string) =>
+    survey.whyHidden(path) ?? (workspace.shares.of(path)?.readOnly ? "shared read-only" : undefined);
   const drafts = draft(trees, shared, {
     roots: folders.map(({ path }) => path),
     lookalikes: [...survey.lookalikes, ...made.map(({ path }) => path)],
     openFiles: workspace.openFiles,
-    whyHidden: (path) =>
-      survey.whyHidden(path) ?? (workspace.shares.of(path)?.readOnly ? "shared read-only" : undefined),
+    whyHidden,
   });
   blockStaleRemovals(workspace, drafts.values());
   await hashBases(
@@ -78,7 +79,10 @@ export async function collect(workspace: Workspace, guest: Guest, scan: Scan, li
   const departed = [...departures.values()].flatMap(({ path }) => waiting.get(path) ?? []);
   const arrived = [...drafts.keys()].filter((path) => workspace.installed.has(path));
   const written = await workspace.unshared.look(guest);
-  await holdStrandedFiles(workspace, guest, [...new Set([...fresh, ...departed])], { written, arrived });
+  const refused = fresh.flatMap(({ path, after, from }) =>
+    after?.kind === "file" && !from && whyHidden(path) ? path : [],
+  );
+  await holdStrandedFiles(workspace, guest, [...new Set([...fresh, ...departed])], { written, arrived, refused });
   if (reports.some(({ path }) => losses.files.has(path))) flagRemovals(fresh);
   flagUnseenRemovals(workspace, fresh);
   if (wasFull) for (const change of fresh) change.flag ??= "the engine's disk was full, so this may be incomplete";

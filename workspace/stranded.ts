@@ -11,19 +11,21 @@ import type { Workspace } from "./workspace.ts";
 
 const NOT_SHARED = "which is not shared";
 
-/** What the same command touched where no scan looks. */
-interface Unscanned {
+/** What the same command touched that will not reach the host. */
+interface Dropped {
   /** The unshared places that it wrote in. */
   written: string[];
   /** The dependency folders that it wrote in or brought. */
   arrived: string[];
+  /** The files that it wrote at read-only or hidden paths. */
+  refused: string[];
 }
 
 export async function holdStrandedFiles(
   workspace: Workspace,
   guest: Guest,
   changes: Change[],
-  { written, arrived }: Unscanned,
+  { written, arrived, refused }: Dropped,
 ) {
   const { trees, waiting, project, unshared } = workspace;
   // What was moved away may have left a link in its place.
@@ -34,7 +36,12 @@ export async function holdStrandedFiles(
   const moved = sourcesOf(waiting.all());
   const gone = removals.filter(({ path }) => !moved.has(path));
   const files = gone.flatMap(({ path, before }) => witnessesOf(trees, path, before).map((entry) => ({ path, entry })));
-  if (!files.length && !written.length) return;
+  // A file may have been packed or converted on its way to one of these.
+  const [archive] = [
+    ...written.map((place) => `${readable(place)}, ${NOT_SHARED}`),
+    ...refused.map((path) => `${project.name(path)}, which cannot be applied`),
+  ];
+  if (!files.length && !archive) return;
   // One that came along with its folder was not written, so the guest would not look in it.
   const losesDependencies = gone.some(({ path, before }) => isDependencies(before) && !isCache(path));
   const copies = await guest.call("findCopies", {
@@ -57,15 +64,13 @@ export async function holdStrandedFiles(
   }
   // A folder whose files were all seen to move has nothing to lose.
   const withLosses = new Set(gone.flatMap(({ path, before }) => (isFolder(before) ? [] : topOf(path))));
-  for (const change of stranded.size || written.length ? gone : []) {
+  for (const change of stranded.size || archive ? gone : []) {
     const top = topOf(change.path);
     const copy = stranded.get(top) ?? stranded.get(change.path);
     if (copy && isUnshared(copy)) change.blocked = `it was moved to ${readable(parentOf(copy))}/, ${NOT_SHARED}`;
     else if (copy)
       change.flag = `it was moved to ${project.name(parentOf(copy))}/, which stays in the sandbox, so you would lose it`;
-    // It may have been packed or converted on its way there.
-    else if (written[0] && withLosses.has(top))
-      change.flag = `it may have gone into ${readable(written[0])}, ${NOT_SHARED}`;
+    else if (archive && withLosses.has(top)) change.flag = `it may have gone into ${archive}`;
   }
 }
 

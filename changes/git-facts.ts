@@ -72,6 +72,20 @@ function committedOf(project: Project, paths: string[], index: string, commits: 
   return isComplete ? paths.filter((path) => listed.has(path.slice(top.length + 1))) : paths;
 }
 
+/** The changes to files that a repository's new commits change too. Its index may have been put back since. */
+export function committedFiles(project: Project, git: string, changes: Change[]): Change[] {
+  const checkout = checkoutIn(project, git);
+  const log = changes.find(({ path }) => path === `${checkout}/logs/HEAD`);
+  if (!log?.after || log.blocked || project.keptVersion(log)) return [];
+  const linesIn = (bytes: Buffer) => new Set(bytes.toString("latin1").split("\n"));
+  const logged = linesIn(project.contentsOf(log, READ_LIMIT)).difference(linesIn(readFile(log.path, READ_LIMIT)));
+  const commits = [...logged].filter((line) => COMMIT.test(line));
+  const top = workTreeOf(checkout);
+  const paths = changes.map(({ path }) => path).filter((path) => within(path, top) && !gitFolderOf(path));
+  const committed = new Set(committedOf(project, paths, `${checkout}/index`, commits, changes));
+  return changes.filter(({ path }) => committed.has(path));
+}
+
 /**
  * Losses and surprises come first. `shown` has the paths that are shown along with these changes. Changes that must
  * wait have none: the host's repository may have moved on, so it cannot tell what they take in.

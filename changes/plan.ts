@@ -3,7 +3,7 @@ import { ancestors, attempt, byPath, parentOf, within } from "../common/paths.ts
 import { type Change, type Entry, isMove, makesFolder, removesFolder } from "./change.ts";
 import { Disk } from "./disk.ts";
 import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, isReftable, STASH_LOG } from "./git.ts";
-import { type Stashed, stashedBy } from "./git-facts.ts";
+import { committedFiles, type Stashed, stashedBy } from "./git-facts.ts";
 import { followerOf } from "./moves.ts";
 import { oldNamesOf } from "./originals.ts";
 import { PathMap } from "./path-map.ts";
@@ -175,7 +175,8 @@ export function holdDependents(
     }
     // The user may pick files without their commit.
     const isCommit = COMMITS_OR_STASHES.test(path) && reason !== DECLINED;
-    return isCommit && isFirst(`${git}/refs`) ? (workFiles.get(git) ?? []) : [];
+    if (!isCommit || !isFirst(`${git}/refs`)) return [];
+    return [...(workFiles.get(git) ?? []), ...committedFiles(project, git, among)];
   };
   const undone = Map.groupBy(among, ({ goesWith }) => goesWith);
   for (const [change, reason] of held) {

@@ -44,6 +44,15 @@ test.each([
   expect([w.read("a"), w.read("b")]).toEqual(["x\n", "mine\n"]);
 });
 
+test("a commit on another branch that must wait does not take the user's work out of the files", async () => {
+  const w = world({ a: "first\n" }, { git: true });
+  w.sh("echo mine | tee a >new");
+  await w.run(["$ git switch -qc wip; git add -A; git commit -qm wip; git switch -q main; echo 1 >other"]);
+  w.sh("git commit -qm mine --allow-empty");
+  expect((await w.cli("apply", "--yes")).code).toBe(4);
+  expect(w.sh("git status -s")).toBe(" M a\n?? new\n?? other\n");
+});
+
 test("a stash that cannot be applied does not take the user's work out of the files", async () => {
   const w = repository();
   w.write("a", "mine");

@@ -72,14 +72,19 @@ function committedOf(project: Project, paths: string[], index: string, commits: 
   return isComplete ? paths.filter((path) => listed.has(path.slice(top.length + 1))) : paths;
 }
 
+/** The lines for commits that a change adds to HEAD's log. */
+function commitsAddedBy(project: Project, log: Change): string[] {
+  const linesIn = (bytes: Buffer) => new Set(bytes.toString("latin1").split("\n"));
+  const added = linesIn(project.contentsOf(log, READ_LIMIT)).difference(linesIn(readFile(log.path, READ_LIMIT)));
+  return [...added].filter((line) => COMMIT.test(line));
+}
+
 /** The changes to files that a repository's new commits change too. Its index may have been put back since. */
 export function committedFiles(project: Project, git: string, changes: Change[]): Change[] {
   const checkout = checkoutIn(project, git);
   const log = changes.find(({ path }) => path === `${checkout}/logs/HEAD`);
   if (!log?.after || log.blocked || project.keptVersion(log)) return [];
-  const linesIn = (bytes: Buffer) => new Set(bytes.toString("latin1").split("\n"));
-  const logged = linesIn(project.contentsOf(log, READ_LIMIT)).difference(linesIn(readFile(log.path, READ_LIMIT)));
-  const commits = [...logged].filter((line) => COMMIT.test(line));
+  const commits = commitsAddedBy(project, log);
   const top = workTreeOf(checkout);
   const paths = changes.map(({ path }) => path).filter((path) => within(path, top) && !gitFolderOf(path));
   const committed = new Set(committedOf(project, paths, `${checkout}/index`, commits, changes));
@@ -120,11 +125,9 @@ export function gitFacts(project: Project, git: string, changes: Change[], shown
   }
 
   const prefix = ownPrefix(project, git);
-  const log = `${prefix}logs/HEAD`;
+  const log = changed.get(`${prefix}logs/HEAD`);
   const isUndo = changes.some((change) => project.keptVersion(change));
-  const logged =
-    changed.has(log) && !isUndo ? new Set(linesOf(log, "after")).difference(new Set(linesOf(log, "before"))) : [];
-  const commits = [...logged].filter((line) => COMMIT.test(line));
+  const commits = log && !isUndo ? commitsAddedBy(project, log) : [];
   const head = changed.has(`${prefix}HEAD`) && linesOf(`${prefix}HEAD`, "after")[0]?.replace("ref: refs/heads/", "");
   const lost = [...changed].filter(([name, { after }]) => !after && name.startsWith("objects/")).length;
   // A commit of what is staged already leaves the index as it is. An undo, a reset and a checkout take in nothing.

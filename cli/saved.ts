@@ -9,7 +9,6 @@ import { countOf, describe, namesOf } from "../changes/describe.ts";
 import { gitFolderOf } from "../changes/git.ts";
 import { PATCH_LIMIT, patch } from "../changes/patch.ts";
 import { droppedWith, plan } from "../changes/plan.ts";
-import { UsageError } from "../common/errors.ts";
 import { count, size } from "../common/text.ts";
 import { findConversation, folderOf, own, runs, type Saved } from "../conversation/history.ts";
 import { leaveNotes } from "../conversation/notes.ts";
@@ -49,18 +48,9 @@ export async function runSaved(context: Context): Promise<number> {
   await recover(project, notice);
   if (args.command === "list") return list(context);
   if (args.command === "log") return (await import("./log.ts")).log(context);
-  const named = namedConversation(context);
+  const hint = args.command === "undo" ? "" : ` Paths go after --, as in \`glovebox ${args.command} -- PATH\`.`;
+  const named = args.id ? findConversation(project, args.id, hint) : undefined;
   return args.command === "undo" ? undoLast(context, named) : reviewWaiting(context, named);
-}
-
-function namedConversation({ args: { command, id }, project }: Context): Saved | undefined {
-  if (!id) return;
-  const mayBePath = command !== "undo" && !runs(project).some((saved) => saved.id.startsWith(id));
-  if (mayBePath)
-    throw new UsageError(
-      `There is no conversation here with the id ${id}: see \`glovebox list\`. Paths go after --, as in \`glovebox ${command} -- PATH\`.`,
-    );
-  return findConversation(project, id);
 }
 
 async function undoLast({ project, settings, frontend, notice }: Context, named?: Saved): Promise<number> {

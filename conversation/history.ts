@@ -71,11 +71,12 @@ export function runs(project: Pick<Project, "state">): Saved[] {
 /** The runs that a model took part in. */
 export const conversations = (project: Project): Saved[] => runs(project).filter(({ folder }) => historySize(folder));
 
-export function findConversation(project: Project, id: string): Saved {
+/** `hint` is added to the error if no id matches. */
+export function findConversation(project: Project, id: string, hint = ""): Saved {
   const [found, ...others] = runs(project).filter((saved) => saved.id.startsWith(id));
   if (!found || others.length)
     throw new UsageError(
-      `${found ? "Several conversations here start with" : "There is no conversation here with the id"} ${id}: see \`glovebox list\`.`,
+      `${found ? "Several conversations here start with" : "There is no conversation here with the id"} ${id}: see \`glovebox list\`.${found ? "" : hint}`,
     );
   return found;
 }

@@ -96,7 +96,7 @@ export class Mounts {
   /** What a command moved into a dependency folder still reads its data from a live base, which the host may change. */
   async detach(): Promise<void> {
     if (!this.live.length) return;
-    const folders = this.#keepable().filter((path) => this.live.some((base) => base.holds(path)));
+    const folders = this.#keepable().filter((path) => this.#isLive(path));
     const { guest, busy } = this.sandbox;
     if (folders.length) await guest?.call("detach", { folders, hasJobs: busy }).catch(() => {});
   }
@@ -111,14 +111,22 @@ export class Mounts {
     return keep;
   }
 
+  #isLive(path: string): boolean {
+    return this.live.some((base) => base.holds(path));
+  }
+
+  /** A dependency folder on a live base that commands have written in. */
+  #isWrittenOverLive(path: string): boolean {
+    return this.workspace.installed.has(path) && this.#isLive(path);
+  }
+
   /** What commands wrote in the views that is no change, and so cannot be pushed again. */
   #keepable(): string[] {
-    const { trees, waiting, unshared, installed } = this.workspace;
+    const { trees, waiting, unshared } = this.workspace;
     const { view } = trees.decide();
     // A push makes a waiting move again, but without what was written in the folder. `detach` has given that its own data.
-    const isDetached = (path: string) => installed.has(path) && this.live.some((base) => base.holds(path));
     const stays = (path: string) =>
-      (!waiting.get(path) || isDetached(path)) && (!view.has(path) || isDependencies(view.get(path)));
+      (!waiting.get(path) || this.#isWrittenOverLive(path)) && (!view.has(path) || isDependencies(view.get(path)));
     return [...trees.dependencyFolders().filter(stays), ...unshared.inViews];
   }
 
@@ -188,8 +196,8 @@ export class Mounts {
 
   /** What commands wrote in a dependency folder lies over a live base, and may cover the user's later edits there. */
   #coveredEdits(kept: string[]): string[] {
-    const { trees, installed } = this.workspace;
-    const written = new Set(kept.filter((path) => installed.has(path) && this.live.some((base) => base.holds(path))));
+    const { trees } = this.workspace;
+    const written = new Set(kept.filter((path) => this.#isWrittenOverLive(path)));
     return trees.view.differences.paths().filter((path) => ancestors(path).some((folder) => written.has(folder)));
   }
 

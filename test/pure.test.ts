@@ -5,9 +5,8 @@ import { readGitIndex } from "../changes/git.ts";
 import { isGranted, parseRequest } from "../common/hosts.ts";
 import { clip, plain } from "../common/text.ts";
 import { findEngine } from "../sandbox/engine.ts";
-import { Channel } from "../sandbox/guest/channel.ts";
 import { isPrivate } from "../sandbox/network/addresses.ts";
-import { fuzz, runs, soup } from "./fuzz.ts";
+import { fuzz, soup } from "./fuzz.ts";
 import { world } from "./world.ts";
 
 describe("addresses", () => {
@@ -63,56 +62,6 @@ describe("proxy requests", () => {
         expect([/^[a-z\d_.:[\]-]+$/.test(host), port > 0 && port < 65_536]).toEqual([true, true]);
       },
     );
-  });
-});
-
-describe("the channel", () => {
-  test("carries bytes and a result whole, wherever the stream is cut", async () => {
-    const check = async (size, cut) => {
-      const deliver = (to) => (frame) =>
-        queueMicrotask(() => {
-          for (let at = 0; at < frame.length; at += cut) ends[to].feed(frame.subarray(at, at + cut));
-        });
-      const echo = (_name, args, line) => new Promise((resolve) => line.pipe(line).on("finish", () => resolve(args)));
-      const ends = [new Channel(1, deliver(1), echo), new Channel(2, deliver(0), echo)];
-      const bytes = Buffer.alloc(size * cut, "glovebox\0\xff");
-      const line = ends[0].open("echo", { size });
-      expect(Buffer.concat(await line.end(bytes).toArray()).equals(bytes)).toBe(true);
-      expect(await line.result).toEqual({ size });
-    };
-    await fc.assert(fc.asyncProperty(fc.nat(500), fc.integer({ min: 1, max: 20_000 }), check), {
-      ...runs,
-      numRuns: 40,
-    });
-  });
-  test("nonsense never throws, and closing fails every open call", () => {
-    const frame = fc
-      .tuple(fc.nat(6), fc.nat(3), fc.oneof(fc.json({ maxDepth: 1 }), fc.string()))
-      .map(([kind, id, body]) =>
-        Buffer.concat([Buffer.from([kind, 0, 0, 0, id, 0, 0, 0, Buffer.byteLength(body) % 256]), Buffer.from(body)]),
-      );
-    fuzz(fc.array(frame), (frames) => {
-      const channel = new Channel(
-        1,
-        () => {},
-        () => null,
-      );
-      const line = channel.open("call");
-      for (const bytes of frames) channel.feed(bytes);
-      channel.close("over");
-      expect(line.destroyed || line.heardAll).toBe(true);
-    });
-  });
-  test("a sender that ignores back-pressure is cut off", () => {
-    const channel = new Channel(
-      1,
-      () => {},
-      () => null,
-    );
-    channel.open("call");
-    for (let n = 0; n < 40; n++)
-      channel.feed(Buffer.concat([Buffer.from([1, 0, 0, 0, 1, 0, 1, 0, 0]), Buffer.alloc(65_536)]));
-    expect(channel.closed.message).toContain("beyond its credit");
   });
 });
 

@@ -4,7 +4,7 @@ import { Duplex, type Readable } from "node:stream";
 import { explainFullEngine } from "../../common/errors.ts";
 import { frameReader } from "../../common/frames.ts";
 
-const [OPEN, DATA, END, CREDIT, RESULT, FAIL] = [0, 1, 2, 3, 4, 5];
+const [OPEN, DATA, END, CREDIT, RESULT, FAIL, COMPRESSED_DATA] = [0, 1, 2, 3, 4, 5, 6];
 const HEADER = 9;
 const WINDOW = 2 ** 21;
 const MAX_DATA = 2 ** 18;
@@ -12,11 +12,24 @@ const MAX_FRAME = 2 ** 28;
 /** Below this size, copying a body to its header costs less than a second write. */
 const WORTH_JOINING = 2 ** 16;
 const MAX_LINES = 2048;
+/** The engine's pipe is slower than zstd, so data of this size or more is compressed. */
+const WORTH_COMPRESSING = 2 ** 15;
+/** After a frame that does not shrink to half, as in a video or in TLS, so many are sent as they are. */
+const FRAMES_TO_SKIP = 32;
 
 type Send = (kind: number, body?: Buffer) => void;
 export type Handler = (name: string, args: unknown, line: Stream) => unknown;
 
 const json = (value: unknown): Buffer => Buffer.from(JSON.stringify(value ?? null));
+
+/** Bun's own function has no limit on its output, and the guest may lie. Few runs need the module, so it loads late. */
+function decompress(body: Buffer): Buffer {
+  const { zstdDecompressSync } = process.getBuiltinModule("node:zlib");
+  const data = zstdDecompressSync(body, { maxOutputLength: MAX_DATA, chunkSize: MAX_DATA + 1 });
+  // However short, it holds on to a whole chunk of memory.
+  if (data.length < WORTH_COMPRESSING) throw new Error("a bad frame");
+  return data;
+}
 
 export class Stream extends Duplex {
   readonly #outcome = Promise.withResolvers<unknown>();
@@ -30,6 +43,7 @@ export class Stream extends Duplex {
   #over = false;
   #answering = false;
   #resume?: () => void;
+  #framesToSkip = 0;
 
   constructor(private readonly send: Send) {
     super({ autoDestroy: false });
@@ -47,7 +61,7 @@ export class Stream extends Duplex {
       }
       const size = Math.min(rest.length, this.#credit, MAX_DATA);
       this.#credit -= size;
-      this.send(DATA, rest.subarray(0, size));
+      this.#sendData(rest.subarray(0, size));
       rest = rest.subarray(size);
     }
     done();
@@ -106,6 +120,13 @@ export class Stream extends Duplex {
     this.#resume = undefined;
     resume?.();
   }
+
+  #sendData(data: Buffer): void {
+    if (data.length < WORTH_COMPRESSING || this.#framesToSkip-- > 0) return this.send(DATA, data);
+    const compressed = Bun.zstdCompressSync(data, { level: 1 });
+    if (compressed.length > data.length / 2) this.#framesToSkip = FRAMES_TO_SKIP;
+    this.send(COMPRESSED_DATA, compressed);
+  }
 }
 
 export class Channel {
@@ -145,13 +166,16 @@ export class Channel {
     for (const line of this.#lines.values()) line.destroy(this.closed);
   }
 
-  /** Data is passed on in parts. Any other frame is JSON, and must be whole. */
+  /** Data is passed on in parts. Any other frame must be whole. */
   #gather(header: Buffer, part: Buffer, isLast: boolean): void {
     const [kind, id, length] = [header.readUInt8(0), header.readUInt32BE(1), header.readUInt32BE(5)];
-    if (kind > FAIL || length > MAX_FRAME) throw new Error("a bad frame");
+    if (kind > COMPRESSED_DATA || length > MAX_FRAME) throw new Error("a bad frame");
     if (kind === DATA) return this.#receive(id, kind, part);
     this.#parts.push(part);
-    if (isLast) this.#receive(id, kind, Buffer.concat(this.#parts.splice(0)));
+    if (!isLast) return;
+    const body = Buffer.concat(this.#parts.splice(0));
+    if (kind === COMPRESSED_DATA) this.#receive(id, DATA, decompress(body));
+    else this.#receive(id, kind, body);
   }
 
   #receive(id: number, kind: number, body: Buffer): void {

@@ -1,5 +1,6 @@
 // Changes that have not reached the host. They are on disk with their contents, so they outlive the container.
-import { closeSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
 import type { Readable } from "node:stream";
 import { optimiseFor } from "../common/jit.ts";
@@ -31,6 +32,9 @@ export function migrated<Stored extends Change>(project: Project, change: Stored
 /** From this size, a file has a pack of its own. */
 export const OWN_PACK = 2 ** 20;
 
+/** A large file is stored in stretches. Each goes to disk while the next arrives, so that an apply need not wait for it. */
+const STRETCH = 2 ** 25;
+
 /** The contents that this process has hashed as it stored them. */
 export const justStored = new WeakSet<object>();
 
@@ -59,19 +63,20 @@ export class Waiting extends PathMap<Change> {
   async store(changes: Change[], bytes: Readable): Promise<void> {
     const pack = join(privateFolder(this.folder), `${crypto.randomUUID()}.pack`);
     const file = relative(this.project.state, pack);
-    const fd = openSync(pack, "wx", 0o600);
+    await using handle = await open(pack, "wx", 0o600);
     using undo = new DisposableStack();
     undo.defer(() => rmSync(pack));
-    using _closed = { [Symbol.dispose]: () => closeSync(fd) };
     const take = splitter(bytes);
     let offset = 0;
     for (const change of changes) {
       const after = change.after as Entry;
       const hasher = hasherFor(change.path, after.size);
-      await take(after.size, (part) => {
-        hasher.update(part);
-        writeFileSync(fd, part);
-      });
+      const keep = (bytes: Buffer) => {
+        hasher.update(bytes);
+        writeFileSync(handle.fd, bytes);
+      };
+      for (let done = 0; done < after.size; done += STRETCH)
+        await Promise.all([take(Math.min(STRETCH, after.size - done), keep), done > 0 && handle.datasync()]);
       change.data = { file, offset, onlyFor: changes.length === 1 && after.size >= OWN_PACK ? change.path : undefined };
       justStored.add(change.data);
       after.hash = hasher.digest();

@@ -84,15 +84,21 @@ async function session(via, w, commands, flags = []) {
   return { launch, times, memory: found.memory };
 }
 
-async function row(name, sizes, measure) {
+/** `measure` gives the milliseconds and the memory. `plainly` gives what plain commands take for the same work. */
+async function row(name, sizes, measure, plainly = () => "") {
   for (const size of wanted(name) ? sizes : []) {
     const measured = [];
     for (const via of (process.env.VIA ?? "terminal,json,acp,exec").split(",")) measured.push(await measure(via, size));
-    table([
-      [name.replace("N", size.toLocaleString("en")), ...measured.map(([ms]) => ms), measured[0][1], measured[0][2]],
-    ]);
+    const [times, memory] = [measured.map(([ms]) => ms), measured[0][1]];
+    table([[name.replace("N", size.toLocaleString("en")), ...times, memory, await plainly(size)]]);
     await cleanUp();
   }
+}
+
+/** Times a shell line, once `setUp` has run and reached the disk. */
+async function plain(label, w, line, setUp = "") {
+  w.sh(`${setUp}\nsync`);
+  return `${Math.round(await time(() => w.sh(line))).toLocaleString("en")}: ${label}`;
 }
 
 const repositories = new Map();
@@ -100,18 +106,26 @@ const repository = (size) => repositories.getOrInsertComputed(size, makeReposito
 const idle = Array.from({ length: 15 }, (_, n) => `echo ${n}`);
 const many = (folder, size) =>
   `python3 -c 'import os\nfor n in range(${size}): os.makedirs(f"${folder}/{n // 50}", exist_ok=True); open(f"${folder}/{n // 50}/{n}", "w").write(str(n) * 99)'`;
-const last = ({ times, memory }, note) => [times.at(-1), memory, note];
+const output = (size) => `yes 'a line of output' | head -c ${size}MB`;
+const random = (file, size) => `head -c ${size}MB /dev/urandom >${file}`;
+const last = ({ times, memory }) => [times.at(-1), memory];
+const RUN = "docker run -i --rm --network none --log-driver none";
 
-table([["Milliseconds", "Terminal", "--json", "ACP", "`exec`", "Peak MB, host + guest", "For comparison"]]);
+table([["Milliseconds", "Terminal", "`--json`", "ACP", "`exec`", "Peak MB, host + guest", "Plain commands"]]);
 await row("A second start, to the first result, N files", [10_000, 100_000], async (via, size) => {
   await session(via, repository(size), ["true"]);
   const { launch, times, memory } = await session(via, repository(size), ["true"]);
   return [launch + times[0], memory];
 });
-await row("A command that changes nothing, N files, after 30,000 installed", [10, 100_000], async (via, size) => {
-  const { times, memory } = await session(via, repository(size), [many("node_modules", 30_000), ...idle]);
-  return [median(times.slice(1)), memory];
-});
+await row(
+  "`echo` in N files, after 30,000 were installed",
+  [10, 100_000],
+  async (via, size) => {
+    const { times, memory } = await session(via, repository(size), [many("node_modules", 30_000), ...idle]);
+    return [median(times.slice(1)), memory];
+  },
+  () => plain("`rm -r` of those", world(), "rm -r made", many("made", 30_000)),
+);
 await row("A one-line edit, applied, N files", [10, 100_000], async (via, size) => {
   const { times, memory } = await session(
     via,
@@ -120,24 +134,25 @@ await row("A one-line edit, applied, N files", [10, 100_000], async (via, size) 
   );
   return [median(times), memory];
 });
-await row("`outline handler77`, N files", [10_000, 100_000], async (via, size) =>
-  last(await session(via, repository(size), ["true", "outline handler77"])),
+await row(
+  "`outline handler77`, N files",
+  [10_000, 100_000],
+  async (via, size) => last(await session(via, repository(size), ["true", "outline handler77"])),
+  (size) => plain("`grep -r`", repository(size), "grep -ri handler77 src"),
 );
-await row("N MB of output", [100, 1000], async (via, size) =>
-  last(await session(via, world({ a: "" }), ["true", `yes 'a line of output' | head -c ${size}MB`])),
+await row(
+  "N MB of output",
+  [100, 1000],
+  async (via, size) => last(await session(via, world({ a: "" }), ["true", output(size)])),
+  (size) => plain("`docker run`", world(), `${RUN} ${image} sh -c "${output(size)}" >/dev/null`),
 );
 /** `respond` is given a file of random bytes. */
 const download = (respond) => async (via, size) => {
   const w = world({ a: "" });
-  w.sh(`head -c ${size}MB /dev/urandom >../file`);
+  w.sh(random("../file", size));
   const { port } = serve(() => new Response(respond(Bun.file(w.at("../file")))), { idleTimeout: 0 });
   const host = `host.docker.internal:${port}`;
-  const direct = await time(() => Bun.$`curl -so /dev/null 127.0.0.1:${port}`);
-  const pipe = await time(() => w.sh(`docker run -i --rm --network none ${image} sh -c 'cat >/dev/null' <../file`));
-  return last(
-    await session(via, w, ["true", `curl -sSfo /dev/null ${host}`], ["--allow-host", host]),
-    `${direct.toFixed(0)} direct; ${pipe.toFixed(0)} into \`docker run -i\``,
-  );
+  return last(await session(via, w, ["true", `curl -sSfo /dev/null ${host}`], ["--allow-host", host]));
 };
 async function* atOneGigabit(file) {
   let due = performance.now();
@@ -147,27 +162,24 @@ async function* atOneGigabit(file) {
     yield chunk;
   }
 }
-await row("A download of N MB through the gate, at 1 Gbit/s", [50, 500], download(atOneGigabit));
+await row("A download of N MB at 1 Gbit/s", [50, 500], download(atOneGigabit));
 await row(
-  "A download of N MB through the gate, at loopback speed",
+  "A download of N MB at loopback speed",
   [50, 500],
   download((file) => file),
+  (size) => plain("into `docker run -i`", world(), `${RUN} ${image} sh -c 'cat >/dev/null' <a`, random("a", size)),
 );
 await row("A diff of N lines, shown and applied", [5000, 50_000], async (via, size) => {
   const w = world({ a: Array.from({ length: size * 2 }, (_, n) => `line ${(n * 7919) % 10_007}\n`).join("") });
   return last(await session(via, w, ["true", "sed -i '1~2s/line/row/' a"]));
 });
-await row("N new files, from the sandbox to the project", [1000, 10_000], async (via, size) =>
-  last(await session(via, world({ a: "" }), [many("node_modules", size), "mv node_modules made"])),
-);
-await row("A new file of N MB, from the sandbox to the project", [200, 2000], async (via, size) =>
-  last(
-    await session(via, world({ a: "" }), [
-      `mkdir node_modules; head -c ${size}MB /dev/zero >node_modules/a`,
-      "mv node_modules/a big",
-    ]),
-  ),
-);
+const copied = (make) => (size) => plain("made, copied, synced", world(), `${make("a", size)}; cp -a a b; sync`);
+const madeAndApplied = (make) => async (via, size) =>
+  last(await session(via, world({ a: "" }), ["true", make("made", size)]));
+await row("N new files, made and applied", [1000, 10_000], madeAndApplied(many), copied(many));
+await row("A new file of N MB, random bytes", [100, 1000], madeAndApplied(random), copied(random));
+const rows = (file, size) => `seq 1000000000 | paste -d, - - - - | head -c ${size}MB >${file}`;
+await row("A new file of N MB, rows of CSV", [100, 1000], madeAndApplied(rows), copied(rows));
 await row("Moving a file of N MB", [100, 1000], async (via, size) => {
   const w = world();
   w.sh(`head -c ${size}MB /dev/zero >a`);
@@ -197,7 +209,7 @@ for (const size of wanted("apply and undo") ? [1000, 10_000] : []) {
     runs.push({
       diff,
       apply,
-      copy: await step(() => w.sh("cp -a made ../copy")),
+      copy: await step(() => w.sh("cp -a made ../copy; sync")),
       undo: await step(() => w.cli("undo", "--yes")),
     });
   }
@@ -211,7 +223,7 @@ for (const size of wanted("apply and undo") ? [1000, 10_000] : []) {
         "",
         "",
         "",
-        `${of("copy").toFixed(0)} \`cp -a\``,
+        `${Math.round(of("copy")).toLocaleString("en")}: \`cp -a\`, synced`,
       ],
     ]);
 }

@@ -47,9 +47,10 @@ const USER_INFO = [
 ];
 /**
  * HTML escapes the & between parameters, and so does Go's JSON. JDBC has a semicolon before its password.
- * A # that follows no URL starts a comment.
+ * A # that follows no URL starts a comment, and a semicolon before a call ends a statement.
  */
-const PARAMETER_START = /[?&]|(?<=[\w/=-])#|;(?=password=|pwd=)|&amp;|\\u0026/.source;
+const PARAMETER_START = /[?&]|(?<=[\w/=-])#|;(?=(?:password|pwd)=(?![\w.]{1,100}\([^\n;]{0,200}\)))|&amp;|\\u0026/
+  .source;
 /** A token that says where a list goes on is no credential, and most keys are not. */
 const SECRET_PARAMETER =
   /[\w-]{0,40}(?:(?<!(?:page|next|continuation|sync)[_-]?)token|secret|passw(?:or)?d|pwd|signature|(?:access|private|auth|api|app|client|secret|subscription)[_-]?key)|pass|key|sig|auth|jwt/

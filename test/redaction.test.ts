@@ -232,6 +232,7 @@ test.each([
   [`https://r.example/?token=123456789:${TOKEN}: refused`, "https://r.example/?token=*: refused"],
   ...["pwd", "passwd", "pass", "app_key", "auth", "jwt"].map((name) => [`/a?${name}=${TOKEN}`, `/a?${name}=*`]),
   ["jdbc:sqlserver://db:1433;user=sa;password=Made4up123;a=b", "jdbc:sqlserver://db:1433;user=sa;password=*;a=b"],
+  ["Server=(local);Password=Made4up123;Data=(a)", "Server=(local);Password=*;Data=(a)"],
   ["jdbc:mysql://db/a?password=Made!up123", "jdbc:mysql://db/a?password=*"],
 ])("the credential is removed from %s", (text, expected) => {
   expect(knowing().redact(text)).toBe(expected.replace("*", mark("credential")));
@@ -243,6 +244,7 @@ test.each([
   "https://r.example/?key=uploads/2024/a.png",
   "https://r.example/?key=user:1234:name&bypass=cache123&token=:oauth2_token",
   "#DB_PASSWORD=example123\n  #token=oauth2_token\nthis.#signature=sha256sum(body)",
+  "user=name();password=base64.b64decode(text);pwd=md5_digest()",
   "http://localhost:3000/@scope/a http://localhost:80?to=a@b.example",
   "http://[::1]:3000/a@b http://$HOST:$PORT/a@b http://{host}:{port}/@a http://localhost:PORT/@vite/client",
   "file://C:/app/node_modules/@types postgres://db:5432/a?user=a@b redis://a:6379/0,http://b/c@d",

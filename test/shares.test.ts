@@ -288,6 +288,14 @@ test("shares and their waiting changes come back with --continue, but not throug
   expect(ran.results.at(-1)).not.toContain("HIDDEN");
 });
 
+test("the model is told that a shared folder has gone", async () => {
+  const w = home({ "docs/d": "" });
+  await w.run([], ["--share", "~/docs"]);
+  w.sh("rm -r ../docs");
+  const { requests } = await w.run([], ["--continue"]);
+  expect(requests[0].messages.at(-1).content).toContain(`Shared: ${w.home}/docs (not on the user's machine).`);
+});
+
 test("a shared folder that has gone from a system folder ends, so that the conversation can go on", () => {
   const w = world();
   const gone = ["/gone-from-here", "/opt/gone-from-here", `${w.home}/gone`];

@@ -84,7 +84,10 @@ export function tellOfUnsharedWrites({ unshared }: Workspace, sandbox: Sandbox):
 /** For the model. */
 export function describeShares({ shares }: Workspace, shown: Share[]): string {
   const home = fromText(homeFolder());
-  const names = shown.map(({ path, readOnly }) => `${readable(path)}${readOnly ? " (read-only)" : ""}`);
+  const names = shown.map(
+    ({ path, readOnly }) =>
+      `${readable(path)}${readOnly ? " (read-only)" : ""}${stat(path) ? "" : " (not on the user's machine)"}`,
+  );
   if (!shown.some(({ path }) => within(home, path))) return some(names, 16);
   const hidden = list(home)
     .map((name) => join(home, name))

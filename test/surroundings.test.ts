@@ -3,7 +3,7 @@ import { expect, test } from "bun:test";
 import { encodeLogins, loginsFor, proxyArguments } from "../sandbox/build-settings.ts";
 import { pipSettings } from "../sandbox/network/registries.ts";
 import { timeZone } from "../sandbox/surroundings.ts";
-import { later, ROOT, serve, world } from "./world.ts";
+import { FULL, later, ROOT, serve, world } from "./world.ts";
 
 const outputs = ({ results }) => results.map((result) => result.split("\n[exit status")[0]);
 
@@ -127,6 +127,12 @@ test("registries and git's mirrors carry over without their credentials", async 
 
 test("npm reads the sandbox's ~/.npmrc when no registry is carried over", async () => {
   const { stdout } = await world().cli("exec", "--", "echo tag=beta >~/.npmrc; npm config get tag");
+  expect(stdout).toBe("beta\n");
+});
+
+test.if(FULL)("npm reads all of a ~/.npmrc that is shared", async () => {
+  const w = world({ "../.npmrc": "registry=https://npm.test/\ntag=beta\n" });
+  const { stdout } = await w.cli("exec", "--read", "~/.npmrc", "--unhide", "~/.npmrc", "--", "npm config get tag");
   expect(stdout).toBe("beta\n");
 });
 

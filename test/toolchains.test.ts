@@ -99,6 +99,12 @@ test("a version's credentials are masked under both names of a manager's folder 
   );
 });
 
+test("a version's credentials are masked in the folder that mise unpacked it into", () => {
+  const folder = ".local/share/mise/installs/maven/3.9.9/apache-maven-3.9.9";
+  const w = world({ [`../${folder}/bin/mvn`]: "", [`../${folder}/conf/settings.xml`]: "<password>SECRET</password>" });
+  expect(findToolchains([], w.home, {}).masked).toEqual([`${w.home}/${folder}/conf/settings.xml`]);
+});
+
 const testBorrowed = test.skipIf(ENGINE === "snapshot");
 
 function withPython(files) {
@@ -142,11 +148,14 @@ test("a toolchain's credentials are known where it is not borrowed", () => {
   expect(found).toMatchObject({ folders: [], onPath: [], masked: [`${w.home}/.sdkman/${settings}`] });
 });
 
-testBorrowed("the image's Node.js stands in for one that cannot start", async () => {
+testBorrowed("the image's Node.js stands in for one that cannot start, and the model is told once", async () => {
   const w = world();
   program(w, ".nvm/versions/node/v22.0.0/bin/node", "exit 127");
   const env = { PATH: `${w.env.PATH}:${w.home}/.nvm/versions/node/v22.0.0/bin` };
-  expect((await w.run([`$ node -p '"the image"'`], [], { env })).results).toEqual(["the image\n[exit status 0]"]);
+  expect((await w.run(["$ true", `$ node -p '"the image"'`], [], { env })).results).toEqual([
+    expect.stringContaining("node v22.0.0 cannot start"),
+    "the image\n[exit status 0]",
+  ]);
 });
 
 testBorrowed("the model is told what is on PATH, and what the project asks for that is not", async () => {

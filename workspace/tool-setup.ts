@@ -1,8 +1,10 @@
 // The tools that the sandbox has for one project: the user's own toolchains, and where package managers keep things.
+import { realpathSync } from "node:fs";
 import { join, relative } from "node:path";
 import { readSmall } from "../changes/disk.ts";
 import { homeFolder, type Project } from "../changes/project.ts";
-import { ancestors, fromText, stat, within } from "../common/paths.ts";
+import { ancestors, attempt, fromText, stat, within } from "../common/paths.ts";
+import { usersNpmrc } from "../sandbox/network/registries.ts";
 import { findToolchains, type Toolchains } from "./toolchains.ts";
 import { neededTools, type Wanted, wantedVersions } from "./versions.ts";
 import { findEnvironment } from "./virtual-environment.ts";
@@ -40,18 +42,24 @@ export function toolchainsFor({ project, folders }: Workspace, { canBorrow }: { 
 
 /** Shell code. The sandbox's own installs for the user come first, as they would on the host. */
 export function pathSetup({ onPath }: Toolchains): string {
-  const lines = onPath.toReversed().map(({ tool, bin }) => {
-    const check = ALSO_IN_IMAGE.includes(tool) ? `${quoted(join(bin, tool))} --version &>/dev/null && ` : "";
-    return `${check}PATH=${quoted(bin)}:$PATH\n`;
+  const lines = onPath.toReversed().map(({ tool, version, bin }) => {
+    const add = `PATH=${quoted(bin)}:$PATH`;
+    if (!ALSO_IN_IMAGE.includes(tool)) return `${add}\n`;
+    // The prompt names this version before there is a sandbox to try it in, so the first command corrects that.
+    const note = `[glovebox: ${tool} ${version} cannot start in the sandbox, so the image's ${tool} is on PATH.]`;
+    return `${quoted(join(bin, tool))} --version &>/dev/null && ${add} || echo ${quoted(note)} >&2\n`;
   });
   return `${lines.join("")}export PATH=$HOME/.local/bin:$PATH:$HOME/.cargo/bin:$GOPATH/bin:/opt/glovebox/bin\n`;
 }
 
-export function toolVariables({ project }: Workspace, { onPath }: Toolchains): Record<string, string> {
+export function toolVariables({ project, shares }: Workspace, { onPath }: Toolchains): Record<string, string> {
   // pnpm wants its store on the project's file system, and refuses a node_modules that was filled from another store.
   const recorded = /^\s*"?storeDir"?: ["']?(\/.*)\/v\d+\b/m.exec(inProject(project, "node_modules/.modules.yaml"))?.[1];
   const store = recorded ?? join(homeFolder(), ".local/share/pnpm/store");
+  const npmrc = attempt(() => realpathSync(usersNpmrc())) ?? "";
   return {
+    // The user's whole file, if they share it, takes the place of the registries that are copied from it.
+    ...(shares.added.some(({ path }) => path === fromText(npmrc)) && { NPM_CONFIG_USERCONFIG: npmrc }),
     pnpm_config_store_dir: store,
     // pnpm read this name until version 11. npm warns of it, so other projects go without.
     ...((recorded || inProject(project, "pnpm-workspace.yaml")) && { npm_config_store_dir: store }),

@@ -1,7 +1,7 @@
 // Finds the user's own toolchains. Only the folder in which a known manager installs them counts, since the rest of
 // a manager's home may hold credentials. No manager is run: a project's files could make it run anything.
 import { existsSync, readdirSync, realpathSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { attempt, within } from "../common/paths.ts";
 import type { Borrowed } from "../sandbox/container.ts";
 import { readSettings } from "../sandbox/network/registries.ts";
@@ -98,8 +98,9 @@ function placesOf(path: string, folders: string[]): string[] {
   });
 }
 
-const settingsWithCredentials = ({ root }: Toolchain): string[] =>
-  SETTINGS_FILES.map((name) => join(root, name)).filter((file) =>
+/** They lie beside `bin`, which may be some folders below the root. */
+const settingsWithCredentials = ({ root, bin }: Toolchain): string[] =>
+  SETTINGS_FILES.map((name) => join(basename(bin) === "bin" ? dirname(bin) : root, name)).filter((file) =>
     CREDENTIAL.test(readSettings(file).replace(/<!--.*?-->/gs, "")),
   );
 

@@ -41,10 +41,10 @@ const joinLines = (text: string): string =>
     .replace(/\r|^\s*[#;].*/gm, "")
     .replace(/^([ \t]*)[^\s[].*(\n+\1[ \t].*)+/gm, (setting) => setting.replace(/\s*\n\s*/g, " "));
 
-export function npmSettings(): Settings {
-  const { NPM_CONFIG_USERCONFIG, npm_config_userconfig } = process.env;
-  return parseIni(readSettings(NPM_CONFIG_USERCONFIG || npm_config_userconfig || join(homedir(), ".npmrc")), "=");
-}
+export const usersNpmrc = (): string =>
+  process.env.NPM_CONFIG_USERCONFIG || process.env.npm_config_userconfig || join(homedir(), ".npmrc");
+
+export const npmSettings = (): Settings => parseIni(readSettings(usersNpmrc()), "=");
 
 export function pipSettings(): Settings {
   const files = [

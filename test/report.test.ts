@@ -32,6 +32,13 @@ test("every kind of change outside the project is reported, even with its time s
   );
 });
 
+test("what is written in a view of the home folder, but is not shared, is reported", async () => {
+  const w = world();
+  const line = "echo x >~/.bashrc; mkdir -p ~/.local/lib; echo x >~/.local/lib/tool";
+  const report = reportIn((await w.cli("-C", w.home, "exec", "--json", "--", line)).stdout);
+  expect(filesOf(report)).toEqual([`added ${w.home}/.bashrc`, `added ${w.home}/.local/lib/tool`]);
+});
+
 test("glovebox's own edits are not reported after the sandbox has restarted", async () => {
   const w = world({ "../other/a": "" });
   const screen = w.tty([`$ share ${w.home}/other`, "$ true"], ["--scratch", "go"]);

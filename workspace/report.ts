@@ -5,8 +5,7 @@ import { messageOf } from "../common/errors.ts";
 import type { Frontend, Report } from "../common/events.ts";
 import { fromText } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
-import { isTemporary } from "../sandbox/guest/protocol.ts";
-import type { Sandbox } from "../sandbox/sandbox.ts";
+import { isTemporary, type SystemFile } from "../sandbox/guest/protocol.ts";
 import { groupChanges, installsAmong, installsIn, isByProduct } from "./system-groups.ts";
 import type { View } from "./view.ts";
 import type { Workspace } from "./workspace.ts";
@@ -18,14 +17,18 @@ export interface Findings extends Pick<Report, "system" | "incomplete" | "ports"
   isOnlyByProducts?: boolean;
 }
 
-async function systemOf({ guest, startedAt }: Sandbox): Promise<Omit<Findings, "ports" | "processes">> {
+async function systemOf({ workspace, sandbox }: View): Promise<Omit<Findings, "ports" | "processes">> {
+  const { guest, startedAt } = sandbox;
   try {
     if (!guest || !startedAt) return { system: [] };
-    const changes = await guest.call("system", { since: await startedAt });
-    const files = changes.files.map((file) => ({ ...file, path: readable(file.path) }));
+    const changes = await guest.call("system", { since: await startedAt, inViews: [...workspace.unshared.inViews] });
+    const asText = (file: SystemFile) => ({ ...file, path: readable(file.path) });
+    const files = changes.files.map(asText);
     const incomplete = changes.unlisted ? `${count(changes.unlisted, "more file")} changed` : undefined;
     const home = homeFolder();
-    const lasting = files.filter(({ path }) => !isTemporary(path, home));
+    // What is in a view cannot be kept.
+    const own = changes.files.filter(({ path }) => !workspace.folderOf(path));
+    const lasting = own.map(asText).filter(({ path }) => !isTemporary(path, home));
     const groups = groupChanges({ ...changes, files: lasting }, home);
     const installs = groups.length ? installsIn(groups, home) : undefined;
     const isOnlyByProducts = !installs?.length && lasting.every(({ path }) => isByProduct(path));
@@ -40,7 +43,7 @@ export async function stopAndInspect(view: View): Promise<Findings> {
   const { sandbox } = view;
   const { processes, ports } = await sandbox.jobs();
   await view.stopJobs();
-  return { ...(await systemOf(sandbox)), processes: processes.map(readable), ports };
+  return { ...(await systemOf(view)), processes: processes.map(readable), ports };
 }
 
 export function reportOf(conversation: string, { project, waiting }: Workspace, view: View, found: Findings): Report {

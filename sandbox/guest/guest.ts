@@ -50,7 +50,7 @@ const handlers: Handlers = {
   attach: ({ command, state }) => attach(command, state),
   resize,
   signal: ({ name }) => signal(name),
-  system: ({ since }) => systemChanges(since),
+  system: ({ since, inViews }) => systemChanges(since, inViews),
   choose,
   pack: (_, line) => pack(line),
   log: ({ path }, line) => pipeline(createReadStream(path), line).then(() => null),

@@ -138,8 +138,8 @@ export interface Calls {
   attach(args: { command: string[]; state: string }): Pick<Ran, "status" | "stopped" | "broken" | "busy">;
   resize(args: Size): null;
   signal(args: { name: string }): null;
-  /** `since` is a time by the engine's clock. */
-  system(args: { since: number }): SystemChanges;
+  /** `since` is a time by the engine's clock. `inViews`: the tops of what was written in a view, but is not shared. */
+  system(args: { since: number; inViews: string[] }): SystemChanges;
   /** Chooses what to keep of the container's own files. Those that hold a secret are `withheld`. */
   choose(args: { since: number; home: string; secrets: string[] }): Record<"kept" | "removed" | "withheld", string[]>;
   /** Sends what was chosen down the line, as a tar archive. */

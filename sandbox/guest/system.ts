@@ -56,6 +56,16 @@ export function* differences(since: number): Generator<Difference> {
   yield* within("");
 }
 
+/** A view shows nothing that is not shared, so all that is at such a path was added. */
+function* addedAt(tops: string[]): Generator<Difference> {
+  const [isForeign, paths] = [foreignPaths(), new Set(tops)];
+  for (const path of paths) {
+    const stats = isForeign(path) ? undefined : stat(path);
+    if (stats) yield { path, status: "added", isFolder: stats.isDirectory() };
+    if (stats?.isDirectory()) for (const name of namesIn(path)) paths.add(join(path, name));
+  }
+}
+
 const textOf = (path: string): string => (stat(path)?.isFile() ? readFileSync(raw(path), "latin1") : "");
 
 /** The paths that newly written records of packages list. */
@@ -80,11 +90,11 @@ const isNpmLink = (path: string): boolean =>
   !!stat(path)?.isSymbolicLink() &&
   readlinkSync(raw(path)).startsWith("../lib/node_modules/");
 
-export function systemChanges(since: number): SystemChanges {
+export function systemChanges(since: number, inViews: string[]): SystemChanges {
   const files: SystemFile[] = [];
   let unlisted = 0;
   const isEmpty = (path: string) => !list(path).length && !own.has(path);
-  for (const { path, status, isFolder } of differences(since)) {
+  for (const { path, status, isFolder } of Iterator.concat(differences(since), addedAt(inViews))) {
     if (isFolder && !(status === "added" && isEmpty(path))) continue;
     if (files.length < MOST_SYSTEM_FILES) files.push({ path: isFolder ? `${path}/` : path, status });
     else unlisted++;

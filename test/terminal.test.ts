@@ -430,10 +430,12 @@ test("the result of a run that is told to go has its real exit status", async ()
   expect([code, JSON.parse(stdout.trimEnd().split("\n").at(-1)).exitCode]).toEqual([143, 143]);
 });
 
-test("a link's definition is shown", async () => {
-  const screen = world().tty(["See [the docs][1].\n\n[1]: http://example.com/a\n"], ["go"]);
+test("a link's definition is shown, and so is what only looks like one or like a link", async () => {
+  const reply = "See [the docs][1].\n\n[ERROR]: timeout\nin on[name](event), [a](b)\n\n[1]: http://example.com/a\n";
+  const screen = world().tty([reply], ["go"]);
   await screen.exit();
   expect(screen.text).toContain("http://example.com/a");
+  expect(screen.text).toContain("[ERROR]: timeout in on[name](event), a (b)");
 });
 
 test("a relative path in a flag starts from the folder of -C", async () => {
@@ -478,6 +480,12 @@ test("prose after a code block that ends in a blank line is prose", async () => 
   expect(screen.text).toContain("That is all.");
 });
 
+test("a code block stays whole when it holds a fence that names a language", async () => {
+  const screen = world().tty(["```md\n```js\n\n# code\n```\n\nThat is **all**.\n"], ["go"]);
+  await screen.exit();
+  expect(screen.text).toMatch(/│ # code\n.*└─\n\s+That is all/);
+});
+
 test("the underscores of a name in prose are shown", async () => {
   const screen = world().tty(["I added pkg/__init__.py and `a_b`."], ["go"]);
   await screen.exit();
@@ -493,6 +501,8 @@ test("the asterisks of a glob or a product are shown, and those of emphasis are 
     "x**2 + y**2",
     "*.log, foo*",
     "f(*args, **kw) or g(*a, b*c)",
+    "**/dist and src/**",
+    "**/node_modules/**",
   ];
   const screen = world().tty(
     [
@@ -501,6 +511,7 @@ test("the asterisks of a glob or a product are shown, and those of emphasis are 
         "**src/**: *one*, **two**. my\\_file `a\\_b`",
         "**read**/**write** **config**.json",
         "**`*.ts` files**",
+        "**/api/users** and **``a`b``**",
       ].join("\n\n"),
     ],
     ["go"],
@@ -508,6 +519,7 @@ test("the asterisks of a glob or a product are shown, and those of emphasis are 
   await screen.exit();
   for (const text of [...literal, "src/: one, two. my_file a\\_b", "read/write config.json", "*.ts files"])
     expect(screen.text).toContain(`  ${text}\n`);
+  expect(screen.text).toContain("  /api/users and a`b\n");
 });
 
 test("a bar in a table's code is shown, and so is the rest of its row", async () => {

@@ -4,34 +4,41 @@ import type { Screen } from "./screen.ts";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: colours are the only escapes to keep
 const COLOUR = /(\x1b\[[\d;]*m)/;
-/** Markdown would drop these from `__init__.py`, `src/*.ts` and `HEAD~2..HEAD~1`. Noncharacters stand in for them. */
-const [SIGNS, STAND_INS] = ["*_~", "\ufdd0\ufdd1\ufdd2"];
-const BAR = "\ufdd3";
+/**
+ * Markdown would drop these from `__init__.py`, `src/*.ts`, `HEAD~2..HEAD~1` and `on[name](event)`, and a bar in code
+ * would split a table's cell. Noncharacters stand in for them while it renders.
+ */
+const [SIGNS, STAND_INS] = ["*_~[|", "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4"];
 /** Code ends at a run of as many backticks as began it. */
 const CODE = /(?<!`)(`+)[^`\n].*?(?<!`)\1(?!`)/g;
-/** An escape, a bullet, a rule or a fence. */
-const STRUCTURE = /\\.|^[ \t>]*(?:\* |[*_]{3,}$|~{3,})/;
-/** A pair of signs around whole words, with no other asterisk between them but in code. */
-const EMPHASIS = /(?<![\w*])(\*{2,3}(?![\s/*])|\*(?=\w)|~~)((?:`[^`\n]*`|[^*`\n]){1,500}?)(?<=\S)\1(?![\w*])/;
-const MARKUP_OR_SIGN = new RegExp(`${STRUCTURE.source}|${EMPHASIS.source}|([${SIGNS}])`, "gm");
+/** An escape, a cell's edge, a bullet, a rule or a fence. */
+const STRUCTURE = /\\.|\||^[ \t>]*(?:\* |[*_]{3,}$|~{3,})/;
+/** Any bracket but one that would define a link, as in `[ERROR]: timeout`, or start one in mid-word. */
+const BRACKET = /\[(?![^[\]\n]*\]:|(?<=\w\[)[^[\]\n]*\]\()/;
+/** A pair of signs around whole words, with no other asterisk between them. With a slash at each end, it is a glob. */
+const EMPHASIS = /(?<![\w*])(\*{2,3}(?![\s*]|\/[^*\n]*(?<=\/)\*)|\*(?=\w)|~~)([^*\n]{1,500}?)(?<=\S)\1(?![\w*])/;
+const MARKUP_OR_SIGN = new RegExp(`${STRUCTURE.source}|${BRACKET.source}|${EMPHASIS.source}|([${SIGNS}])`, "gm");
+/** A table takes the backslash from an escaped bar, even in code. */
+const SIGN_IN_CODE = new RegExp(`(?<!\\\\(?=\\|))[${SIGNS}]`, "g");
 
-/** A sign that is neither structure nor emphasis is text. */
-const protect = (text: string): string =>
+const standInFor = (sign: string): string => STAND_INS.charAt(SIGNS.indexOf(sign));
+/** A sign that is no markup is text. */
+const protectProse = (text: string): string =>
   text.replace(MARKUP_OR_SIGN, (markup, pair, words, sign) => {
-    if (sign) return STAND_INS.charAt(SIGNS.indexOf(sign));
-    return pair ? pair + protect(words) + pair : markup;
+    if (sign) return standInFor(sign);
+    return pair ? pair + protectProse(words) + pair : markup;
   });
-/** A bar in code would split a table's cell, and the row would lose its last one. */
-const protectBars = (text: string): string => text.replace(CODE, (code) => code.replace(/(?<!\\)\|/g, BAR));
+const protect = (text: string): string =>
+  protectProse(text.replace(CODE, (code) => code.replace(SIGN_IN_CODE, standInFor)));
 const restore = (text: string): string =>
-  text
-    .replace(new RegExp(`[${STAND_INS}]`, "g"), (standIn) => SIGNS.charAt(STAND_INS.indexOf(standIn)))
-    .replaceAll(BAR, "|");
+  text.replace(new RegExp(`[${STAND_INS}]`, "g"), (standIn) => SIGNS.charAt(STAND_INS.indexOf(standIn)));
+
+/** Whether a fence is still open, so that a line after these would be code. */
+const endsInCode = (lines: string): boolean => Bun.markdown.html(`${lines}\nx`).endsWith("</code></pre>\n");
 
 export class MarkdownStream {
   #block = "";
   #line = "";
-  #fence?: string;
 
   constructor(private readonly screen: Screen) {}
 
@@ -40,9 +47,7 @@ export class MarkdownStream {
     this.#line = lines.pop() ?? "";
     for (const line of lines) {
       // An indented line after a blank one still belongs to the list above.
-      if (this.#block.endsWith("\n\n") && /^\S/.test(line) && !this.#fence) this.#print();
-      const fence = /^\s*(`{3,}|~{3,})/.exec(line)?.[1];
-      if (fence) this.#fence = !this.#fence ? fence : fence.startsWith(this.#fence) ? undefined : this.#fence;
+      if (this.#block.endsWith("\n\n") && /^\S/.test(line) && !endsInCode(this.#block)) this.#print();
       this.#block += `${line}\n`;
     }
   }
@@ -50,7 +55,9 @@ export class MarkdownStream {
   /** The unfinished block. */
   live(): string[] {
     const text = this.#block + this.#line;
-    return ["", ...this.#render(text.length > 8000 ? `${this.#fence ?? ""}\n${text.slice(-4000)}` : text)];
+    if (text.length <= 8000) return ["", ...this.#render(text)];
+    const fence = endsInCode(text.slice(0, -4000)) ? "```" : "";
+    return ["", ...this.#render(`${fence}\n${text.slice(-4000)}`)];
   }
 
   flush(): void {
@@ -60,7 +67,7 @@ export class MarkdownStream {
   }
 
   drop(): void {
-    [this.#block, this.#line, this.#fence] = ["", "", undefined];
+    [this.#block, this.#line] = ["", ""];
   }
 
   #print(): void {
@@ -75,9 +82,7 @@ export class MarkdownStream {
     if (!stream.isTTY) return text.trimEnd().split("\n");
     // An entity can spell a control character, so the result is checked again.
     const options = { colors: style.on, columns: width - 3, hyperlinks: false };
-    const rendered = restore(Bun.markdown.ansi(protect(protectBars(text)), options));
-    // A block that only defines links renders as nothing, and the text that uses them has been printed without them.
-    return (rendered.trim() ? rendered : text)
+    return restore(Bun.markdown.ansi(protect(text), options))
       .split(COLOUR)
       .map((part, n) => (n % 2 ? part : visible(part)))
       .join("")

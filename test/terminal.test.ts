@@ -121,6 +121,18 @@ test("Backspace works on a dumb terminal, and other editing keys add nothing", a
   expect(screen.endpoint.requests[0].messages.at(-1).content).toBe("go");
 });
 
+test("after a resize, a wrapped line is redrawn from its first row", async () => {
+  const screen = world().tty([], []);
+  await screen.see("\n> ", `${"x".repeat(250)}end`);
+  await screen.see("end");
+  for (const columns of [40, 200]) {
+    const from = screen.raw.length;
+    screen.child.terminal.resize(columns, 40);
+    await screen.see("end");
+    expect(screen.raw.slice(from)).toStartWith(`\x1b[${Math.floor(255 / columns)}A`);
+  }
+});
+
 test("the history of tasks outlives the run", async () => {
   const w = world();
   const first = w.tty([], []);

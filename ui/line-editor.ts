@@ -71,6 +71,9 @@ export async function editLine(
       insert("\n");
     } else input.write("\r");
   };
+  // The terminal has wrapped the line anew, and readline would go up by the old count of rows to redraw it.
+  const countRows = () => Object.assign(editor, { prevRows: editor.getCursorPos().rows });
+  output.prependListener("resize", countRows);
   const edited = await keyboard.read<Edited>((done) => {
     const end = (key: Edited["key"], shown: string) => {
       const line = shown.replaceAll(BREAK, "\n");
@@ -82,6 +85,7 @@ export async function editLine(
     return (key) => (key.name === "interrupt" || key.name === endsOn ? end(key.name, editor.line) : press(key));
   }, signal);
   editor.close();
+  output.off("resize", countRows);
   if (edited?.key !== "enter") output.write("\n");
   return edited;
 }

@@ -587,3 +587,7 @@ test("the start of an id after --resume is not taken for a task", async () => {
 test("an answer with Windows line endings reaches a pipe as plain lines", async () => {
   expect((await world().run(["a,b\r\n1,2\r\n"])).stdout).toBe("a,b\n1,2\n");
 });
+
+test("an answer reaches a pipe with the indentation of its first line", async () => {
+  expect((await world().run(["\n\n    def f():\n        pass\n\n"])).stdout).toBe("    def f():\n        pass\n");
+});

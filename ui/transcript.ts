@@ -14,6 +14,9 @@ const MODEL = "Waiting for the model";
 /** These may come in the middle of the model's text, and do not end it. */
 const WITHIN_TEXT: Recorded["type"][] = ["text", "reasoning", "progress", "retry"];
 
+/** The first line keeps its indentation, as it may be code. Some models start every reply with a single space. */
+const trimmed = (answer: string): string => answer.replace(/^\s*\n|^ (?=\S)/, "").trimEnd();
+
 interface Options {
   showReasoning: boolean;
   confirm?: boolean;
@@ -115,7 +118,7 @@ export class Transcript {
     this.#releasePending();
     screen.rest();
     if (result.status === "done")
-      options.answerTo?.write(`${visible(result.answer.replaceAll("\r\n", "\n")).trim()}\n`);
+      options.answerTo?.write(`${trimmed(visible(result.answer.replaceAll("\r\n", "\n")))}\n`);
     else screen.lines([style.red(result.status === "interrupted" ? "Interrupted." : visible(result.reason))]);
     if (result.usage.input || result.status !== "failed" || options.isReplay)
       screen.lines([style.dim(summaryLine(result))], style.dim("─ "));

@@ -1,6 +1,8 @@
 // Some servers leave a model's reasoning in the text, between <think> tags at its start.
 
 const TAGS = ["think", "thinking", "thought"];
+/** The space after a closing tag, up to the indentation of the answer's first line. */
+const GAP = /^\s*\n|^\s+/;
 
 type Kind = "text" | "reasoning";
 
@@ -17,15 +19,15 @@ export class ThinkSplitter {
     this.#held += delta;
     if (this.#state === "start") this.#open();
     if (this.#state === "thinking") this.#think();
-    if (this.#state === "after") {
-      this.#held = this.#held.trimStart();
-      if (this.#held) this.#state = "text";
+    if (this.#state === "after" && this.#held.trim()) {
+      this.#held = this.#held.replace(GAP, "");
+      this.#state = "text";
     }
     if (this.#state === "text") this.#release("text");
   }
 
   end(): void {
-    this.#release(this.#state === "thinking" ? "reasoning" : "text");
+    if (this.#state !== "after") this.#release(this.#state === "thinking" ? "reasoning" : "text");
   }
 
   #open(): void {
@@ -58,5 +60,5 @@ export class ThinkSplitter {
 export function afterUnopenedThink(text: string): string {
   const closing = /^<\/think>\s*$/m.exec(text);
   if (!closing || /<think>|```/.test(text.slice(0, closing.index))) return text;
-  return text.slice(closing.index + closing[0].length).trimStart();
+  return text.slice(closing.index + closing[0].length).replace(GAP, "");
 }

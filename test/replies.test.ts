@@ -80,6 +80,15 @@ test("reasoning with only one of its tags is no answer", () => {
   expect(read(["Hm.\n</think>\n\nYes."]).message.content).toBe("Yes.");
 });
 
+test.each([
+  ["<think>Hm.</think>\n\n    code", "    code"],
+  ["Hm.\n</think>\n\n    code", "    code"],
+  ["<think>Hm.</think> Yes.", "Yes."],
+  ["<think>Hm.</think>\n\n", null],
+])("the answer of %j is %j", (text, answer) => {
+  expect(read([...text]).message.content).toBe(answer);
+});
+
 test("content may be a list of parts", () => {
   const thinking = { type: "thinking", thinking: [{ type: "text", text: "Hm." }] };
   const { message, shown } = read([[thinking], [{ type: "text", text: "One" }, { type: "image_url" }], ", two."]);

@@ -40,6 +40,8 @@ export class Preparer {
   readonly #leaving: Set<string>;
   /** For each new folder that files move into, the removed folder that they come from. */
   readonly #movedFolders = new Map<string, string>();
+  /** For each folder that moves or comes back, a staged one with its metadata. */
+  readonly #stagedFolders = new Map<string, string>();
   /** For each written file that continues an open one from another path, that path. */
   readonly #carried = new Map<string, string>();
   /** By path, the packs that land as they are. */
@@ -130,7 +132,10 @@ export class Preparer {
   /** A folder is made in its place. One that moves or comes back then takes its metadata from a staged one. */
   #stageFolder(step: Step): void {
     const model = this.project.keptVersion(step) ?? this.#movedFolders.get(step.path);
-    if (model && stat(model)?.isDirectory()) makeFolderLike(model, this.#slot(step.path, "new"));
+    if (!model || !stat(model)?.isDirectory()) return;
+    const staged = this.#slot(step.path, "new");
+    makeFolderLike(model, staged);
+    this.#stagedFolders.set(step.path, staged);
   }
 
   /** Gives a folder that was just made its owner. The rest it has inherited. */
@@ -249,10 +254,11 @@ export class Preparer {
     return this.#defaults.getOrInsertComputed(folder, () => defaultsOf(folder, creator));
   }
 
-  /** Folders that the set makes pass on what they inherit. */
+  /** A folder that the set makes passes on what it inherits, unless it brings metadata of its own. */
   #defaultsFor(path: string): Defaults {
-    const existing = ancestors(path).findLast((folder) => isFolder(this.#disk.get(folder)));
-    return this.#defaultsOf(existing ?? "", this.#creator);
+    const isKnown = (folder: string) => this.#stagedFolders.has(folder) || isFolder(this.#disk.get(folder));
+    const folder = ancestors(path).findLast(isKnown) ?? "";
+    return this.#defaultsOf(this.#stagedFolders.get(folder) ?? folder, this.#creator);
   }
 
   /** A rename is atomic, so it is used wherever nobody could tell the new file from the old one written anew. */

@@ -54,6 +54,13 @@ test.skipIf(!isRoot)("for a user who is not root, owners and groups are kept or 
   expect([w.read("theirs"), owners("theirs moved mine")]).toEqual(["old", "0:4321 0:4321 65534:4321 "]);
 });
 
+test.skipIf(!isRoot)("what is new in a moved folder inherits that folder's group", async () => {
+  const w = world({ "team/a": "a" });
+  w.sh("chgrp 4321 team; chmod 2775 team");
+  await w.run(["$ mv team moved; mkdir moved/d; touch moved/new moved/d/new"], ["--yes"]);
+  expect(w.sh("cd moved; stat -c %g . new d d/new")).toBe("4321\n".repeat(4));
+});
+
 test.skipIf(!isRoot)("what the user could not have written needs an explicit yes", async () => {
   const w = world({ locked: "old", roots: "old" });
   const options = asUser(w);

@@ -113,12 +113,12 @@ export function keepForUndo(
     if (carries) unlessAbsent(() => renameSync(raw(slot(path, "last")), raw(slot(carries, "old"))));
   }
   for (const [n, stage] of stages.entries()) moveFolder(toText(stage), keptStage(folder, n));
-  const changes = applied.map(({ path, before, after, stage = 0, metadataFrom }, n): Change => {
+  const changes = applied.map(({ path, before, after, stage = 0, metadataFrom, incidental }, n): Change => {
     const from = movedTo.get(path);
     const data = before && !from ? { file: join("undo", keptStage(name, stage), `${n}.old`) } : undefined;
     const needsHash = data && before?.kind === "file" && !before.hash;
     const hash = needsHash ? hashOfKept(path, fromText(join(project.state, data.file))) : before?.hash;
-    const inverse = { path, before: after, after: before && { ...before, hash }, from, data };
+    const inverse = { path, before: after, after: before && { ...before, hash }, from, data, incidental };
     // The file had the same metadata before and after, so any difference at the undo is the user's doing.
     return data && metadataFrom === path ? { ...inverse, metadataFrom } : inverse;
   });

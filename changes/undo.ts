@@ -53,6 +53,7 @@ export function reversalOf(project: Project, sets: KeptSet[]): Reversal {
       const wasEdited = newer && !sameVersion(newer.after, before);
       const stays = stuck.get(unitOf(change));
       if (!stays && (isRewritten(path) || (wasEdited && isBookkeeping(path)))) continue;
+      if (wasEdited && change.incidental) continue;
       own.set(path, change);
       if (stays || wasEdited) held.set(change, stays ?? EDITED);
     }
@@ -127,7 +128,9 @@ function addOlder(changes: PathMap<Change>, set: Change[]): void {
     const { from, data, blocked } = source ?? older;
     const metadataFrom = newer && !newer.metadataFrom ? undefined : older.metadataFrom;
     const justWritten = takesBackWrite(older) || older.justWritten || newer?.justWritten;
-    return { ...older, before: newer ? newer.before : older.before, from, data, blocked, metadataFrom, justWritten };
+    const incidental = older.incidental && (!newer || newer.incidental);
+    const { before } = newer ?? older;
+    return { ...older, before, from, data, blocked, metadataFrom, justWritten, incidental };
   });
   for (const change of combined) changes.set(change.path, change);
 }

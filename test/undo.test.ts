@@ -185,6 +185,14 @@ test("a file's new time is not applied alone while the change that it came with 
   expect([code, stderr.includes("applied"), w.sh("stat -c %y a")]).toEqual([4, false, time]);
 });
 
+test("a file that was rewritten unchanged is not counted, and an edit to it holds up no undo", async () => {
+  const w = repository({ c: "0\n" });
+  await w.run(["$ echo 1 >a; echo 0 | tee b c; git commit -qam two"], ["--yes"]);
+  w.write("b", "mine");
+  const { code, stderr } = await w.cli("undo", "--yes");
+  expect([code, state(w), stderr]).toEqual([0, "first\n M b\n", expect.stringContaining("2 changes undone")]);
+});
+
 test("a damaged kept version is refused", async () => {
   const w = world({ a: "old a", b: "old b" });
   w.sh("head -c 9000000 /dev/urandom >large");
@@ -323,7 +331,7 @@ test.each([
 
 test("undo says so if the user has taken the task back already", async () => {
   const w = repository();
-  await w.run(["$ echo 1 >a"], ["--yes"]);
+  await w.run(["$ echo 1 >a; echo 0 >b"], ["--yes"]);
   w.sh("git checkout -q a");
   expect((await w.cli("undo", "--yes")).stderr).toContain("Nothing of that task is left to undo");
 });

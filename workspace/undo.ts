@@ -42,7 +42,10 @@ export async function undo(
   const chosen = changes.all();
   const verdict = await offer(project, frontend, { all: changes, chosen, yes, recheck });
   const outcome = { ...verdict, conversation: task[0].conversation };
-  const nothingToAsk = new Set([...verdict.held.keys(), ...verdict.done, ...verdict.spared]).size === chosen.length;
+  // A file that was only rewritten gets its time back along with other changes, and never alone.
+  const rewritten = chosen.filter(({ incidental }) => incidental);
+  const needless = new Set([...verdict.done, ...rewritten]);
+  const nothingToAsk = new Set([...needless, ...verdict.held.keys(), ...verdict.spared]).size === chosen.length;
   if (verdict.answer?.choice !== "yes" && !nothingToAsk) return outcome;
 
   const again = onlyUnconfirmed(project, changes, verdict.held);
@@ -59,7 +62,7 @@ export async function undo(
     return partial;
   }
   forget(project, task, { left: [...stays.keys()], again: [...again.keys()] });
-  if (verdict.done.length === chosen.length && !stays.size)
+  if (needless.size === chosen.length && !stays.size)
     tell("Nothing of that task is left to undo. Undo again to take back the task before it.");
   if (stays.size)
     tell(`Left ${count(countOf([...stays.keys()]), "change")} alone.${whereKept(project, [...stays.keys()])}`);

@@ -163,8 +163,8 @@ export class RepositoryUndo {
     return !!this.#git(args, ids, env, index?.home);
   }
 
-  #git(args: string[], lines: string[], env?: Record<string, string>, folder: string = this.folder): string {
+  #git(args: string[], lines: string[], env?: Record<string, string>, gitFolder: string = this.folder): string {
     const input = lines.map((line) => `${line}\n`).join("");
-    return this.project.git([`--git-dir=${toText(folder)}`, ...args], { input, env });
+    return this.project.git(args, { input, env, gitFolder });
   }
 }

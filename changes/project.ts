@@ -22,6 +22,8 @@ interface GitOptions {
   input?: string;
   /** The folder of another repository. */
   top?: string;
+  /** The folder with the HEAD to go by. Its work tree is ignored: git refuses to start where that has gone. */
+  gitFolder?: string;
   env?: Record<string, string>;
 }
 
@@ -97,10 +99,11 @@ export class Project {
   }
 
   /** Git's output, or "" where there is no git or no repository. */
-  git(args: string[], { input, top = this.path, env }: GitOptions = {}): string {
+  git(args: string[], { input, top = this.path, gitFolder, env }: GitOptions = {}): string {
     if (!Bun.which("git")) return "";
     const cwd = toText(top) || "/";
     const settings = ["-c", "core.fsmonitor=false", "-c", `safe.directory=${cwd}`, "-C", cwd];
+    if (gitFolder) settings.push(`--git-dir=${toText(gitFolder)}`, "--work-tree=.");
     const stdin = input === undefined ? "ignore" : raw(input);
     const options = { cwd: "/", stdin, stderr: "ignore", env: env && { ...process.env, ...env } } as const;
     return Bun.spawnSync(["git", ...settings, ...args], options).stdout.toString("latin1");

@@ -1,6 +1,6 @@
 // Which of the user's files a repository's changes are about, as told by its index.
 import { posix } from "node:path";
-import { ancestors, fromText, parentOf, stat, toText, within } from "../common/paths.ts";
+import { ancestors, fromText, parentOf, stat, within } from "../common/paths.ts";
 import type { Change } from "./change.ts";
 import { readFile, readSmall } from "./disk.ts";
 import { gitFolderOf, isGitIndex, readGitIndex } from "./git.ts";
@@ -42,7 +42,7 @@ function entriesOf(index: string, bytes: Buffer): Map<string, string> {
 /** The same for the commit that is checked out beside an index on the host, if there is one. */
 function inHead(project: Project, index: string): Map<string, string> {
   const top = workTreeOf(parentOf(index));
-  const listing = project.git([`--git-dir=${toText(parentOf(index))}`, "ls-tree", "-rz", "--full-tree", "HEAD"]);
+  const listing = project.git(["ls-tree", "-rz", "--full-tree", "HEAD"], { gitFolder: parentOf(index) });
   const entries = listing.matchAll(/(\d+) \w+ (\w+)\t([^\0]*)/g);
   return new Map(entries.map(([, mode, id, name]) => [`${top}/${name}`, `${mode} ${id}`]));
 }

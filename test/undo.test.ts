@@ -247,9 +247,10 @@ test("a commit in a submodule is undone with its files, unless the user has adde
   );
   const inner = () => w.sh("cd sub; git log --format=%s; git status -s");
   const command = "$ cd sub; echo 1 >a; git commit -qam two";
-  await w.run([command], ["--yes"]);
-  await w.cli("undo", "--yes");
-  expect(inner()).toBe("first\n");
+  for (const then of ["true", "rm -r ../sub"]) {
+    await w.run([`${command}; ${then}`], ["--yes"]);
+    expect([(await w.cli("undo", "--yes")).code, inner()]).toEqual([0, "first\n"]);
+  }
   await w.run([command], ["--yes"]);
   w.sh("git -C sub checkout -qb mine");
   await w.cli("undo", "--yes");

@@ -5,7 +5,7 @@ import { byPath, parentOf, raw } from "../common/paths.ts";
 import { count, size, some } from "../common/text.ts";
 import { type Change, isDependencies, isFolder, isLeaf, isMove, sourcesOf } from "./change.ts";
 import { Disk, readAll, sourceAt, unlessDenied } from "./disk.ts";
-import { gitFolderOf } from "./git.ts";
+import { gitFolderOf, isGitFile } from "./git.ts";
 import { gitFacts } from "./git-facts.ts";
 import { type Project, readable } from "./project.ts";
 
@@ -55,8 +55,6 @@ export function namesOf(project: Project, changes: Change[]): string {
 
 export function describe(project: Project, changes: Change[], remarks: Remarks): FileChange[] {
   const sources = vacated(changes);
-  // A submodule's ".git" is a file that only points to its repository.
-  const isGitFile = ({ path, before, after }: Change) => gitFolderOf(path) === path && isLeaf(before) && !after;
   const hasOwnLine = (change: Change) => remarks(change).flag || isGitFile(change);
   const groups = Map.groupBy(
     changes.toSorted(byPath),

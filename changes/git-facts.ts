@@ -2,11 +2,11 @@
 import { mkdirSync, mkdtempDisposableSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { parentOf, toText, within } from "../common/paths.ts";
+import { parentOf, within } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { type Change, isLeaf } from "./change.ts";
 import { Disk, readFile } from "./disk.ts";
-import { gitFolderOf, isGitIndex, isReftable, STASH_LOG, stashesIn } from "./git.ts";
+import { gitFolderOf, HEAD_LOG, isGitIndex, isReftable, STASH_LOG, stashesIn } from "./git.ts";
 import type { Project } from "./project.ts";
 import { asApplied } from "./undo-log.ts";
 import { checkoutIn, ownPrefix, restaged, takenIn, workTreeOf } from "./work-tree.ts";
@@ -22,14 +22,20 @@ function neverShown(project: Project, index: Change, shown: Set<string>): string
   return taken.filter((path) => !applied.has(path));
 }
 
-/** Lets the host's git read the objects that these changes add. */
-function copyNewObjects(project: Project, objects: string, changes: Change[], to: string): void {
+type Ask = (args: string[], input?: string) => string;
+
+/** Lets `work` ask the host's git about a HEAD's folder, as if it had the objects that these changes add. */
+function withNewObjects<T>(project: Project, gitFolder: string, changes: Change[], work: (ask: Ask) => T): T {
+  using trial = mkdtempDisposableSync(join(tmpdir(), "glovebox-"));
+  const objects = `${gitFolder.replace(/\/worktrees\/[^/]+$/, "")}/objects`;
   for (const change of changes.filter(({ path, after }) => within(path, objects) && after?.kind === "file")) {
     const name = change.path.slice(objects.length);
     if (!STORES_OBJECTS.test(name)) continue;
-    mkdirSync(to + parentOf(name), { recursive: true });
-    writeFileSync(to + name, project.contentsOf(change, READ_LIMIT));
+    mkdirSync(trial.path + parentOf(name), { recursive: true });
+    writeFileSync(trial.path + name, project.contentsOf(change, READ_LIMIT));
   }
+  const env = { GIT_ALTERNATE_OBJECT_DIRECTORIES: trial.path };
+  return work((args, input) => project.git(args, { gitFolder, env, input }));
 }
 
 export type Stashed = Record<"made" | "deleted", string[]>;
@@ -39,56 +45,76 @@ export function stashedBy(project: Project, log: Change, changes: Change[]): Sta
   const repository = log.path.slice(0, -STASH_LOG.length - 1);
   const idsIn = (bytes: Buffer) => stashesIn(bytes.toString("latin1").split("\n"));
   const [old, fresh] = [idsIn(readFile(log.path, READ_LIMIT)), idsIn(project.contentsOf(log, READ_LIMIT))];
-  using trial = mkdtempDisposableSync(join(tmpdir(), "glovebox-"));
-  copyNewObjects(project, `${repository}/objects`, changes, trial.path);
-  const env = { GIT_ALTERNATE_OBJECT_DIRECTORIES: trial.path };
-  const names = (command: string, ...args: string[]) =>
-    project.git([`--git-dir=${toText(repository)}`, command, "-r", "-z", "--name-only", ...args], { env }).split("\0");
   const top = workTreeOf(checkoutIn(project, repository));
-  // A stash's first parent is the commit that it was made on, and its third has the untracked files.
-  const pathsIn = (ids: Set<string>) =>
-    [...ids]
-      .filter((id) => /^[\da-f]+$/.test(id))
-      .flatMap((id) => [...names("diff-tree", `${id}^1`, id), ...names("ls-tree", "--full-tree", `${id}^3`)])
-      .flatMap((name) => (name ? `${top}/${name}` : []));
-  return { made: pathsIn(fresh.difference(old)), deleted: pathsIn(old.difference(fresh)) };
+  return withNewObjects(project, repository, changes, (ask) => {
+    const names = (command: string, ...args: string[]) =>
+      ask([command, "-r", "-z", "--name-only", ...args]).split("\0");
+    // A stash's first parent is the commit that it was made on, and its third has the untracked files.
+    const pathsIn = (ids: Set<string>) =>
+      [...ids]
+        .filter((id) => /^[\da-f]+$/.test(id))
+        .flatMap((id) => [...names("diff-tree", `${id}^1`, id), ...names("ls-tree", "--full-tree", `${id}^3`)])
+        .flatMap((name) => (name ? `${top}/${name}` : []));
+    return { made: pathsIn(fresh.difference(old)), deleted: pathsIn(old.difference(fresh)) };
+  });
 }
 
-/**
- * Those of the `paths` that some new commits change, or all of them if git cannot tell.
- * Each commit is a line of HEAD's log, which begins with the ids before and after.
- */
-function committedOf(project: Project, paths: string[], index: string, commits: string[], changes: Change[]): string[] {
-  if (!paths.length || !commits.length) return [];
-  using trial = mkdtempDisposableSync(join(tmpdir(), "glovebox-"));
-  copyNewObjects(project, `${gitFolderOf(index)}/objects`, changes, trial.path);
+/** The lines that a change adds to HEAD's log. Each begins with the ids before and after. */
+function linesAddedBy(project: Project, log: Change): string[] {
+  if (!log.after || log.blocked || project.keptVersion(log)) return [];
+  const linesIn = (bytes: Buffer) => new Set(bytes.toString("latin1").split("\n").filter(Boolean));
+  return [...linesIn(project.contentsOf(log, READ_LIMIT)).difference(linesIn(readFile(log.path, READ_LIMIT)))];
+}
+
+const isCommit = (line: string): boolean => COMMIT.test(line);
+const idAfter = (line = ""): string => line.split(" ")[1] ?? "";
+const checkoutOf = (log: Change): string => log.path.slice(0, -HEAD_LOG.length - 1);
+
+/** The paths that these commits of a log change, if git can tell. */
+function changedBy(ask: Ask, log: Change, commits: string[]): string[] | undefined {
   const ids = commits.map((line) => line.split(" "));
   const input = ids.map(([old = "", fresh]) => (/^0+$/.test(old) ? `${fresh}\n` : `${fresh} ${old}\n`)).join("");
-  const args = [`--git-dir=${toText(parentOf(index))}`, "diff-tree", "--stdin", "--root", "--always", "--name-only"];
-  const listing = project.git([...args, "-r", "-z"], { input, env: { GIT_ALTERNATE_OBJECT_DIRECTORIES: trial.path } });
-  const listed = new Set(listing.split("\0"));
-  const isComplete = ids.every(([, fresh = ""]) => listed.has(fresh));
-  const top = workTreeOf(parentOf(index));
-  return isComplete ? paths.filter((path) => listed.has(path.slice(top.length + 1))) : paths;
+  const listed = new Set(
+    ask(["diff-tree", "--stdin", "--root", "--always", "--name-only", "-r", "-z"], input).split("\0"),
+  );
+  if (!commits.every((line) => listed.has(idAfter(line)))) return;
+  const top = workTreeOf(checkoutOf(log));
+  return [...listed].flatMap((name) => (name ? `${top}/${name}` : []));
 }
 
-/** The lines for commits that a change adds to HEAD's log. */
-function commitsAddedBy(project: Project, log: Change): string[] {
-  const linesIn = (bytes: Buffer) => new Set(bytes.toString("latin1").split("\n"));
-  const added = linesIn(project.contentsOf(log, READ_LIMIT)).difference(linesIn(readFile(log.path, READ_LIMIT)));
-  return [...added].filter((line) => COMMIT.test(line));
+/** Those of the `paths` that the new commits in HEAD's `log` change, or all of them if git cannot tell. */
+function committedOf(project: Project, log: Change, paths: string[], changes: Change[]): string[] {
+  const commits = paths.length ? linesAddedBy(project, log).filter(isCommit) : [];
+  if (!commits.length) return [];
+  const changed = new Set(
+    withNewObjects(project, checkoutOf(log), changes, (ask) => changedBy(ask, log, commits)) ?? paths,
+  );
+  return paths.filter((path) => changed.has(path));
 }
 
 /** The changes to files that a repository's new commits change too. Its index may have been put back since. */
 export function committedFiles(project: Project, git: string, changes: Change[]): Change[] {
   const checkout = checkoutIn(project, git);
-  const log = changes.find(({ path }) => path === `${checkout}/logs/HEAD`);
-  if (!log?.after || log.blocked || project.keptVersion(log)) return [];
-  const commits = commitsAddedBy(project, log);
+  const log = changes.find(({ path }) => path === `${checkout}/${HEAD_LOG}`);
+  if (!log) return [];
   const top = workTreeOf(checkout);
   const paths = changes.map(({ path }) => path).filter((path) => within(path, top) && !gitFolderOf(path));
-  const committed = new Set(committedOf(project, paths, `${checkout}/index`, commits, changes));
+  const committed = new Set(committedOf(project, log, paths, changes));
   return changes.filter(({ path }) => committed.has(path));
+}
+
+/** The paths whose work is in new commits that a later checkout in HEAD's `log` has left on another branch. */
+export function committedElsewhere(project: Project, log: Change, changes: Change[]): string[] {
+  const lines = linesAddedBy(project, log);
+  const lastCheckout = lines.findLastIndex((line) => line.includes("\tcheckout: "));
+  const commits = lines.filter((line, n) => n < lastCheckout && isCommit(line));
+  if (!commits.length) return [];
+  return withNewObjects(project, checkoutOf(log), changes, (ask) => {
+    const input = `${commits.map(idAfter).join("\n")}\n^${idAfter(lines.at(-1))}\n`;
+    const unmerged = ask(["rev-list", "--ignore-missing", "--stdin"], input);
+    const left = commits.filter((line) => unmerged.includes(idAfter(line)));
+    return changedBy(ask, log, left) ?? [];
+  });
 }
 
 /**
@@ -96,7 +122,7 @@ export function committedFiles(project: Project, git: string, changes: Change[])
  * wait have none: the host's repository may have moved on, so it cannot tell what they take in.
  */
 export function gitFacts(project: Project, git: string, changes: Change[], shown?: Set<string>): string[] {
-  const files = changes.filter(({ before, after }) => isLeaf(after ?? before));
+  const files = changes.filter(({ before, after }) => isLeaf(before) || isLeaf(after));
   const changed = new Map(files.map((change) => [change.path.slice(git.length + 1), change]));
   const disk = new Disk();
   const linesOf = (name: string, side: "before" | "after"): string[] => {
@@ -125,9 +151,9 @@ export function gitFacts(project: Project, git: string, changes: Change[], shown
   }
 
   const prefix = ownPrefix(project, git);
-  const log = changed.get(`${prefix}logs/HEAD`);
+  const log = changed.get(prefix + HEAD_LOG);
   const isUndo = changes.some((change) => project.keptVersion(change));
-  const commits = log && !isUndo ? commitsAddedBy(project, log) : [];
+  const commits = log && !isUndo ? linesAddedBy(project, log).filter(isCommit) : [];
   const head = changed.has(`${prefix}HEAD`) && linesOf(`${prefix}HEAD`, "after")[0]?.replace("ref: refs/heads/", "");
   const lost = [...changed].filter(([name, { after }]) => !after && name.startsWith("objects/")).length;
   // A commit of what is staged already leaves the index as it is. An undo, a reset and a checkout take in nothing.
@@ -135,7 +161,7 @@ export function gitFacts(project: Project, git: string, changes: Change[], shown
   const takesIn = (commits.length || (index.after && !head && !refs.length)) && !isUndo;
   const unseen = takesIn && shown ? neverShown(project, index, shown) : [];
   // What is staged may stay out of a commit, as with `git commit FILE`.
-  const committed = committedOf(project, unseen, index.path, commits, changes);
+  const committed = log ? committedOf(project, log, unseen, changes) : [];
   const touched = new Set(unseen.length ? restaged(project, index) : []).difference(new Set(committed));
   const staged = unseen.filter((path) => touched.has(path));
   const warning = (verb: string, paths: string[]) => {

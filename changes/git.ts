@@ -1,8 +1,13 @@
 // What glovebox knows of git's own files.
 import { SLASHED_USER_INFO } from "../common/secret-patterns.ts";
+import { type Change, isBranch } from "./change.ts";
 
 /** The ".git" folder that a path is in, if any. Case is ignored, as some disks ignore it. */
 export const gitFolderOf = (path: string): string | undefined => /^(.*?\/)??\.git(?=\/|$)/is.exec(path)?.[0];
+
+/** The ".git" of a submodule or a linked work tree is a file that only points to its repository. */
+export const isGitFile = (change?: Change): boolean =>
+  !!change && gitFolderOf(change.path) === change.path && !isBranch(change.before) && !isBranch(change.after);
 
 export const isGitIndex = (path: string): boolean =>
   path.endsWith("/index") && /(^|\/)\.git\/((modules|worktrees)\/.+\/)?index$/.test(path);
@@ -18,6 +23,7 @@ export const isGitRef = (path: string): boolean => /(^|\/)\.git\/(modules\/.+\/)
 export const isReftable = (path: string): boolean => path.endsWith("/reftable/tables.list");
 export const isGitHook = (path: string): boolean => /(^|\/)\.git\/((modules|worktrees)\/.+\/)?hooks(\/|$)/is.test(path);
 
+export const HEAD_LOG = "logs/HEAD";
 /** The ref names only the newest stash. Its log has a line for each, whose second word is the commit. */
 export const STASH_LOG = "logs/refs/stash";
 export const stashesIn = (lines: string[]): Set<string> => new Set(lines.flatMap((line) => line.split(" ")[1] ?? []));

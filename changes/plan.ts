@@ -2,8 +2,8 @@
 import { ancestors, attempt, byPath, parentOf, within } from "../common/paths.ts";
 import { type Change, type Entry, isMove, makesFolder, removesFolder } from "./change.ts";
 import { Disk } from "./disk.ts";
-import { gitFolderOf, isGitConfig, isGitHook, isGitIndex, isReftable, STASH_LOG } from "./git.ts";
-import { committedFiles, type Stashed, stashedBy } from "./git-facts.ts";
+import { gitFolderOf, HEAD_LOG, isGitConfig, isGitFile, isGitHook, isGitIndex, isReftable, STASH_LOG } from "./git.ts";
+import { committedElsewhere, committedFiles, type Stashed, stashedBy } from "./git-facts.ts";
 import { followerOf } from "./moves.ts";
 import { oldNamesOf } from "./originals.ts";
 import { PathMap } from "./path-map.ts";
@@ -62,6 +62,37 @@ function stashFilesOf(project: Project, all: PathMap<Change>, fate: keyof Stashe
   return files;
 }
 
+/** Git is asked once for each version of HEAD's log. */
+const elsewhere = new WeakMap<Change, string[]>();
+
+/** All that makes up the submodules that a change to an index adds, moves or removes. */
+function submoduleFilesOf(project: Project, all: PathMap<Change>, index: Change): Change[] {
+  const folders = restaged(project, index).filter((path) => isGitFile(all.get(`${path}/.git`)));
+  if (!folders.length) return [];
+  const list = `${workTreeOf(parentOf(index.path))}/.gitmodules`;
+  // A submodule's settings say where its files are.
+  const placeOf = (path: string) => (isGitConfig(path) ? workTreeOf(parentOf(path)) : path);
+  return all.all().filter(({ path }) => path === list || folders.some((folder) => within(placeOf(path), folder)));
+}
+
+/**
+ * The files that cannot land without their repository. Work may leave a file only along with the stash or the other
+ * branch that it goes into, and half of a submodule is of no use.
+ */
+function boundFilesOf(project: Project, all: PathMap<Change>): WorkFiles {
+  const files = stashFilesOf(project, all, "made");
+  const hasGitFile = all.all().some(isGitFile);
+  for (const change of all.all()) {
+    const { path } = change;
+    if (hasGitFile && isGitIndex(path)) addTo(files, gitFolderOf(path), submoduleFilesOf(project, all, change));
+    if (!path.endsWith(`/${HEAD_LOG}`) || !gitFolderOf(path)) continue;
+    const paths = elsewhere.getOrInsertComputed(change, () => committedElsewhere(project, change, all.all()));
+    const committed = paths.flatMap((file) => all.get(file) ?? []);
+    addTo(files, gitFolderOf(path), committed);
+  }
+  return files;
+}
+
 function addTo(files: WorkFiles, git: string | undefined, changes: Change[]): void {
   files.set(git, changes.concat(files.get(git) ?? []));
 }
@@ -73,8 +104,8 @@ function workFilesOf(project: Project, all: PathMap<Change>): WorkFiles {
     const staged = restaged(project, index).flatMap((path) => all.get(path) ?? []);
     addTo(files, gitFolderOf(index.path), staged);
   }
-  for (const fate of ["made", "deleted"] as const)
-    for (const [git, changes] of stashFilesOf(project, all, fate)) addTo(files, git, changes);
+  for (const [git, changes] of [...boundFilesOf(project, all), ...stashFilesOf(project, all, "deleted")])
+    addTo(files, git, changes);
   return files;
 }
 
@@ -106,10 +137,9 @@ export function withNeeds(
   const otherEnds = emptyFolderMoves(all);
   const repositories = Map.groupBy(all.all(), ({ path }) => repositoryOf(all, path));
   repositories.delete(undefined);
-  // Work may leave a file only along with the stash that it goes into.
-  const stashOf = new Map<Change, Change | undefined>();
-  for (const [git, files] of stashFilesOf(project, all, "made"))
-    for (const file of files) stashOf.set(file, repositories.get(git)?.[0]);
+  const boundTo = new Map<Change, Change | undefined>();
+  for (const [git, files] of boundFilesOf(project, all))
+    for (const file of files) if (!file.incidental) boundTo.set(file, repositories.get(git)?.[0]);
   // Once a folder is closed, nothing more can land in it.
   const closing = new Set(all.all().flatMap(({ path, after }) => (isClosed(after) ? path : [])));
   const closedIn = Map.groupBy(closing.size ? all.all() : [], ({ path }) =>
@@ -126,7 +156,7 @@ export function withNeeds(
       ...(moves.get(change.path) ?? []),
       otherEnds.get(change),
       ...(closedIn.get(change.path) ?? []),
-      stashOf.get(change),
+      boundTo.get(change),
       // A repository's changes are tied together through its first, which takes fewer links than each to each.
       ...(repository[0] === change ? repository : [repository[0]]),
       ...((repository[0] === change && workFiles?.get(gitFolderOf(change.path))) || []),

@@ -1,6 +1,6 @@
 // A repository on the host stays whole, whatever part of the sandbox's work reaches it.
 import { expect, test } from "bun:test";
-import { ENGINE, FULL, world } from "./world.ts";
+import { ENGINE, FULL, firstOf, world } from "./world.ts";
 
 const repository = (files = {}) => world({ a: "0\n", b: "0\n", ...files }, { git: true });
 const log = (w) => w.sh("git fsck --no-dangling; git log --all --format=%s");
@@ -51,6 +51,31 @@ test("a commit on another branch that must wait does not take the user's work ou
   w.sh("git commit -qm mine --allow-empty");
   expect((await w.cli("apply", "--yes")).code).toBe(4);
   expect(w.sh("git status -s")).toBe(" M a\n?? new\n?? other\n");
+});
+
+test.each(
+  firstOf(
+    [
+      ["git switch -q main", " M a\n?? new\n?? other\n"],
+      ["git switch -q main; git merge -q wip; echo more >>b", " M a\n M b\n?? new\n?? other\n"],
+      ["echo 1 >b; git commit -qam b; git switch -q main; echo 2 >b", " M a\n?? new\n?? other\n"],
+    ],
+    2,
+  ),
+)("after a commit on a branch and `%s`, discarding .git leaves the user's work in the files", async (then, status) => {
+  const w = repository();
+  w.sh("echo mine | tee a >new");
+  await w.run([`$ git switch -qc wip; git add -A; git commit -qm wip; ${then}; echo 1 >other`]);
+  await w.cli("discard", "--yes", "--", ".git");
+  await w.cli("apply", "--yes");
+  expect(w.sh("git status -s")).toBe(status);
+});
+
+test.if(FULL)("a file can be applied without a commit of other files on another branch", async () => {
+  const w = repository();
+  await w.run(["$ git switch -qc side; echo 1 >a; git commit -qam two; git switch -q main; echo 1 >b"]);
+  await w.cli("apply", "--yes", "--", "b");
+  expect([log(w), w.sh("git status -s")]).toEqual(["first\n", " M b\n"]);
 });
 
 test("a stash that cannot be applied does not take the user's work out of the files", async () => {
@@ -119,6 +144,7 @@ test("branches that move or go are named, packed or not", async () => {
   w.sh("git branch x; git branch y; git commit -qm two --allow-empty");
   const { stderr } = await w.run(["$ git branch -f x; git branch -D y; git tag v9; git pack-refs --all"]);
   expect(stderr).toMatch(/M \.git +branch y deleted, branch x moved, tag v9 created\n/);
+  expect((await w.run(["$ git branch -m x x/y"])).stderr).toContain("branch x deleted, branch x/y created");
 });
 
 test("a work tree made in the sandbox stays there, and holds up no commit", async () => {
@@ -239,6 +265,20 @@ test("the removal of a submodule's .git file is not called that of a repository"
   w.sh("git clone -q . ../origin; git -c protocol.file.allow=always submodule add -q ../origin sub");
   const { stderr } = await w.run(["$ git submodule deinit -f sub"]);
   expect(stderr).toMatch(/D sub\/\.git +−1\n/);
+});
+
+test("a submodule moves whole or not at all", async () => {
+  const w = repository();
+  w.sh(
+    "git clone -q . ../origin; git -c protocol.file.allow=always submodule add -q ../origin sub; git commit -qm sub",
+  );
+  const status = (folder) => w.sh(`git status -s; git -C ${folder} status -s; git -C ${folder} log --format=%s`);
+  expect([(await w.run(["$ git mv sub moved"], ["--yes"])).code, status("sub")]).toEqual([4, "first\n"]);
+  const screen = w.tty(undefined, ["apply"]);
+  await screen.see("Apply?", "y");
+  await screen.exit();
+  expect(status("moved")).toBe("M  .gitmodules\nR  sub -> moved\nfirst\n");
+  expect([(await w.cli("undo", "--yes")).code, status("sub")]).toEqual([0, "first\n"]);
 });
 
 test("under --yes, a file that waited only with a commit lands once the commit is taken back", async () => {

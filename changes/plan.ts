@@ -196,7 +196,9 @@ export function holdDependents(
   const reached = new Set<string>();
   const isFirst = (key: string) => !reached.has(key) && !!reached.add(key);
   /** The files that would be at odds with a repository whose change stays behind. */
-  const filesOf = ({ path }: Change, git: string, reason: string): Change[] => {
+  const filesOf = (change: Change, git: string, reason: string): Change[] => {
+    const { path } = change;
+    if (isGitFile(change) && isMove(change)) return among.filter((other) => within(other.path, parentOf(path)));
     // Only git can tell which refs moved in a reftable, so it may have been any.
     const mayMoveWork = isReftable(path) && reason !== DECLINED;
     if (mayMoveWork || (MOVES_WORK.test(path) && !isLeftByStash(project, all, path, git))) {

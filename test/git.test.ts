@@ -273,7 +273,8 @@ test("a submodule moves whole or not at all", async () => {
     "git clone -q . ../origin; git -c protocol.file.allow=always submodule add -q ../origin sub; git commit -qm sub",
   );
   const status = (folder) => w.sh(`git status -s; git -C ${folder} status -s; git -C ${folder} log --format=%s`);
-  expect([(await w.run(["$ git mv sub moved"], ["--yes"])).code, status("sub")]).toEqual([4, "first\n"]);
+  for (const move of ["mv", "git mv"])
+    expect([(await w.run([`$ ${move} sub moved`], ["--yes"])).code, status("sub")]).toEqual([4, "first\n"]);
   const screen = w.tty(undefined, ["apply"]);
   await screen.see("Apply?", "y");
   await screen.exit();

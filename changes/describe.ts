@@ -1,12 +1,13 @@
 // Changes as people read them: a moved file is one line, and so is everything that happened inside .git.
 import { isUtf8 } from "node:buffer";
 import type { FileChange } from "../common/events.ts";
-import { byPath, parentOf, raw } from "../common/paths.ts";
+import { byPath, nameOf, parentOf, raw } from "../common/paths.ts";
 import { count, size, some } from "../common/text.ts";
 import { type Change, isDependencies, isFolder, isLeaf, isMove, sourcesOf } from "./change.ts";
 import { Disk, readAll, sourceAt, unlessDenied } from "./disk.ts";
 import { gitFolderOf, isGitFile } from "./git.ts";
 import { gitFacts } from "./git-facts.ts";
+import { repositoryFinder } from "./git-state.ts";
 import { type Project, readable } from "./project.ts";
 
 const TEXT_LIMIT = 2 ** 24;
@@ -53,6 +54,14 @@ export function namesOf(project: Project, changes: Change[]): string {
   return some([...new Set(names)].sort());
 }
 
+/** What happens in a ".git" folder, with the facts of each submodule under its name. */
+function factsOf(project: Project, git: string, changes: Change[], shown?: Set<string>): string[] {
+  const repositoryOf = repositoryFinder();
+  return [...Map.groupBy(changes, ({ path }) => repositoryOf(path) ?? git)].flatMap(([folder, own]) =>
+    gitFacts(project, folder, own, shown).map((fact) => (folder === git ? fact : `${fact} in ${nameOf(folder)}`)),
+  );
+}
+
 export function describe(project: Project, changes: Change[], remarks: Remarks): FileChange[] {
   const sources = vacated(changes);
   const hasOwnLine = (change: Change) => remarks(change).flag || isGitFile(change);
@@ -79,7 +88,7 @@ export function describe(project: Project, changes: Change[], remarks: Remarks):
       const detail =
         status === "deleted"
           ? "the whole repository"
-          : some(gitFacts(project, git, inside, shown).map(readable), 6) || count(inside.length, "internal file");
+          : some(factsOf(project, git, inside, shown).map(readable), 6) || count(inside.length, "internal file");
       const held = waits ? remarks(inside[0] as Change).held : undefined;
       files.push({ status, kind: "git", path: project.name(git), detail, held });
     }

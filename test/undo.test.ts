@@ -248,7 +248,7 @@ test("a commit in a submodule is undone with its files, unless the user has adde
   const inner = () => w.sh("cd sub; git log --format=%s; git status -s");
   const command = "$ cd sub; echo 1 >a; git commit -qam two";
   for (const then of ["true", "rm -r ../sub"]) {
-    await w.run([`${command}; ${then}`], ["--yes"]);
+    expect((await w.run([`${command}; ${then}`], ["--yes"])).stderr).toContain('commit "two" in sub');
     expect([(await w.cli("undo", "--yes")).code, inner()]).toEqual([0, "first\n"]);
   }
   await w.run([command], ["--yes"]);

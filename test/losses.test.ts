@@ -2,7 +2,7 @@
 import { expect, test } from "bun:test";
 import { ENGINE_FULL } from "../common/errors.ts";
 import { Losses } from "../workspace/losses.ts";
-import { BIN, firstOf, world } from "./world.ts";
+import { BIN, FULL, firstOf, world } from "./world.ts";
 
 test.each(["--yes", "--scratch"])(
   "a file that is too large fails the task under %s, and the rest is kept",
@@ -23,6 +23,12 @@ test("a file is not removed unasked when what became of it cannot be kept", asyn
   const w = world({ data: "mine" });
   const { code } = await w.run(["$ cp data packed; truncate -s 20G packed; rm data"], ["--yes"]);
   expect([code, w.tree()]).toEqual([1, { data: "644 mine" }]);
+});
+
+test.if(FULL)("git's objects are not removed unasked when their pack cannot be kept", async () => {
+  const w = world({ a: "mine" }, { git: true });
+  const { code } = await w.run(["$ git gc -q; truncate -s 20G .git/objects/pack/*.pack"], ["--yes"]);
+  expect([code, w.sh("git show HEAD:a")]).toEqual([1, "mine"]);
 });
 
 test("a command that is stopped for filling the disk keeps its small files", async () => {

@@ -215,6 +215,40 @@ test("a file that was packed into a place that is not shared is not removed unas
   expect([ran.code, w.read("a")]).toEqual([4, "one\n"]);
 });
 
+test.each(firstOf(["mv sub ~/", "cd sub; mv .git ~/old.git; git init -q", "tar czf ~/sub.tgz --remove-files sub"]))(
+  "a repository outlasts `%s` to a place that is not shared",
+  async (command) => {
+    const w = world({ "sub/a": "a" });
+    w.sh("cd sub; git init -q; git add a; git commit -qm mine");
+    const ran = await w.run([`$ ${command}`], ["--yes"]);
+    expect([ran.code, w.sh("cd sub; git log --format=%s; git status -s")]).toEqual([4, "mine\n"]);
+  },
+);
+
+test.if(FULL)("a repository that was moved out comes back whole once the place is shared", async () => {
+  const w = home({ "Documents/old": "" });
+  w.write("sub/a", "a");
+  w.sh("cd sub; git init -q; git add a; git commit -qm mine");
+  const move = "$ mkdir -p ~/Documents && mv sub ~/Documents/";
+  const screen = w.tty([move, "$ share ~/Documents", move], ["task"]);
+  await screen.see("[r]ead-only", "y");
+  await screen.see("Apply?", "y");
+  expect([await screen.exit(), w.has("sub")]).toEqual([0, false]);
+  expect(w.sh("cd ~/Documents/sub; git log --format=%s; git status -s")).toBe("mine\n");
+});
+
+test
+  .if(FULL)
+  .each([
+    "touch .env; rm a",
+    "cp a .env; rm -r __pycache__",
+    "cp a .env; git -C sub reset -q; git -C sub pack-refs --all",
+  ])("a hidden file holds back no removal that it cannot have taken anything from: %s", async (command) => {
+  const w = world({ a: "a", ".env": "A=1\n", "__pycache__/x": "x", "sub/b": "b" });
+  w.sh("cd sub; git init -q; git add b; git commit -qm mine");
+  expect((await w.run([`$ ${command}`], ["--yes"])).stderr).not.toContain("may have gone into");
+});
+
 test.each(["touch x", "ln -s a x"])(
   "what `%s` made is not lost in a move to a place that is not shared",
   async (make) => {

@@ -80,10 +80,10 @@ export async function collect(workspace: Workspace, guest: Guest, scan: Scan, li
   const arrived = [...drafts.keys()].filter((path) => workspace.installed.has(path));
   const written = await workspace.unshared.look(guest);
   const refused = fresh.flatMap(({ path, after, from }) =>
-    after?.kind === "file" && !from && whyHidden(path) ? path : [],
+    after?.kind === "file" && after.size > 0 && !from && whyHidden(path) ? path : [],
   );
-  await holdStrandedFiles(workspace, guest, [...new Set([...fresh, ...departed])], { written, arrived, refused });
-  if (reports.some(({ path }) => losses.files.has(path))) flagRemovals(fresh);
+  const lost = reports.map(({ path }) => path).filter((path) => losses.files.has(path));
+  await holdStrandedFiles(workspace, guest, [...new Set([...fresh, ...departed])], { written, arrived, refused, lost });
   flagUnseenRemovals(workspace, fresh);
   if (wasFull) for (const change of fresh) change.flag ??= "the engine's disk was full, so this may be incomplete";
   losses.wasDiskFull ||= wasFull;
@@ -131,12 +131,6 @@ function flagUnseenRemovals(workspace: Workspace, changes: Change[]): void {
   for (const change of removals)
     if (!moved.has(change.path) && list(change.path).length)
       change.flag ??= "it looks empty in the sandbox, but is not";
-}
-
-/** The file that could not be kept may be what became of the removed ones, as with `gzip` or `tar --remove-files`. */
-function flagRemovals(changes: Change[]): void {
-  for (const change of changes)
-    if (!change.after) change.flag ??= "the same command made a file that could not be kept";
 }
 
 /** Fills in hashes of versions that the host no longer has, from the mirror. */

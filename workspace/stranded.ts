@@ -2,10 +2,11 @@
 import { type Change, type Entry, isDependencies, isFolder, removesFolder, sourcesOf } from "../changes/change.ts";
 import { isCache } from "../changes/dependencies.ts";
 import { hashAt } from "../changes/disk.ts";
-import { gitFolderOf } from "../changes/git.ts";
+import { gitFolderOf, repositoryOfObject } from "../changes/git.ts";
 import { readable } from "../changes/project.ts";
 import type { Trees } from "../changes/trees.ts";
 import { ancestors, parentOf, within } from "../common/paths.ts";
+import { brief } from "../common/text.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -19,18 +20,22 @@ interface Dropped {
   arrived: string[];
   /** The files that it wrote at read-only or hidden paths. */
   refused: string[];
+  /** The files that it wrote and that could not be kept. */
+  lost: string[];
 }
 
 export async function holdStrandedFiles(
   workspace: Workspace,
   guest: Guest,
   changes: Change[],
-  { written, arrived, refused }: Dropped,
+  { written, arrived, refused, lost }: Dropped,
 ) {
   const { trees, waiting, project, unshared } = workspace;
+  // A repository's work is in its objects, and the rest of it waits with them.
+  const mayHoldWork = (path: string) => !gitFolderOf(path) || !!repositoryOfObject(path);
   // What was moved away may have left a link in its place.
   const removals = changes.filter(
-    ({ path, before, after }) => before && before.kind !== after?.kind && !gitFolderOf(path),
+    ({ path, before, after }) => before && before.kind !== after?.kind && mayHoldWork(path),
   );
   if (!removals.length) return;
   const moved = sourcesOf(waiting.all());
@@ -40,6 +45,7 @@ export async function holdStrandedFiles(
   const [archive] = [
     ...written.map((place) => `${readable(place)}, ${NOT_SHARED}`),
     ...refused.map((path) => `${project.name(path)}, which cannot be applied`),
+    ...lost.map((path) => `${brief(project.name(path), 200)}, which could not be kept`),
   ];
   if (!files.length && !archive) return;
   // One that came along with its folder was not written, so the guest would not look in it.
@@ -62,8 +68,10 @@ export async function holdStrandedFiles(
     const isAlone = isDependencies(waiting.get(path)?.before) && !isUnshared(copy);
     stranded.getOrInsert(isAlone ? path : topOf(path), copy);
   }
-  // A folder whose files were all seen to move has nothing to lose.
-  const withLosses = new Set(gone.flatMap(({ path, before }) => (isFolder(before) ? [] : topOf(path))));
+  // A folder whose files were all seen to move has nothing to lose, and nor has a cache.
+  const withLosses = new Set(
+    gone.flatMap(({ path, before }) => (isFolder(before) || isCache(path) ? [] : topOf(path))),
+  );
   for (const change of stranded.size || archive ? gone : []) {
     const top = topOf(change.path);
     const copy = stranded.get(top) ?? stranded.get(change.path);
@@ -74,12 +82,18 @@ export async function holdStrandedFiles(
   }
 }
 
-/** The removals that wait because their files went to a place that was not shared. */
-export const strandedIn = (changes: Change[]): Change[] =>
-  changes.filter(({ blocked, flag }) => (blocked ?? flag)?.endsWith(NOT_SHARED));
+/** The removals that wait because their files went to a place that was not shared. A repository comes whole. */
+export function strandedIn(changes: Change[]): Change[] {
+  const held = changes.filter(({ blocked, flag }) => (blocked ?? flag)?.endsWith(NOT_SHARED));
+  const unitOf = ({ path }: Change) => gitFolderOf(path) ?? path;
+  const units = new Set(held.map(unitOf));
+  return changes.filter((change) => units.has(unitOf(change)));
+}
 
 /** The files by which to know a copy of what was at a path. One stands for a whole dependency folder. */
 function witnessesOf(trees: Trees, path: string, entry?: Entry): Entry[] {
+  // Every clone has the same objects, so a copy of one says nothing.
+  if (gitFolderOf(path)) return [];
   if (entry?.kind === "file") return entry.size > 0 ? [entry] : [];
   return isDependencies(entry) ? someFileIn(trees, path) : [];
 }

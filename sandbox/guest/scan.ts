@@ -81,18 +81,11 @@ export class Scanner {
     for (const path of new Set([...last.keys(), ...now.keys()])) {
       if (stampOf(last.get(path)) === stampOf(now.get(path)) && !this.#unsettled.has(path)) continue;
       if (this.#isExcluded(path)) continue;
-      if (writing.has(path) && (now.get(path)?.size ?? 0) > SMALL) {
-        copyEntry(last, now, path);
-        this.#unsettled.add(path);
-        this.#fingerprint = undefined;
-      } else changed.set(path, { was: this.#lookUp(last, path), is: this.#lookUp(now, path) });
+      changed.set(path, { was: this.#lookUp(last, path), is: this.#lookUp(now, path) });
     }
-    for (const path of changed.keys()) this.#unsettled.delete(path);
-    this.#reported = now;
-
     const origins = new Map<number, string>();
     for (const [path, { was }] of changed) if (was?.isFile()) origins.set(was.ino, path);
-    const reports = [...changed].map(([path, { was, is }]) => {
+    let reports = [...changed].map(([path, { was, is }]) => {
       const report = this.#describe(path, was, is, since);
       const origin = is?.isFile() ? origins.get(is.ino) : undefined;
       const original = origin === undefined ? undefined : changed.get(origin)?.was;
@@ -103,6 +96,16 @@ export class Scanner {
       if (isSameFile) report.formerly = origin;
       return report;
     });
+
+    const later = leftForLater(reports, writing);
+    reports = reports.filter(({ path }) => !later.has(path));
+    for (const { path } of reports) this.#unsettled.delete(path);
+    for (const path of later) {
+      copyEntry(last, now, path);
+      this.#unsettled.add(path);
+      this.#fingerprint = undefined;
+    }
+    this.#reported = now;
     this.#findTwins(reports);
     return reports;
   }
@@ -287,6 +290,15 @@ export class Scanner {
       if (first) first.twin = (others.find(({ path }) => this.statInBase(path)) ?? others[0])?.path;
     }
   }
+}
+
+/** The large files that are being written, with their old names and the removed folders that held those. */
+function leftForLater(reports: Report[], writing: Set<string>): Set<string> {
+  const large = reports.filter(({ path, shape }) => writing.has(path) && (shape?.size ?? 0) > SMALL);
+  const oldNames = large.flatMap(({ formerly }) => formerly ?? []);
+  const above = new Set(oldNames.flatMap(ancestors));
+  const folders = reports.filter(({ path, shape }) => above.has(path) && shape?.kind !== "folder");
+  return new Set([...oldNames, ...[...large, ...folders].map(({ path }) => path)]);
 }
 
 function hasShape(stats: Stats | null | undefined, shape: Shape | undefined): boolean {

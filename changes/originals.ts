@@ -2,7 +2,7 @@
 // as it does with `cp -a a b` or `mv a b; sed -i … b`. Its original is found by its contents instead.
 
 import type { Source } from "../common/transfer.ts";
-import { type Change, type Entry, sameStamp, sameTime, sourcesOf } from "./change.ts";
+import { type Change, type Entry, isLeaf, sameStamp, sameTime, sourcesOf } from "./change.ts";
 import { entryAt, hashAt, readAll, sourceAt, unlessDenied } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import { hasOwnMetadata } from "./metadata.ts";
@@ -65,34 +65,26 @@ function findEdited(project: Project, { waiting }: Trees, fresh: Change[], arriv
   for (const [change, removal] of mostAlike(project, arrivals, candidates)) change.metadataFrom = removal.path;
 }
 
-/** Some moves are a removal and a new path. Gives each of the `written` ones with its removal, if `others` has that. */
+/** Some moves are a removal and a new path. Gives each of the `written` ones with its old name, if `others` has that. */
 export function oldNamesOf(project: Project, written: Change[], others: Change[]): [Change, Change][] {
-  return [...movedAndEdited(project, written, others), ...movedLinks(project, written, others)];
-}
-
-/** A link is known by its target and, where several have the same, by where its folder went. */
-function movedLinks(project: Project, written: Change[], others: Change[]): [Change, Change][] {
-  const removals = others.filter(({ before, after }) => before?.kind === "link" && !after);
-  const byTarget = Map.groupBy(removals, ({ before }) => before?.target);
-  const links = written.filter((change) => change.after?.kind === "link" && !project.keptVersion(change));
-  const follow = followerOf(links.length ? [...written, ...others] : []);
-  return links.flatMap((link) => {
-    const alike = byTarget.get(link.after?.target) ?? [];
-    const own = alike.find(({ path }) => follow(path) === link.path);
-    return (own ? [own] : alike).map((removal): [Change, Change] => [link, removal]);
-  });
-}
-
-function movedAndEdited(project: Project, written: Change[], others: Change[]): [Change, Change][] {
-  const arrivals = written.filter((change) => isArrival(change) && !change.isCopy && !project.keptVersion(change));
+  const arrivals = written.filter(
+    (change) => (isArrival(change) || change.after?.kind === "link") && !change.isCopy && !project.keptVersion(change),
+  );
   if (!arrivals.length) return [];
   const moved = sourcesOf(others);
-  const removals = others.filter((change) => removesFile(change) && !moved.has(change.path));
-  const byPath = new Map(removals.map((removal) => [removal.path, removal]));
-  const alike = new Map(mostAlike(project, arrivals, removals));
+  const left = others.filter(({ path, before }) => isLeaf(before) && !moved.has(path));
+  const removals = left.filter(({ after }) => !after);
+  const follow = followerOf([...written, ...others]);
+  // Another file may have taken the old name, so that counts here too.
+  const byPath = new Map(left.map((change) => [change.path, change]));
+  const byNewPath = new Map(removals.map((removal) => [follow(removal.path), removal]));
+  const byTarget = Map.groupBy(removals, ({ before }) => before?.target);
+  const alike = new Map(mostAlike(project, arrivals.filter(isArrival), removals.filter(removesFile)));
   return arrivals.flatMap((change) => {
-    const removal = byPath.get(change.metadataFrom ?? "") ?? alike.get(change);
-    return removal ? [[change, removal]] : [];
+    const cameWithFolder = change.before ? undefined : byNewPath.get(change.path);
+    const own = byPath.get(change.metadataFrom ?? "") ?? cameWithFolder ?? alike.get(change);
+    const withSameTarget = (change.after?.target && byTarget.get(change.after.target)) || [];
+    return (own ? [own] : withSameTarget).map((old): [Change, Change] => [change, old]);
   });
 }
 

@@ -183,16 +183,38 @@ test.each(firstOf(["lib", "src"]))("discarding %s after a folder's move drops it
   expect((await w.cli("diff")).stderr).toContain("No changes are waiting.");
 });
 
-test.if(FULL)("a file that is moved while a job has it open keeps its old name until the new one lands", async () => {
-  const w = world({ log: "old\n" });
+test.if(FULL).each([
+  ["mv d/log d/log.1", "d/log.1", 1],
+  ["mv d/log d/log.1", "d/log.1", 2 ** 20],
+  ["mv d e", "e/log", 2 ** 20],
+])("after `%s`, an open file keeps its old name until %s lands (%d lines)", async (move, to, lines) => {
+  const old = "old\n".repeat(lines);
+  const w = world({ "d/log": old });
   let meanwhile;
   const look = () => {
     meanwhile = Object.keys(w.tree()).sort();
     return "done";
   };
-  const job = "$ exec 3>>log; echo new >&3; sleep 999 &";
-  const { code } = await w.run([job, "$ mv log log.1; touch other", look], ["--yes"]);
-  expect([code, meanwhile, w.has("log"), w.read("log.1")]).toEqual([0, ["log", "other"], false, "old\nnew\n"]);
+  const job = "$ exec 3>>d/log; echo new >&3; sleep 999 &";
+  // A live base is mounted afresh after an apply, which ends the job.
+  const { code } = await w.run([job, `$ ${move}; touch other`, "$ true", look], ["--yes", "--mount", "mirror"]);
+  expect([code, meanwhile, w.has("d/log"), w.read(to)]).toEqual([0, ["d", "d/log", "other"], false, `${old}new\n`]);
+});
+
+test.if(FULL)("a file that was moved and edited is not overwritten while its new name waits, or after", async () => {
+  const w = world({ a: "one\n" });
+  await w.run(["$ mv a b; echo two >>b; echo new >a"]);
+  w.write("b", "mine\n");
+  expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([4, "one\n"]);
+  await w.cli("discard", "--yes", "--", "b");
+  expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([0, "one\n"]);
+});
+
+test.if(FULL)("discarding a folder's move keeps the old name of a file that was rewritten in it", async () => {
+  const w = world({ "src/a": "one\n", "src/b": "b" });
+  await w.run(["$ mv src lib; sed -i s/one/two/ lib/a"]);
+  await w.cli("discard", "--yes", "--", "lib");
+  expect([(await w.cli("apply", "--yes")).code, w.read("src/a")]).toEqual([0, "one\n"]);
 });
 
 test.each([

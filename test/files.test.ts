@@ -598,6 +598,22 @@ test.if(FULL)("a write in a dependency folder is reported, also while the folder
   expect(await stderrAfter("touch web/new")).not.toContain("stays in the sandbox");
 });
 
+test.if(FULL).each([
+  [["mv app web; mkdir web/node_modules/q"], true],
+  [["mv app web", "mv web app"], false],
+])("after %j, a write in a dependency folder is reported: %p", async (commands, isReported) => {
+  const w = world(TWO_PACKAGES, { git: true });
+  const { stderr } = await w.run([{ run: commands }], ["--yes"]);
+  expect(stderr.includes("stays in the sandbox")).toBe(isReported);
+});
+
+test.if(FULL)("a dependency folder that went with a declined folder is not said to stay", async () => {
+  const screen = world({ a: "" }).tty(["$ mkdir -p app/node_modules/p; touch app/a"], ["go"]);
+  await screen.see("Apply?", "n");
+  await screen.exit();
+  expect(screen.text).not.toContain("stays in the sandbox");
+});
+
 const TWO_PACKAGES = {
   ".gitignore": "node_modules\n",
   "app/a": "a",

@@ -1,5 +1,5 @@
 // Brings what commands and jobs have changed out of the sandbox, and records it as waiting changes.
-import { type Change, EDITED, type Entry, isDependencies, sameStamp, sourcesOf } from "../changes/change.ts";
+import { type Change, EDITED, type Entry, isDependencies, sameStamp, sameTime, sourcesOf } from "../changes/change.ts";
 import { hasDependencyName, isCache } from "../changes/dependencies.ts";
 import { Disk, entryAt, hashAt } from "../changes/disk.ts";
 import { type Departures, departuresIn, findMoves, moveDependencyFolders } from "../changes/moves.ts";
@@ -95,11 +95,13 @@ export async function collect(workspace: Workspace, guest: Guest, scan: Scan, li
 
 /** Notes the dependency folders that were written in. One that has just arrived by a move is as it was before. */
 function noteInstalls(workspace: Workspace, drafts: Iterable<Draft>, left: Departures, wasExcluded: Set<string>): void {
-  const { waiting, installed } = workspace;
-  const writtenSources = new Set([...left].flatMap(([path, from]) => (installed.has(path) ? from.path : [])));
-  for (const { path, after } of drafts) {
-    const source = waiting.get(path)?.from?.path;
-    const isWritten = wasExcluded.has(path) || !waiting.get(path) || writtenSources.has(source ?? "");
+  const { waiting, installed, trees } = workspace;
+  const wasWritten = new Map([...left].map(([path, from]) => [from.path, installed.has(path)]));
+  for (const { path, after, report } of drafts) {
+    const source = waiting.get(path)?.from?.path ?? path;
+    // A move leaves a folder's time as it was, unless the same command went on to install there.
+    const hasNewNames = report?.recent && !sameTime(after, trees.host.get(source));
+    const isWritten = wasExcluded.has(path) || hasNewNames || (wasWritten.get(source) ?? !waiting.get(path));
     if (isDependencies(after) && isWritten) installed.add(path);
     else installed.delete(path);
   }

@@ -159,8 +159,12 @@ export class Review {
   }
 
   #mentionInstalls(): void {
-    const { installed, project } = this.workspace;
-    const fresh = [...installed].filter((path) => !isCache(path) && !this.#mentioned.has(path));
+    const { installed, project, trees } = this.workspace;
+    const unmentioned = [...installed].filter((path) => !isCache(path) && !this.#mentioned.has(path));
+    if (!unmentioned.length) return;
+    // A no may have taken away the folder that held it.
+    const { view } = trees.decide();
+    const fresh = unmentioned.filter((path) => (view.has(path) ? view : trees.view).get(path));
     for (const path of fresh) this.#mentioned.add(path);
     const names = some(fresh.map((path) => `${project.name(path)}/`));
     const text = `What was written in ${names} stays in the sandbox. If you need it, install or build on your machine too.`;

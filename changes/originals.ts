@@ -71,20 +71,24 @@ export function oldNamesOf(project: Project, written: Change[], others: Change[]
     (change) => (isArrival(change) || change.after?.kind === "link") && !change.isCopy && !project.keptVersion(change),
   );
   if (!arrivals.length) return [];
-  const moved = sourcesOf(others);
-  const left = others.filter(({ path, before }) => isLeaf(before) && !moved.has(path));
+  // One whose old name is among the `written` too must not be given another's.
+  const all = [...written, ...others];
+  const moved = sourcesOf(all);
+  const left = all.filter(({ path, before }) => isLeaf(before) && !moved.has(path));
   const removals = left.filter(({ after }) => !after);
-  const follow = followerOf([...written, ...others]);
+  const follow = followerOf(all);
   // Another file may have taken the old name, so that counts here too.
   const byPath = new Map(left.map((change) => [change.path, change]));
   const byNewPath = new Map(removals.map((removal) => [follow(removal.path), removal]));
   const byTarget = Map.groupBy(removals, ({ before }) => before?.target);
   const alike = new Map(mostAlike(project, arrivals.filter(isArrival), removals.filter(removesFile)));
+  const isOther = new Set(others);
   return arrivals.flatMap((change) => {
-    const cameWithFolder = change.before ? undefined : byNewPath.get(change.path);
-    const own = byPath.get(change.metadataFrom ?? "") ?? cameWithFolder ?? alike.get(change);
-    const withSameTarget = (change.after?.target && byTarget.get(change.after.target)) || [];
-    return (own ? [own] : withSameTarget).map((old): [Change, Change] => [change, old]);
+    const { path, before, after, metadataFrom = path } = change;
+    const known = metadataFrom === path ? undefined : byPath.get(metadataFrom);
+    const own = known ?? (before ? undefined : byNewPath.get(path)) ?? alike.get(change);
+    const candidates = own ? [own] : (after?.target && byTarget.get(after.target)) || [];
+    return candidates.filter((old) => isOther.has(old)).map((old): [Change, Change] => [change, old]);
   });
 }
 

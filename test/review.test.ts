@@ -166,11 +166,11 @@ test("a moved link keeps its old name while the new one waits, and when that is 
   expect([(await w.cli("apply", "--yes")).code, w.has("src/data")]).toEqual([0, true]);
 });
 
-test.if(FULL)("discarding one folder's move leaves that of another with a like link", async () => {
+test.if(FULL).each(["x2", "x x2"])("discarding %s leaves another folder's move with a like link", async (paths) => {
   const w = world({ "x/a": "x", "y/a": "y" });
   w.sh("ln -s a x/link; ln -s a y/link");
   await w.run(["$ mv x x2; mv y y2"]);
-  await w.cli("discard", "--yes", "--", "x2");
+  await w.cli("discard", "--yes", "--", ...paths.split(" "));
   await w.cli("apply", "--yes");
   expect(Object.keys(w.tree()).sort()).toEqual(["x", "x/a", "x/link", "y2", "y2/a", "y2/link"]);
 });

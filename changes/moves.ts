@@ -12,6 +12,7 @@ import {
 } from "./change.ts";
 import { Disk, hashAt } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
+import type { PathMap } from "./path-map.ts";
 import { type Draft, knownOutlineOf, outlineOf } from "./record.ts";
 import type { Trees } from "./trees.ts";
 
@@ -76,6 +77,17 @@ export function followerOf(changes: Change[]): (path: string) => string | undefi
     const moved = ancestors(path).findLast((folder) => destinations.has(folder));
     return moved && destinations.get(moved) + path.slice(moved.length);
   };
+}
+
+/** Links and edited files are not recorded as moves. Gives both ends of those whose moved folder is among the `chosen`. */
+export function movedAlong(all: PathMap<Change>, chosen: Change[]): Change[] {
+  const follow = followerOf(all.all());
+  const paths = new Set(chosen.map(({ path }) => path));
+  return all.all().flatMap((removal) => {
+    const arrival = removal.after ? undefined : all.get(follow(removal.path) ?? "");
+    const ends = arrival && !arrival.before ? [removal, arrival] : [];
+    return ends.some(({ path }) => paths.has(path) && paths.has(parentOf(path))) ? ends : [];
+  });
 }
 
 /** The host's dependency folders that leave the view, by where it had them. The drafts are not recorded yet. */

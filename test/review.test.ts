@@ -175,10 +175,10 @@ test.if(FULL).each(["x2", "x x2"])("discarding %s leaves another folder's move w
   expect(Object.keys(w.tree()).sort()).toEqual(["x", "x/a", "x/link", "y2", "y2/a", "y2/link"]);
 });
 
-test.each(firstOf(["lib", "src"]))("discarding %s after a folder's move drops its empty folders too", async (path) => {
-  const w = world({ "src/a": "a" });
-  w.sh("mkdir -p src/empty src/deep/er");
-  await w.run(["$ mv src lib"]);
+test.each(firstOf(["lib", "src"]))("discarding %s after a folder's move drops all that moved in it", async (path) => {
+  const w = world({ "src/a": "a", "src/b": "b" });
+  w.sh("mkdir -p src/empty src/deep/er; ln -s a src/link");
+  await w.run(["$ mv src lib; echo more >>lib/b"]);
   await w.cli("discard", "--yes", "--", path);
   expect((await w.cli("diff")).stderr).toContain("No changes are waiting.");
 });

@@ -4,7 +4,7 @@
 // environment was first kept. Installs depend on the foundation's libraries, so an upgrade of glovebox leaves both alone
 // and only fits its own guest on top. No kept program is ever run here.
 import { existsSync, rmSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import type Docker from "dockerode";
 import { ifUnused, tryLock, waitForLock } from "../common/locks.ts";
 import { load, save, stateFolder } from "../common/state.ts";
@@ -38,6 +38,8 @@ export interface Kept {
 /** What to keep, from the guest. */
 export interface Layer {
   removed: string[];
+  /** Folders that the run had under a mount. They stay as they were kept before. */
+  covered: string[];
   /** Hands `put` a tar archive, and fails if that turns out not to be whole. */
   send(put: (archive: NodeJS.ReadableStream) => Promise<unknown>): Promise<void>;
 }
@@ -112,6 +114,7 @@ export class Environment {
     const id = await this.#derive(docker, foundation.id, remove, async (container) => {
       if (layer.removed.length) await container.start().then(() => container.wait());
       await layer.send((archive) => container.putArchive(archive, { path: "/" }));
+      for (const path of layer.covered) await copyFrom(docker, (this.kept as Kept).installs.id, path, container);
     });
     await docker.getImage(foundation.id).tag({ repo: ENVIRONMENT_IMAGES, tag: `${this.#id}-foundation` });
     const kept: Kept = {
@@ -169,11 +172,7 @@ export class Environment {
     const { installs, fitted } = kept;
     if (installs.guest === built) return installs.id;
     if (fitted?.guest === built && (await imageId(docker, fitted.id))) return fitted.id;
-    const id = await withContainer(docker, { Image: built, Entrypoint: ["true"] }, (source) =>
-      this.#derive(docker, installs.id, ["true"], async (container) => {
-        await container.putArchive(await source.getArchive({ path: "/opt/glovebox" }), { path: "/opt" });
-      }),
-    );
+    const id = await this.#derive(docker, installs.id, ["true"], (to) => copyFrom(docker, built, "/opt/glovebox", to));
     save(recordIn(this.#folder), { ...kept, fitted: { id, guest: built } });
     return id;
   }
@@ -193,6 +192,12 @@ export class Environment {
       return (await container.commit(options)).Id.replace(/^(sha256:)?/, "sha256:");
     });
   }
+}
+
+function copyFrom(docker: Docker, Image: string, path: string, to: Docker.Container): Promise<void> {
+  return withContainer(docker, { Image, Entrypoint: ["true"] }, async (source) => {
+    await to.putArchive(await source.getArchive({ path }), { path: dirname(path) });
+  });
 }
 
 async function withContainer<T>(

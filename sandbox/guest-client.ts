@@ -70,7 +70,12 @@ const ANSWERS: { [Name in keyof Calls]: z.ZodMiniType<Answer<Name>> } = {
     unlisted: natural,
     automatic: z.array(short),
   }),
-  choose: z.object({ kept: z.array(z.string()), removed: z.array(z.string()), withheld: z.array(bytes) }),
+  choose: z.object({
+    kept: z.array(z.string()),
+    removed: z.array(z.string()),
+    covered: z.array(z.string()),
+    withheld: z.array(bytes),
+  }),
   pack: z.null(),
   scan: z.object({ reports: z.array(report), writing: z.array(z.string()), wasFull: z.boolean() }),
   exclude: z.null(),

@@ -170,9 +170,10 @@ export class Sandbox {
   ): Promise<{ withheld: string[]; replaced: string[] }> {
     const guest = this.guest as Guest;
     const since = (await this.startedAt) as number;
-    const { kept, removed, withheld } = await guest.call("choose", { since, ...rules });
+    const { kept, removed, covered, withheld } = await guest.call("choose", { since, ...rules });
     const replaced = await this.environment?.keep(this.#docker as Docker, this.#image, namesOf(kept), {
       removed,
+      covered,
       async send(put) {
         const { line, answer } = guest.open("pack", null);
         await guest.watch(line, Promise.all([answer, put(line)]));

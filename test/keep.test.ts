@@ -77,6 +77,15 @@ test.if(FULL)("a kept folder can be moved, with a link left in its place", async
   expect((await w.exec("readlink /opt/tool; cat /opt/tool/bin/a")).stdout).toBe("tool-1\none\n");
 });
 
+test("a keep with the home folder mounted leaves what was kept there, and takes no file of the user's", async () => {
+  const w = project({ "../.toolrc": "the user's\n" });
+  await w.exec("install -D /bin/echo ~/.local/bin/one; echo kept >~/.toolrc", "--keep");
+  expect((await w.exec(install("two"), "--keep", "--read", `${w.home}/.toolrc`)).code).toBe(0);
+  const { stdout, stderr } = await w.exec("~/.local/bin/one runs; two; cat ~/.toolrc; rm ~/.toolrc");
+  expect(stdout).toBe("runs\ntwo runs\nkept\n");
+  expect(stderr).toContain(`D ${w.home}/.toolrc`);
+});
+
 test("a file that glovebox edits is still known as the image's after a keep", async () => {
   const w = project();
   await w.exec(install("one"), "--keep");
@@ -202,7 +211,11 @@ test("what an earlier release kept still runs, with this release's guest, after 
   later(() => (state ? Object.assign(process.env, { XDG_STATE_HOME: state }) : delete process.env.XDG_STATE_HOME));
   const environment = new Environment(w.root, findEngine().address, { packages: [] });
   const archive = Buffer.from(await new Bun.Archive({ "usr/local/kept": "from before" }).bytes());
-  await environment.keep(await docker(), `glovebox:${old}`, ["kept"], { removed: [], send: (put) => put(archive) });
+  await environment.keep(await docker(), `glovebox:${old}`, ["kept"], {
+    removed: [],
+    covered: [],
+    send: (put) => put(archive),
+  });
   environment.release();
   expect((await w.cli("prune", old, "--yes")).code).toBe(0);
   expect((await w.exec("cat /usr/local/kept")).stdout).toBe("from before");

@@ -18,21 +18,31 @@ export function foreignPaths(): (path: string) => boolean {
   return (path) => points.has(path) || NOT_THE_IMAGES.test(path);
 }
 
+/** Gives the names in a folder, or nothing for a path that is no folder. */
+type Listing = (folder: string) => string[] | undefined;
+
+export const listingOfDisk =
+  (isLeftOut: (path: string) => boolean): Listing =>
+  (folder) =>
+    stat(folder || "/")?.isDirectory()
+      ? readdirSync(raw(`${folder}/`), "latin1").filter((name) => !isLeftOut(join(folder, name)))
+      : undefined;
+
 /** Each folder, then its names joined by slashes, with a zero byte after both. */
-export function writeListing(isLeftOut: (path: string) => boolean): void {
+export function writeListing(listing: Listing): void {
   const fields: string[] = [];
   const walk = (folder: string) => {
-    const names = readdirSync(raw(`${folder}/`), "latin1").filter((name) => !isLeftOut(join(folder, name)));
+    const names = listing(folder);
+    if (!names) return;
     fields.push(folder, names.join("/"));
-    for (const name of names) if (stat(join(folder, name))?.isDirectory()) walk(join(folder, name));
+    for (const name of names) walk(join(folder, name));
   };
   walk("");
   mkdirSync(parentOf(LISTING), { recursive: true });
   writeFileSync(LISTING, fields.join("\0"), "latin1");
 }
 
-/** Gives the names that a folder had, or nothing for a path that was no folder. */
-export function readListing(): (folder: string) => string[] | undefined {
+export function readListing(): Listing {
   const fields = unlessAbsent(() => readFileSync(LISTING, "latin1"))?.split("\0");
   if (!fields) throw new Error("a command removed the list of the image's files");
   const folders = new Map<string | undefined, string | undefined>();
@@ -40,4 +50,4 @@ export function readListing(): (folder: string) => string[] | undefined {
   return (folder) => folders.get(folder)?.split("/").filter(Boolean);
 }
 
-if (import.meta.main) writeListing(foreignPaths());
+if (import.meta.main) writeListing(listingOfDisk(foreignPaths()));

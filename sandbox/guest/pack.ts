@@ -2,9 +2,9 @@
 // this run wrote it or an earlier one.
 import { closeSync, openSync, readFileSync, readSync, writeFileSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
-import { nameOf, parentOf, raw, stat, toText, unlessAbsent } from "../../common/paths.ts";
+import { ancestors, nameOf, parentOf, raw, stat, toText, unlessAbsent } from "../../common/paths.ts";
 import type { Stream } from "./channel.ts";
-import { foreignPaths, LISTING, readListing, writeListing } from "./listing.ts";
+import { foreignPaths, LISTING, listingOfDisk, readListing, writeListing } from "./listing.ts";
 import { type Calls, isTemporary, OWN_FOLDER } from "./protocol.ts";
 import { differences } from "./system.ts";
 
@@ -47,21 +47,35 @@ export function choose({ since, home, secrets }: Parameters<Calls["choose"]>[0])
   }
 
   const isForeign = foreignPaths();
+  // Where a mount covers what was kept before, the path leads to the user's own file, or to nothing.
+  const mountOver = (path: string) => [...ancestors(path), path].find(isForeign);
+  const covered = new Set(written.values().filter(mountOver));
+  const mounts = new Set([...covered].flatMap((path) => mountOver(path) ?? []));
   const isLeftOut = (path: string) =>
     isForeign(path) || isTemporary(path, home) || NEVER_KEPT.some((pattern) => pattern.test(path));
   const needles = secrets.map((secret) => Buffer.from(secret));
-  const present = [...written].filter((path) => !isLeftOut(path) && stat(path) && !stat(path)?.isSocket());
+  const present = [...written.difference(covered)].filter(
+    (path) => !isLeftOut(path) && stat(path) && !stat(path)?.isSocket(),
+  );
   const withheld = new Set(present.filter((path) => holdsAny(path, needles)));
   const kept = new Set(present).difference(withheld);
   const gone = [...removed].filter((path) => !isLeftOut(path) && !removed.has(parentOf(path)));
 
-  writeFileSync(KEPT, JSON.stringify({ written: [...kept], removed: gone }));
+  writeFileSync(KEPT, JSON.stringify({ written: [...kept, ...covered], removed: gone }));
   // Where a change to one of the image's files is not kept, the file itself still is.
   const namesBefore = readListing();
   const isAdded = (path: string) => isNewSince(path, since) && !namesBefore(parentOf(path))?.includes(nameOf(path));
-  writeListing((path) => isForeign(path) || (!kept.has(path) && isAdded(path)));
+  const namesNow = listingOfDisk(
+    (path) => !mounts.has(path) && (isForeign(path) || (!kept.has(path) && isAdded(path))),
+  );
+  writeListing((folder) => (mountOver(folder) ? namesBefore(folder) : namesNow(folder)));
   packed = [...[...kept].sort(), KEPT, LISTING];
-  return { kept: [...kept], removed: gone.map(toText), withheld: [...withheld] };
+  return {
+    kept: [...kept, ...covered],
+    removed: gone.map(toText),
+    covered: [...mounts].map(toText),
+    withheld: [...withheld],
+  };
 }
 
 const isNewSince = (path: string, since: number): boolean => (stat(path)?.ctimeMs ?? 0) >= since;

@@ -140,8 +140,15 @@ export interface Calls {
   signal(args: { name: string }): null;
   /** `since` is a time by the engine's clock. `inViews`: the tops of what was written in a view, but is not shared. */
   system(args: { since: number; inViews: string[] }): SystemChanges;
-  /** Chooses what to keep of the container's own files. Those that hold a secret are `withheld`. */
-  choose(args: { since: number; home: string; secrets: string[] }): Record<"kept" | "removed" | "withheld", string[]>;
+  /**
+   * Chooses what to keep of the container's own files. Those that hold a secret are `withheld`. What was kept before in
+   * the `covered` folders lies under a mount, and cannot be packed.
+   */
+  choose(args: {
+    since: number;
+    home: string;
+    secrets: string[];
+  }): Record<"kept" | "removed" | "covered" | "withheld", string[]>;
   /** Sends what was chosen down the line, as a tar archive. */
   pack(args: null): null;
   /** Names the folders that scans do not enter. */

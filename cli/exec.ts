@@ -12,7 +12,7 @@ import { folderOf, noUsage, own } from "../conversation/history.ts";
 import { Recorder } from "../conversation/recorder.ts";
 import { SCRATCH } from "../sandbox/guest/protocol.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
-import { grantsFor, openView } from "../workspace/open.ts";
+import { grantsFor, keptInstalls, openView } from "../workspace/open.ts";
 import { offerToKeep, reportOf, stopAndInspect } from "../workspace/report.ts";
 import { Review } from "../workspace/review.ts";
 import { quoted } from "../workspace/tool-setup.ts";
@@ -123,8 +123,8 @@ class Exec implements AsyncDisposable {
       this.#notice("In your home folder or above it, the workspace starts empty. Name a folder with -C or --share.");
     await unlessAborted(this.#view.prepare(), signal);
     signal.throwIfAborted();
-    const kept = this.#view.sandbox.environment?.kept;
-    if (kept?.names.length && process.stderr.isTTY) this.#notice(`With the kept installs: ${some(kept.names, 5)}.`);
+    const { present } = keptInstalls(this.#workspace, this.#view.sandbox.environment);
+    if (present.length && process.stderr.isTTY) this.#notice(`With the kept installs: ${some(present, 5)}.`);
     terminal.close();
   }
 

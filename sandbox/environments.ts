@@ -23,10 +23,15 @@ interface Image {
   guest: string;
 }
 
-export interface Kept {
-  project: string;
+export interface Installs {
   /** What was installed, for the user and the model. */
   names: string[];
+  /** Those of them that a view of the home folder covers. Earlier releases did not note them. */
+  inHome?: string[];
+}
+
+export interface Kept extends Installs {
+  project: string;
   /** The settings that the foundation was built for, and the id that the user's own image then had. */
   settings: string;
   base?: string;
@@ -106,7 +111,7 @@ export class Environment {
   }
 
   /** `names` and `layer` also cover the installs that this run started with. Returns any others, which it replaces. */
-  async keep(docker: Docker, built: string, names: string[], layer: Layer): Promise<string[]> {
+  async keep(docker: Docker, built: string, { names, inHome }: Installs, layer: Layer): Promise<string[]> {
     using _turn = await this.#takeTurn();
     const earlier = this.saved?.names ?? [];
     const foundation = this.kept?.foundation ?? { id: (await imageId(docker, built)) as string, guest: built };
@@ -120,6 +125,7 @@ export class Environment {
     const kept: Kept = {
       project: this.project,
       names,
+      inHome,
       settings: this.#settings,
       base: await this.#baseId(docker),
       foundation,

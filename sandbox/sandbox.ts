@@ -9,7 +9,7 @@ import { clip, plain, size } from "../common/text.ts";
 import { Clock } from "./clock.ts";
 import { type Borrowed, Container, type Limits, type Mount, type Privilege } from "./container.ts";
 import { connect, type Engine } from "./engine.ts";
-import type { Environment } from "./environments.ts";
+import type { Environment, Installs } from "./environments.ts";
 import { type Calls, type Job, LOG_LIMIT, type Ran, type View } from "./guest/protocol.ts";
 import type { Request } from "./guest/requests.ts";
 import type { Guest } from "./guest-client.ts";
@@ -161,17 +161,17 @@ export class Sandbox {
   }
 
   /**
-   * Keeps what the container has outside the shared folders for later runs. `namesOf` says which installs those paths
+   * Keeps what the container has outside the shared folders for later runs. `installsAt` says which installs those paths
    * hold. The `withheld` files hold a secret.
    */
   async keepInstalls(
-    namesOf: (paths: string[]) => string[],
+    installsAt: (paths: string[]) => Installs,
     rules: { home: string; secrets: string[] },
   ): Promise<{ withheld: string[]; replaced: string[] }> {
     const guest = this.guest as Guest;
     const since = (await this.startedAt) as number;
     const { kept, removed, covered, withheld } = await guest.call("choose", { since, ...rules });
-    const replaced = await this.environment?.keep(this.#docker as Docker, this.#image, namesOf(kept), {
+    const replaced = await this.environment?.keep(this.#docker as Docker, this.#image, installsAt(kept), {
       removed,
       covered,
       async send(put) {

@@ -80,10 +80,22 @@ test.if(FULL)("a kept folder can be moved, with a link left in its place", async
 test("a keep with the home folder mounted leaves what was kept there, and takes no file of the user's", async () => {
   const w = project({ "../.toolrc": "the user's\n" });
   await w.exec("install -D /bin/echo ~/.local/bin/one; echo kept >~/.toolrc", "--keep");
-  expect((await w.exec(install("two"), "--keep", "--read", `${w.home}/.toolrc`)).code).toBe(0);
+  const line = `${install("two")}; install -D /bin/echo ~/.local/bin/three`;
+  const mounted = await w.exec(line, "--keep", "--read", `${w.home}/.toolrc`);
+  expect(mounted.stderr).toContain("covers these kept installs: one.");
+  expect([mounted.code, mounted.stderr]).toEqual([1, expect.stringMatching(/Not kept, .*: three\./)]);
   const { stdout, stderr } = await w.exec("~/.local/bin/one runs; two; cat ~/.toolrc; rm ~/.toolrc");
   expect(stdout).toBe("runs\ntwo runs\nkept\n");
   expect(stderr).toContain(`D ${w.home}/.toolrc`);
+});
+
+test.if(FULL)("kept installs that go along into a share of the home folder are no news", async () => {
+  const w = project();
+  await w.exec("install -D /bin/echo ~/.local/bin/one; echo 1 | tee ~/.bashrc ~/.profile", "--keep");
+  const screen = w.tty(["$ share ~", "$ ~/.local/bin/one runs; echo 2 >>~/.profile"], ["--scratch", "--keep", "go"]);
+  await screen.see("Share ", "y");
+  expect([await screen.exit(), screen.endpoint.results[1]]).toEqual([0, expect.stringMatching(/^runs/)]);
+  expect(screen.text.match(/\b[AMD] \/.*/g)).toEqual([`M ${w.home}/.profile`]);
 });
 
 test("a file that glovebox edits is still known as the image's after a keep", async () => {
@@ -211,11 +223,16 @@ test("what an earlier release kept still runs, with this release's guest, after 
   later(() => (state ? Object.assign(process.env, { XDG_STATE_HOME: state }) : delete process.env.XDG_STATE_HOME));
   const environment = new Environment(w.root, findEngine().address, { packages: [] });
   const archive = Buffer.from(await new Bun.Archive({ "usr/local/kept": "from before" }).bytes());
-  await environment.keep(await docker(), `glovebox:${old}`, ["kept"], {
-    removed: [],
-    covered: [],
-    send: (put) => put(archive),
-  });
+  await environment.keep(
+    await docker(),
+    `glovebox:${old}`,
+    { names: ["kept"] },
+    {
+      removed: [],
+      covered: [],
+      send: (put) => put(archive),
+    },
+  );
   environment.release();
   expect((await w.cli("prune", old, "--yes")).code).toBe(0);
   expect((await w.exec("cat /usr/local/kept")).stdout).toBe("from before");

@@ -28,6 +28,13 @@ export function grantsFor(
   return { network: settings.allowNetwork, hosts, remember };
 }
 
+/** The names of the kept installs that a run starts with, and of those that it lacks. */
+export function keptInstalls(workspace: Workspace, environment?: Environment): Record<"present" | "covered", string[]> {
+  const { names = [], inHome = [] } = environment?.kept ?? {};
+  const covered = workspace.folderOf(fromText(homeFolder())) ? inHome : [];
+  return { present: names.filter((name) => !covered.includes(name)), covered };
+}
+
 /** The container starts when the view is first prepared. */
 export function openView(
   workspace: Workspace,
@@ -49,8 +56,13 @@ export function openView(
     const text = "The sandbox starts without the kept installs: they were kept for another --image or --packages.";
     frontend.emit({ type: "notice", text });
   }
-  if (environment.kept)
-    tellModel(`The sandbox has what the user kept from earlier runs: ${some(environment.kept.names, 30) || "files"}.`);
+  const { present, covered } = keptInstalls(workspace, environment);
+  if (covered.length) {
+    const text = `Your home folder is mounted in the sandbox, and covers these kept installs: ${some(covered)}.`;
+    frontend.emit({ type: "notice", text });
+  }
+  if (present.length || (environment.kept && !covered.length))
+    tellModel(`The sandbox has what the user kept from earlier runs: ${some(present, 30) || "files"}.`);
   const setup = {
     home: homeFolder(),
     firstState: firstState(workspace, toolchains, settings.variables),

@@ -3,7 +3,7 @@ import { describe } from "../changes/describe.ts";
 import { homeFolder, readable } from "../changes/project.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend, Report } from "../common/events.ts";
-import { fromText } from "../common/paths.ts";
+import { fromText, within } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { isTemporary, type SystemFile } from "../sandbox/guest/protocol.ts";
 import { groupChanges, installsAmong, installsIn, isByProduct } from "./system-groups.ts";
@@ -13,26 +13,31 @@ import type { Workspace } from "./workspace.ts";
 export interface Findings extends Pick<Report, "system" | "incomplete" | "ports" | "processes"> {
   /** The names of the installs that can be kept. Absent if no file can be, whether or not it counts as an install. */
   installs?: string[];
+  /** The names of those that cannot, as they lie in a view. */
+  inViews?: string[];
   /** Nothing was installed, and all that was written is a cache or the like. */
   isOnlyByProducts?: boolean;
 }
+
+const asText = (file: SystemFile): SystemFile => ({ ...file, path: readable(file.path) });
 
 async function systemOf({ workspace, sandbox }: View): Promise<Omit<Findings, "ports" | "processes">> {
   const { guest, startedAt } = sandbox;
   try {
     if (!guest || !startedAt) return { system: [] };
     const changes = await guest.call("system", { since: await startedAt, inViews: [...workspace.unshared.inViews] });
-    const asText = (file: SystemFile) => ({ ...file, path: readable(file.path) });
     const files = changes.files.map(asText);
     const incomplete = changes.unlisted ? `${count(changes.unlisted, "more file")} changed` : undefined;
     const home = homeFolder();
-    // What is in a view cannot be kept.
-    const own = changes.files.filter(({ path }) => !workspace.folderOf(path));
+    const { own = [], view = [] } = Object.groupBy(changes.files, ({ path }) =>
+      workspace.folderOf(path) ? "view" : "own",
+    );
+    const inViews = installsIn(groupChanges({ ...changes, files: view.map(asText) }, home), home);
     const lasting = own.map(asText).filter(({ path }) => !isTemporary(path, home));
     const groups = groupChanges({ ...changes, files: lasting }, home);
     const installs = groups.length ? installsIn(groups, home) : undefined;
     const isOnlyByProducts = !installs?.length && lasting.every(({ path }) => isByProduct(path));
-    return { system: groupChanges({ ...changes, files }, home), incomplete, installs, isOnlyByProducts };
+    return { system: groupChanges({ ...changes, files }, home), incomplete, installs, inViews, isOnlyByProducts };
   } catch (error) {
     return { system: [], incomplete: `the sandbox's files could not be read: ${messageOf(error)}` };
   }
@@ -71,7 +76,7 @@ export function secretsAmong(variables: Record<string, string>): string[] {
 /** Returns false if the installs were to be kept, and could not be. */
 export async function offerToKeep(
   { sandbox }: View,
-  { incomplete, installs, isOnlyByProducts }: Findings,
+  { incomplete, installs, inViews = [], isOnlyByProducts }: Findings,
   { keep, variables }: { keep: boolean; variables: Record<string, string> },
   { ask, emit }: Frontend,
   signal?: AbortSignal,
@@ -79,27 +84,31 @@ export async function offerToKeep(
   const notice = (text: string) => emit({ type: "notice", text });
   const { environment } = sandbox;
   const replaces = !!environment?.wouldReplace;
+  const isWhole = !keep || !inViews.length;
+  if (!isWhole) notice(`Not kept, as they lie in a folder that is mounted from your machine: ${some(inViews)}.`);
   if (keep && !incomplete && replaces && isOnlyByProducts) {
     notice("This run has nothing to keep, or only caches, so what was kept before stays. `glovebox prune` removes it.");
-    return true;
+    return isWhole;
   }
-  if (!installs && !incomplete) return true;
+  if (!installs && !incomplete) return isWhole;
   const names = installs ?? [];
   if (!keep && !names.length) return true;
   if (!keep && (await ask({ kind: "keep", names, replaces }, signal))?.choice !== "yes") return true;
   try {
     sandbox.progress("Keeping the installs");
     const known = [...(environment?.kept?.names ?? []), ...names];
-    const namesOf = (paths: string[]) => installsAmong(known, paths.map(readable), homeFolder());
-    const { withheld, replaced } = await sandbox.keepInstalls(namesOf, {
-      home: fromText(homeFolder()),
-      secrets: secretsAmong(variables),
+    const home = fromText(homeFolder());
+    const namesAt = (paths: string[]) => installsAmong(known, paths.map(readable), homeFolder());
+    const installsAt = (paths: string[]) => ({
+      names: namesAt(paths),
+      inHome: namesAt(paths.filter((path) => within(path, home))),
     });
+    const { withheld, replaced } = await sandbox.keepInstalls(installsAt, { home, secrets: secretsAmong(variables) });
     notice(`Kept for this project: ${some(names) || "the sandbox's files"}. --fresh starts without.`);
     if (replaced.length) notice(`No longer kept, as this run did not start with them: ${some(replaced)}.`);
     if (withheld.length)
       notice(`Not kept, as they hold the value of a passed variable: ${some(withheld.map(readable))}.`);
-    return true;
+    return isWhole;
   } catch (error) {
     notice(`The installs could not be kept: ${messageOf(error)}`);
     return false;

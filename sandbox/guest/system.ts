@@ -6,6 +6,7 @@ import { join, list, raw, stat } from "../../common/paths.ts";
 import { foreignPaths, readListing } from "./listing.ts";
 import { MOST_SYSTEM_FILES, type SystemChanges, type SystemFile } from "./protocol.ts";
 import { namesIn } from "./reach.ts";
+import { originals } from "./unshared.ts";
 
 const OVERLAYFS_SUPER_MAGIC = 0x794c7630;
 export const HOSTS = "/etc/hosts";
@@ -56,13 +57,21 @@ export function* differences(since: number): Generator<Difference> {
   yield* within("");
 }
 
-/** A view shows nothing that is not shared, so all that is at such a path was added. */
-function* addedAt(tops: string[]): Generator<Difference> {
+/** A view shows nothing that is not shared, so all that is at such a path was added, or else copied from the image. */
+function* writtenAt(tops: string[], since: number): Generator<Difference> {
   const [isForeign, paths] = [foreignPaths(), new Set(tops)];
+  const fromImage = new Map(
+    originals()
+      .entries()
+      .filter(([, { ctimeMs }]) => ctimeMs < since),
+  );
   for (const path of paths) {
     const stats = isForeign(path) ? undefined : stat(path);
-    if (stats) yield { path, status: "added", isFolder: stats.isDirectory() };
-    if (stats?.isDirectory()) for (const name of namesIn(path)) paths.add(join(path, name));
+    if (!stats) continue;
+    const old = fromImage.get(path);
+    if (old?.mtimeMs !== stats.mtimeMs || old.size !== stats.size)
+      yield { path, status: old ? "modified" : "added", isFolder: stats.isDirectory() };
+    if (stats.isDirectory()) for (const name of namesIn(path)) paths.add(join(path, name));
   }
 }
 
@@ -94,7 +103,7 @@ export function systemChanges(since: number, inViews: string[]): SystemChanges {
   const files: SystemFile[] = [];
   let unlisted = 0;
   const isEmpty = (path: string) => !list(path).length && !own.has(path);
-  for (const { path, status, isFolder } of Iterator.concat(differences(since), addedAt(inViews))) {
+  for (const { path, status, isFolder } of Iterator.concat(differences(since), writtenAt(inViews, since))) {
     if (isFolder && !(status === "added" && isEmpty(path))) continue;
     if (files.length < MOST_SYSTEM_FILES) files.push({ path: isFolder ? `${path}/` : path, status });
     else unlisted++;

@@ -1,6 +1,6 @@
 // What commands write in places of the user's that are not shared. It stays in the container.
-import { mkdirSync, type Stats } from "node:fs";
-import { join, list, parentOf, raw, stat, toText } from "../../common/paths.ts";
+import { mkdirSync, readFileSync, type Stats, writeFileSync } from "node:fs";
+import { join, list, parentOf, raw, stat, toText, unlessAbsent } from "../../common/paths.ts";
 import { remove } from "./files.ts";
 import { type Calls, isToolStore, OWN_FOLDER } from "./protocol.ts";
 import { namesIn } from "./reach.ts";
@@ -8,6 +8,8 @@ import { namesIn } from "./reach.ts";
 /** Each command ends with a look at this many paths at most, the shallowest first. */
 const MOST_WATCHED = 400;
 const ASIDE = `${OWN_FOLDER}/aside`;
+/** Each path that was set aside, as it was then. It is in a file because the guest restarts before the report. */
+const ORIGINALS = `${OWN_FOLDER}/originals`;
 
 let places: string[] = [];
 let seen = new Map<string, string>();
@@ -49,9 +51,23 @@ function copy(from: string, to: string): void {
   Bun.spawnSync(["cp", "--archive", "--one-file-system", "--no-target-directory", toText(from), toText(to)]);
 }
 
+type Original = Pick<Stats, "ctimeMs" | "mtimeMs" | "size">;
+
+export const originals = (): Map<string, Original> =>
+  new Map(JSON.parse(unlessAbsent(() => readFileSync(ORIGINALS, "utf8")) ?? "[]"));
+
 export function setAside(folder: string): string[] {
   mkdirSync(raw(ASIDE + parentOf(folder)), { recursive: true });
   copy(folder, ASIDE + folder);
+  // A copy has a new ctime, so what the image brought would seem to be this run's work.
+  const [noted, paths] = [originals(), [folder]];
+  for (const path of paths) {
+    const stats = stat(path);
+    if (!stats) continue;
+    noted.set(path, { ctimeMs: stats.ctimeMs, mtimeMs: stats.mtimeMs, size: stats.size });
+    if (stats.isDirectory()) for (const name of namesIn(path, ASIDE + path)) paths.push(join(path, name));
+  }
+  writeFileSync(ORIGINALS, JSON.stringify([...noted]));
   return list(ASIDE + folder).map((name) => join(folder, name));
 }
 

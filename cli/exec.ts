@@ -162,7 +162,7 @@ class Exec implements AsyncDisposable {
     const lost = sandbox.guest?.closed;
     if (lost)
       throw new Error(
-        `The sandbox was lost: ${lost.message}. Nothing was applied, and its latest changes may have been dropped.`,
+        `The sandbox was lost: ${this.#workspace.losses.command ?? lost.message}. Nothing was applied, and its latest changes may have been dropped.`,
       );
 
     await this.#review.afterTask(signal);

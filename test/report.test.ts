@@ -91,6 +91,11 @@ test("a report that could not be made whole says so", async () => {
   expect(stderr).toMatch(/Not known +! the sandbox's files could not be read/);
 });
 
+test.if(FULL)("why a sandbox was lost is said once", async () => {
+  const { code, stderr } = await world().cli("exec", "--", "mv $HOME $HOME.old");
+  expect([code, stderr.match(/cannot be moved|dropped/g)]).toEqual([1, ["cannot be moved", "dropped"]]);
+});
+
 test("what was asked for is named before what it needs", () => {
   const site = "/usr/local/lib/python3.13/dist-packages";
   const changes = added(

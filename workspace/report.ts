@@ -25,6 +25,7 @@ async function systemOf({ workspace, sandbox }: View): Promise<Omit<Findings, "p
   const { guest, startedAt } = sandbox;
   try {
     if (!guest || !startedAt) return { system: [] };
+    if (guest.closed) return { system: [], incomplete: "the sandbox was lost" };
     const changes = await guest.call("system", { since: await startedAt, inViews: [...workspace.unshared.inViews] });
     const files = changes.files.map(asText);
     const incomplete = changes.unlisted ? `${count(changes.unlisted, "more file")} changed` : undefined;

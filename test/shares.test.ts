@@ -187,6 +187,12 @@ test("what was installed in the sandbox's home folder outlasts a read-only share
   expect(screen.endpoint.results[1]).toStartWith("1\n");
 });
 
+test.if(FULL)("a link that a command made in a live home folder outlasts a new mount", async () => {
+  const w = home({});
+  const script = ["$ ln -s /opt ~/.tool; echo 1 >new", "$ readlink ~/.tool"];
+  expect((await w.run(script, ["--yes", "--mount=live", "--share", "~"])).results[1]).toStartWith("/opt\n");
+});
+
 test("a share within what looks like a cache is not taken for one", async () => {
   const w = home({ ".gradle/init.gradle": "old\n", ".tox/x": "old\n" });
   const flags = ["--share", "~", "--share", "~/.gradle/init.gradle", "--share", "~/.tox"];

@@ -43,9 +43,9 @@ export function resetLayers({ index, keep, hide, mountPoints, modes }: Layers): 
   // Kept folders get new parents: the old ones may be marked as moved or as hiding what is below.
   const aside = fs.mkdtempSync(`${upper}/.`);
   const isFolder = (path: string) => stat(upper + path)?.isDirectory();
-  const kept = keep.filter(
-    (path) => ancestors(path).every(isFolder) && (isFolder(path) || stat(upper + path)?.isFile()),
-  );
+  // A character device is a whiteout.
+  const isWritten = (path: string) => stat(upper + path)?.isCharacterDevice() === false;
+  const kept = keep.filter((path) => ancestors(path).every(isFolder) && isWritten(path));
   for (const [n, path] of kept.entries()) fs.renameSync(raw(upper + path), `${aside}/${n}`);
   empty(upper, nameOf(aside));
   for (const [n, path] of kept.entries()) {

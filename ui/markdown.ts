@@ -9,15 +9,25 @@ const COLOUR = /(\x1b\[[\d;]*m)/;
  * would split a table's cell. Noncharacters stand in for them while it renders.
  */
 const [SIGNS, STAND_INS] = ["*_~[|", "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4"];
+const BACKSLASH = "\ufdd5";
+/** A backslash is text unless it escapes markup. In a word that has one before a letter, as a path does, all are. */
+const PLAIN_BACKSLASH = /\\(?![*_~[\]|`<>#$\n])|\\(?!\|)(?<=\\[a-z]\S{1,200})/;
+/** Bun colours the strings in fenced code, and needs their backslashes to find where they end. */
+const FENCED_OR_BACKSLASH = new RegExp(`\`{3}.*?(?:\`{3}|$)|(${PLAIN_BACKSLASH.source})`, "gis");
 /** Code ends at a run of as many backticks as began it. */
 const CODE = /(?<!`)(`+)[^`\n].*?(?<!`)\1(?!`)/g;
 /** An escape, a cell's edge, a bullet, a rule or a fence. */
 const STRUCTURE = /\\.|\||^[ \t>]*(?:\* |[*_]{3,}$|~{3,})/;
-/** Any bracket but one that would define a link, as in `[ERROR]: timeout`, or start one in mid-word. */
-const BRACKET = /\[(?![^[\]\n]*\]:|(?<=\w\[)[^[\]\n]*\]\()/;
-/** A pair of signs around whole words, with no other asterisk between them. With a slash at each end, it is a glob. */
-const EMPHASIS = /(?<![\w*])(\*{2,3}(?![\s*]|\/[^*\n]*(?<=\/)\*)|\*(?=\w)|~~)([^*\n]{1,500}?)(?<=\S)\1(?![\w*])/;
-const MARKUP_OR_SIGN = new RegExp(`${STRUCTURE.source}|${BRACKET.source}|${EMPHASIS.source}|([${SIGNS}])`, "gm");
+/** Any bracket but one that would define a link, as in `[ERROR]: timeout`, or start one in mid-word or as `[[a|b]]`. */
+const BRACKET = /\[(?!\[|[^[\]\n]*\]:|(?<=\w\[)[^[\]\n]*\]\()/;
+/** Two double asterisks that each touch a slash, and so belong to globs. */
+const GLOBS = /(?:\*\*\/|(?<=\/)\*\*[^\w`])(?:(?!\*\*).){0,500}(?:(?<=\/)\*\*|\*\*\/)/;
+/** A pair of signs around whole words, with no more of the same between them. The words may end in emphasis too. */
+const EMPHASIS = /(?<![\w*])(\*{2,3}(?![\s*])|\*(?=\w)|~~)((?:(?!\1).){1,500}?(?:\*(?=\*\*))?)(?<=\S)\1(?![\w*])/;
+const MARKUP_OR_SIGN = new RegExp(
+  `${STRUCTURE.source}|${BRACKET.source}|(?!${GLOBS.source})${EMPHASIS.source}|([${SIGNS}])`,
+  "gm",
+);
 /** A table takes the backslash from an escaped bar, even in code. */
 const SIGN_IN_CODE = new RegExp(`(?<!\\\\(?=\\|))[${SIGNS}]`, "g");
 
@@ -28,10 +38,14 @@ const protectProse = (text: string): string =>
     if (sign) return standInFor(sign);
     return pair ? pair + protectProse(words) + pair : markup;
   });
+const protectBackslashes = (text: string): string =>
+  text.replace(FENCED_OR_BACKSLASH, (fenced, backslash) => (backslash ? BACKSLASH : fenced));
 const protect = (text: string): string =>
-  protectProse(text.replace(CODE, (code) => code.replace(SIGN_IN_CODE, standInFor)));
+  protectProse(protectBackslashes(text).replace(CODE, (code) => code.replace(SIGN_IN_CODE, standInFor)));
 const restore = (text: string): string =>
-  text.replace(new RegExp(`[${STAND_INS}]`, "g"), (standIn) => SIGNS.charAt(STAND_INS.indexOf(standIn)));
+  text
+    .replace(new RegExp(`[${STAND_INS}]`, "g"), (standIn) => SIGNS.charAt(STAND_INS.indexOf(standIn)))
+    .replaceAll(BACKSLASH, "\\");
 
 /** Whether a fence is still open, so that a line after these would be code. */
 const endsInCode = (lines: string): boolean => Bun.markdown.html(`${lines}\nx`).endsWith("</code></pre>\n");

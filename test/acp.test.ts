@@ -218,3 +218,11 @@ test("a link to the project's own folder names it", async () => {
   await agent.request("session/prompt", { sessionId, prompt });
   expect(endpoint.requests[0].messages[1].content).toStartWith('explain @"."');
 });
+
+test("a name in a notice reads as it is once the editor has rendered it", async () => {
+  const { agent, where, said } = await editor(world(), model([]));
+  const { sessionId } = await agent.request("session/new", where);
+  const name = "pkg/__init__.py,`a[0]`,*b*";
+  await agent.request("session/prompt", { sessionId, prompt: [text(`/model ${name}`)] });
+  expect(Bun.markdown.html(said("agent_message_chunk"))).toContain(`The model is ${name}.`);
+});

@@ -206,9 +206,9 @@ export class Panel implements Frontend {
     this.#changes = undefined;
   }
 
-  /** glovebox's own words, set off from the model's. They may quote a file's name, which must not become a link. */
+  /** glovebox's own words, set off from the model's. They may quote a name or a command, which must not become markup. */
   #remark(words: string): void {
-    const escaped = visible(words).replace(/[[\]<]/g, "\\$&");
+    const escaped = visible(words).replace(/[[\]<\\`*_~]/g, "\\$&");
     this.emit({ type: "text", text: `\n\n${escaped.replace(/^/gm, "> ")}\n\n` });
   }
 

@@ -94,7 +94,9 @@ export async function prune({ args, settings, terminal, frontend, notice }: Cont
     return [];
   };
   frontend.emit({ type: "progress", text: "Measuring what glovebox keeps" });
-  const onEngine = await Promise.try(async () => storedOn(await connect(findEngine()), settings)).catch((error) =>
+  const needsEngine = !args.words.length || args.words.some((word) => word !== "undo");
+  const askEngine = async () => (needsEngine ? storedOn(await connect(findEngine()), settings) : []);
+  const onEngine = await askEngine().catch((error) =>
     fail(`What is kept on the engine is left out. ${messageOf(error)}`),
   );
   const states = projectStates();

@@ -471,6 +471,13 @@ test("`yes` in the config prunes nothing unasked", async () => {
   expect([(await w.cli("undo")).code, w.has("a")]).toEqual([0, false]);
 });
 
+test("pruning undo needs no engine", async () => {
+  const w = world();
+  w.env.DOCKER_HOST = `unix://${w.home}/none.sock`;
+  const { code, stderr } = await w.cli("prune", "undo", "--yes");
+  expect([code, stderr]).toEqual([0, expect.not.stringContaining("engine")]);
+});
+
 test("after Ctrl-Z and fg, a question or a half-typed task is shown again", async () => {
   const w = world();
   const job = `${BIN} --base-url ${model(["$ touch a"]).url}; echo once; fg; echo twice; fg`;

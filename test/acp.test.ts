@@ -226,3 +226,11 @@ test("a name in a notice reads as it is once the editor has rendered it", async 
   await agent.request("session/prompt", { sessionId, prompt: [text(`/model ${name}`)] });
   expect(Bun.markdown.html(said("agent_message_chunk"))).toContain(`The model is ${name}.`);
 });
+
+test("an editor hears of a new session before any update for it", async () => {
+  const w = world();
+  const { agent, updates, said } = await editor(w, model([]));
+  await agent.request("session/new", { cwd: w.home, mcpServers: [] });
+  expect(updates).toEqual([]);
+  await until(() => said("agent_message_chunk").includes("starts empty"));
+});

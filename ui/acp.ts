@@ -73,13 +73,12 @@ export async function serve(settings: Settings): Promise<number> {
     const project = new Project(cwd);
     if (saved) await close(saved);
     const id = saved ? findConversation(project, saved).id : newId();
-    const panel = new Panel(client, id, project.root, settings);
     const endpoint = requireUsable(await findEndpoint(stayingWith(lastEndpoint(project, id), settings)));
+    const panel = new Panel(client, id, project.root, settings);
     const session = new Session(project, settings, endpoint, panel, id);
     sessions.set(id, { session, panel });
-    await panel.replay(readEvents(session.history));
-    // A client cannot take updates for a session before it has heard of it.
-    setTimeout(() => panel.offerCommands(SLASH));
+    if (saved) await panel.replay(readEvents(session.history));
+    panel.offerCommands(SLASH);
     return { sessionId: id };
   }
 

@@ -34,6 +34,8 @@ function fenced(code: string): acp.ToolCallContent {
 }
 
 export class Panel implements Frontend {
+  /** A client cannot take updates for a session before it has heard of it, so the reply that names it goes first. */
+  readonly #announced = new Promise((resolve) => setTimeout(resolve));
   /** Resolves when every update so far has gone out. */
   #sent: Promise<unknown> = Promise.resolve();
   /** Ends a question that has no signal of its own, such as that of /undo. */
@@ -217,6 +219,7 @@ export class Panel implements Frontend {
   }
 
   #update(update: acp.SessionUpdate): void {
-    this.#sent = this.client.notify("session/update", { sessionId: this.sessionId, update }).catch(() => {});
+    const send = () => this.client.notify("session/update", { sessionId: this.sessionId, update });
+    this.#sent = this.#announced.then(send).catch(() => {});
   }
 }

@@ -21,10 +21,10 @@ function identityOf(folder: string): string | undefined {
   return birthtimeMs ? `${ino} ${birthtimeMs}\n` : undefined;
 }
 
-/** Notes which folder the state belongs to. */
+/** Notes which folder the state belongs to. One that has gone may just have been renamed, so its mark stays. */
 export function markFolder({ root, state }: Project): void {
-  const mark = `${unlessAbsent(() => identityOf(root))}${root}`;
-  if (readText(markFile(state)) !== mark) writeWhole(markFile(state), mark);
+  const identity = unlessAbsent(() => identityOf(root));
+  if (identity && readText(markFile(state)) !== identity + root) writeWhole(markFile(state), identity + root);
 }
 
 /** Call it before the project's state is first used. */

@@ -11,7 +11,6 @@ import type { Change, Entry } from "./change.ts";
 import { hasherFor } from "./disk.ts";
 import { PathMap } from "./path-map.ts";
 import type { Project } from "./project.ts";
-import { markFolder } from "./renamed.ts";
 
 /** Format 1 gave paths from the project's root, and called a dependency folder a "tree". */
 export function migrated<Stored extends Change>(project: Project, change: Stored): Stored {
@@ -53,10 +52,8 @@ export class Waiting extends PathMap<Change> {
   }
 
   save(): void {
-    if (this.size) {
-      markFolder(this.project);
-      save(this.#file, { changes: this.all() });
-    } else rmSync(this.#file, { force: true });
+    if (this.size) save(this.#file, { changes: this.all() });
+    else rmSync(this.#file, { force: true });
   }
 
   /** Stores the new contents of these changes, which `bytes` has back to back, in one pack. Fills in their hashes. */

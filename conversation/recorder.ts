@@ -2,6 +2,7 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Project } from "../changes/project.ts";
+import { markFolder } from "../changes/renamed.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Answer, Ask, Emit, Event, Frontend, HostTraffic, Question } from "../common/events.ts";
 import { FORMAT, privateFolder } from "../common/state.ts";
@@ -113,6 +114,7 @@ export class Recorder implements Frontend, Disposable {
   }
 
   #open(): number {
+    markFolder(this.project);
     const file = openSync(join(privateFolder(this.#folder), EVENTS_FILE), "a", 0o600);
     const header: Header = { format: FORMAT, historySize: historySize(this.#folder) };
     // The first newline ends a line that a crash may have torn.

@@ -231,6 +231,13 @@ test("waiting changes and undo follow a project that is renamed", async () => {
   expect(state(w)).toBe("first\n?? c\n");
 });
 
+test("a conversation that changed nothing follows a project that is renamed", async () => {
+  const w = world();
+  await w.run([]);
+  fs.renameSync(w.root, `${w.root}2`);
+  expect((await w.start(undefined, ["list"], { cwd: `${w.root}2` }).done).stdout).toContain("the task");
+});
+
 test.if(FULL)("what was shared read-only in a project stays so when the project is renamed", async () => {
   const w = world({ "data/d": "old\n" });
   await w.run(["$ echo waiting >c"], ["--read", "data"]);

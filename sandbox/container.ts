@@ -53,18 +53,19 @@ const volumeMount = ({ name }: Volume, Target: string): Docker.MountSettings =>
   ({ Type: "volume", Source: name, Target, VolumeOptions: { NoCopy: true } }) as Docker.MountSettings;
 const readOnly = (mount: Docker.MountSettings): Docker.MountSettings => ({ ...mount, ReadOnly: true });
 
-/** A shared folder keeps its own view, so what lies in one, or holds one, is left out. */
+/** A shared folder keeps its own view, so what lies in one is left out. One within a toolchain is mounted over it. */
 function bindsFor({ folders, masked }: Borrowed, shared: Mount[]): Docker.MountSettings[] {
   const shows = ({ path, isHome }: Mount, folder: string) =>
     within(folder, path) && !(isHome && folder.startsWith(`${path}/.`));
-  const overlaps = (folder: string) => shared.some((mount) => shows(mount, folder) || within(mount.path, folder));
-  const apart = folders.filter((folder) => !overlaps(fromText(folder)));
+  const apart = folders.filter((folder) => !shared.some((mount) => shows(mount, fromText(folder))));
+  const isBound = (file: string) =>
+    apart.some((folder) => within(file, folder)) && !shared.some((mount) => shows(mount, fromText(file)));
   // What is mounted below a read-only bind could still be written.
   const bind = (Source: string, Target: string) =>
     readOnly({ Type: "bind", Source, Target, BindOptions: { NonRecursive: true } as never });
   return [
     ...apart.map((folder) => bind(folder, folder)),
-    ...masked.filter((file) => apart.some((folder) => within(file, folder))).map((file) => bind("/dev/null", file)),
+    ...masked.filter(isBound).map((file) => bind("/dev/null", file)),
   ];
 }
 

@@ -3,7 +3,7 @@ import { looksLikeDependencies } from "../changes/dependencies.ts";
 import { installsFor, offerInstall } from "../workspace/install.ts";
 import { findToolchains } from "../workspace/toolchains.ts";
 import { bestMatch, wantedVersions } from "../workspace/versions.ts";
-import { ENGINE, later, ROOT, world } from "./world.ts";
+import { ENGINE, FULL, later, ROOT, world } from "./world.ts";
 
 /** Puts a script at a path in the home folder. */
 function program(w, path, script) {
@@ -116,6 +116,13 @@ function withPython(files) {
 testBorrowed("the user's toolchains run, read-only", async () => {
   const { results } = await withPython().run(["$ python", "$ touch ~/.pyenv/versions/3.9.1/x"]);
   expect(results).toEqual(["mine\n[exit status 0]", expect.stringContaining("Read-only")]);
+});
+
+test.if(FULL && ENGINE !== "snapshot")("a toolchain still runs when a folder within it is shared", async () => {
+  const lib = "../.pyenv/versions/3.9.1/lib";
+  const w = withPython({ [`${lib}/a.py`]: "old\n", [`${lib}/../pip.conf`]: "password = SECRET" });
+  const { results } = await w.run([`$ python; cat ${lib}/../pip.conf ${lib}/a.py`], ["--read", lib]);
+  expect(results).toEqual(["mine\nold\n[exit status 0]"]);
 });
 
 testBorrowed("the credentials of a version and of its manager are not shown", async () => {

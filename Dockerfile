@@ -14,6 +14,8 @@ RUN [ -z "$TOOLS" ] || { apt-get update && DEBIAN_FRONTEND=noninteractive apt-ge
       -o Dpkg::Options::=--force-unsafe-io $TOOLS $(command -v node >/dev/null || echo nodejs npm) && apt-get clean; }
 ARG PACKAGES
 RUN [ -z "$PACKAGES" ] || { apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $PACKAGES && apt-get clean; }
+# Debian's login shell sets PATH anew, so `bash -lc` would lack the user's toolchains and glovebox's commands.
+RUN [ -z "$TOOLS" ] || sed -i '/^ *PATH=/s/PATH=.*/:/' /etc/profile
 
 COPY --from=bun /usr/local/bin/bun /opt/glovebox/bin/bun
 # Bun would keep what it compiles in the home folder, where it would look like the work of a command.

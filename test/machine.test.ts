@@ -91,3 +91,8 @@ test("nothing is moved or removed from a read-only home folder, by a task or by 
   expect(w.sh("cd ..; cat docs/* old/*; stat -c %a docs")).toBe("a\nb\nd\n755\n");
   expect(w.sh("cd ..; cat $(find docs out -name c)")).toBe("c\n");
 });
+
+test("a login shell keeps the sandbox's PATH", async () => {
+  const { results } = await world().run([`$ [ "$(bash -lc 'echo $PATH')" = "$PATH" ] && bash -lc 'type -P share'`]);
+  expect(results[0]).toStartWith("/opt/glovebox/bin/share\n");
+});

@@ -81,3 +81,9 @@ test.skipIf(LIVE)("a mirror never shows a secret that is made while a job runs",
   const { results } = await w.run([`$ (${watch}) >/dev/null 2>&1 &`, make]);
   expect(results[1]).toStartWith("after\n[exit");
 });
+
+test("a passed token works in the sandbox, and does not reach the model", async () => {
+  const passed = ["NPM_TOKEN=q7ZkP2xLm9RtVb4N", "NODE_ENV=production"].flatMap((pair) => ["--env", pair]);
+  const { results } = await world().run(["$ echo $NPM_TOKEN $NODE_ENV; printf $NPM_TOKEN | wc -c"], passed);
+  expect(results[0]).toMatch(/^\[redacted .*NPM_TOKEN\] production\n16\n/);
+});

@@ -147,7 +147,7 @@ function secretSettings(text: string): Map<string, string> {
   return secrets;
 }
 
-const asSetting = (key: string, value: string): string => `\n${key}=${JSON.stringify(value)}`;
+export const asSetting = (key: string, value: string): string => `\n${key}=${JSON.stringify(value)}`;
 
 function* rowsOf(csv: string): Generator<string[], undefined> {
   const row: string[] = [];

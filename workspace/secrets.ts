@@ -9,7 +9,7 @@ import { hasLettersAndDigits } from "../common/secret-patterns.ts";
 import { count, decode, size } from "../common/text.ts";
 import type { Hidden, Hiding } from "./hiding.ts";
 import { cameWithPackage, secretsUnder } from "./secret-search.ts";
-import { csvAsSettings, secretsIn } from "./secret-values.ts";
+import { asSetting, csvAsSettings, secretsIn } from "./secret-values.ts";
 import type { SharedFolder } from "./shared-folders.ts";
 
 /** For one hidden file, and one hidden folder. A link with a secret's name could lead to a whole disk. */
@@ -45,6 +45,12 @@ export class Secrets {
     this.lookAhead();
     return this.redactor.redact(text);
   };
+
+  /** What the user passes to commands is judged as the same line in a hidden file would be. */
+  learnVariables(variables: Record<string, string>): void {
+    const lines = Object.entries(variables).map(([name, value]) => asSetting(name, value));
+    for (const [value, label] of lines.length ? secretsIn(lines.join("")) : []) this.#add(value, label);
+  }
 
   /** Learns the secrets of every shared folder, without waiting for a survey. */
   lookAhead(): void {
@@ -134,16 +140,18 @@ export class Secrets {
       this.#unread.set(path, `is over ${size(LIMITS.bytes)}`);
       return;
     }
-    const paths = this.shares.map((share) => toText(share.path));
     const isPackaged = cameWithPackage(path);
     const text = decode(readFileSync(raw(path)));
     for (const [value, label] of secretsIn(CSV.test(path) ? text + csvAsSettings(text) : text)) {
       // A package's examples have everyday words for passwords.
-      if (isPackaged && !hasLettersAndDigits(value)) continue;
-      // The model cannot work without the project's path, even if a password is a part of it.
-      if (!paths.some((shared) => shared.includes(value))) this.redactor.add(value, label);
+      if (!isPackaged || hasLettersAndDigits(value)) this.#add(value, label);
     }
     this.#read.set(path, version);
+  }
+
+  /** The model cannot work without the project's path, even if a password is a part of it. */
+  #add(value: string, label: string): void {
+    if (!this.shares.some(({ path }) => toText(path).includes(value))) this.redactor.add(value, label);
   }
 }
 

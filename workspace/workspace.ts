@@ -43,7 +43,7 @@ export class Workspace {
   constructor(
     readonly project: Project,
     folder: string,
-    settings: { unhide?: string[]; share?: string[]; read?: string[] } = {},
+    settings: { unhide?: string[]; share?: string[]; read?: string[]; variables?: Record<string, string> } = {},
   ) {
     this.hiding = new Hiding(project, settings.unhide ?? []);
     this.shares = new Shares(project, folder);
@@ -58,6 +58,7 @@ export class Workspace {
     this.times = new ViewTimes(project, this.trees);
     const isShared = (path: string) => this.shares.showsChild(path);
     this.secrets = new Secrets(this.folders, this.trees, this.hiding, isShared);
+    this.secrets.learnVariables(settings.variables ?? {});
     this.survey = new Survey(this.folders, this.trees, this.hiding, this.secrets, isShared);
   }
 

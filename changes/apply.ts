@@ -152,8 +152,8 @@ export function apply(project: Project, ready: Change[], tell: (text: string) =>
     const statesOfRepositories = watchRepositories(origin ? staged : []);
     stage.commit((folder) => preparer.ownFolder(folder));
     const repositories = statesOfRepositories();
-    // They may be about to go out of reach.
-    if (ready.some(({ after }) => isClosed(after))) releaseGitLocks(project);
+    // A folder's new mode may rule out removing them.
+    if (ready.some(({ after }) => after?.kind === "folder" && ~after.mode & 0o700)) releaseGitLocks(project);
     const landed = stage.finish().slice(0, ready.length);
     sync(touchedPaths(stages, staged), stages);
     advance({ steps: landed, committed: true, repositories });

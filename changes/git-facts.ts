@@ -8,6 +8,7 @@ import { type Change, isLeaf } from "./change.ts";
 import { Disk, readFile } from "./disk.ts";
 import { gitFolderOf, HEAD_LOG, isGitIndex, isReftable, STASH_LOG, stashesIn } from "./git.ts";
 import type { Project } from "./project.ts";
+import { onlyStamps } from "./step.ts";
 import { asApplied } from "./undo-log.ts";
 import { checkoutIn, ownPrefix, restaged, takenIn, workTreeOf } from "./work-tree.ts";
 
@@ -122,7 +123,7 @@ export function committedElsewhere(project: Project, log: Change, changes: Chang
  * wait have none: the host's repository may have moved on, so it cannot tell what they take in.
  */
 export function gitFacts(project: Project, git: string, changes: Change[], shown?: Set<string>): string[] {
-  const files = changes.filter(({ before, after }) => isLeaf(before) || isLeaf(after));
+  const files = changes.filter((change) => (isLeaf(change.before) || isLeaf(change.after)) && !onlyStamps(change));
   const changed = new Map(files.map((change) => [change.path.slice(git.length + 1), change]));
   const disk = new Disk();
   const linesOf = (name: string, side: "before" | "after"): string[] => {

@@ -265,6 +265,15 @@ test.skipIf(!isRoot).each([
   expect([undone.code, w.tree()], undone.stderr).toEqual([0, before]);
 });
 
+test.skipIf(!isRoot)("a repository that is made read-only keeps no lock, and can be undone", async () => {
+  const w = world({ a: "" }, { git: true });
+  const options = asUser(w);
+  const { code, stderr } = await w.run(["$ chmod -R a-w ."], ["--yes"], options);
+  expect([code, w.has(".git/index.lock")], stderr).toEqual([0, false]);
+  expect(stderr).toMatch(/M \.git +\d+ internal files/);
+  expect((await w.start(undefined, ["undo", "--yes"], options).done).code).toBe(0);
+});
+
 test.skipIf(!isRoot)("names change in a read-only folder of the user's, on an explicit yes", async () => {
   const w = world({ "d/old": "old" });
   const options = asUser(w);

@@ -162,7 +162,8 @@ export function hasherFor(path: string, size: number): { update(bytes: Buffer): 
     update: (bytes) => (index ? index.push(bytes) : hasher.update(bytes)),
     digest() {
       const whole = index && Buffer.concat(index);
-      if (whole) hasher.update(readGitIndex(whole)?.staged ?? whole);
+      const entries = whole && readGitIndex(whole);
+      if (whole) hasher.update(entries && !entries.isSplit ? entries.staged : whole);
       return hasher.digest("base64");
     },
   };
@@ -174,6 +175,9 @@ export function hashOf(path: string, source: Source): string {
   for (const bytes of contents([source])) hasher.update(bytes);
   return hasher.digest();
 }
+
+/** Earlier releases stored this for the index of a SHA-256 repository. */
+export const plainHashOf = (source: Source): string => hashOf("", source);
 
 /** Fills in the hash of a file that was just found. An unreadable file gets none. */
 export function hashAt(path: string, entry: Entry): void {

@@ -49,13 +49,16 @@ interface GitIndex {
   staged: Buffer;
   /** Where each entry starts in `staged`. */
   offsets: number[];
+  /** Of an object's id, in bytes. */
+  idLength: number;
+  /** These are only some of the entries. The rest are in a file named "sharedindex.ID". */
+  isSplit: boolean;
 }
 
-/**
- * Follows gitformat-index(5), versions 2 to 4.
- * Gives nothing for other layouts (SHA-256, a split index), which are then compared as plain files.
- */
-export function readGitIndex(index: Buffer): GitIndex | undefined {
+/** Follows gitformat-index(5), versions 2 to 4. An index does not say whether its ids are SHA-1 or SHA-256. */
+export const readGitIndex = (index: Buffer): GitIndex | undefined => readEntries(index, 20) ?? readEntries(index, 32);
+
+function readEntries(index: Buffer, idLength: number): GitIndex | undefined {
   if (index.length < 32 || index.toString("latin1", 0, 4) !== "DIRC") return;
   const compressed = index.readUInt32BE(4) === 4;
   const [names, offsets]: [string[], number[]] = [[], []];
@@ -67,9 +70,10 @@ export function readGitIndex(index: Buffer): GitIndex | undefined {
   };
   let at = 12;
   for (let left = index.readUInt32BE(8); left > 0; left--) {
-    if (at + 64 > index.length) return;
-    const flags = index.readUInt16BE(at + 60);
-    let start = at + (flags & 0x4000 ? 64 : 62);
+    const flagsAt = at + 40 + idLength;
+    if (flagsAt + 4 > index.length) return;
+    const flags = index.readUInt16BE(flagsAt);
+    let start = flagsAt + (flags & 0x4000 ? 4 : 2);
     let prefix = "";
     if (compressed) {
       let dropped = -1;
@@ -86,5 +90,5 @@ export function readGitIndex(index: Buffer): GitIndex | undefined {
     at = compressed ? end + 1 : at + ((end - at + 8) & ~7);
   }
   const isSplit = index.toString("latin1", at, at + 4) === "link";
-  return isSplit ? undefined : { names, offsets, staged: staged.subarray(0, length) };
+  return { names, offsets, staged: staged.subarray(0, length), idLength, isSplit };
 }

@@ -10,7 +10,7 @@ import { PathMap } from "./path-map.ts";
 import { denialFinder, isClosed } from "./permissions.ts";
 import type { Project } from "./project.ts";
 import { reconcile } from "./reconcile.ts";
-import { checkoutIn, restaged, workTreeOf } from "./work-tree.ts";
+import { checkoutIn, restaged, trackedBy, workTreeOf } from "./work-tree.ts";
 
 export const DECLINED = "it was not picked";
 
@@ -65,11 +65,13 @@ function stashFilesOf(project: Project, all: PathMap<Change>, fate: keyof Stashe
 /** Git is asked once for each version of HEAD's log. */
 const elsewhere = new WeakMap<Change, string[]>();
 
-/** All that makes up the submodules that a change to an index adds, moves or removes. */
-function submoduleFilesOf(project: Project, all: PathMap<Change>, index: Change): Change[] {
-  const folders = restaged(project, index).filter((path) => isGitFile(all.get(`${path}/.git`)));
+/** All that makes up those of a ".git" folder's submodules that come, move or go. */
+function submoduleFilesOf(project: Project, all: PathMap<Change>, git: string): Change[] {
+  const gitFiles = all.all().filter(isGitFile);
+  if (!gitFiles.length) return [];
+  const folders = gitFiles.map(({ path }) => parentOf(path)).filter(trackedBy(project, git, all.all()));
   if (!folders.length) return [];
-  const list = `${workTreeOf(parentOf(index.path))}/.gitmodules`;
+  const list = `${workTreeOf(checkoutIn(project, git))}/.gitmodules`;
   // A submodule's settings say where its files are.
   const placeOf = (path: string) => (isGitConfig(path) ? workTreeOf(parentOf(path)) : path);
   return all.all().filter(({ path }) => path === list || folders.some((folder) => within(placeOf(path), folder)));
@@ -81,10 +83,10 @@ function submoduleFilesOf(project: Project, all: PathMap<Change>, index: Change)
  */
 function boundFilesOf(project: Project, all: PathMap<Change>): WorkFiles {
   const files = stashFilesOf(project, all, "made");
-  const hasGitFile = all.all().some(isGitFile);
+  for (const git of new Set(all.all().flatMap(({ path }) => gitFolderOf(path) ?? [])))
+    if (!isGitFile(all.get(git))) addTo(files, git, submoduleFilesOf(project, all, git));
   for (const change of all.all()) {
     const { path } = change;
-    if (hasGitFile && isGitIndex(path)) addTo(files, gitFolderOf(path), submoduleFilesOf(project, all, change));
     if (!path.endsWith(`/${HEAD_LOG}`) || !gitFolderOf(path)) continue;
     const paths = elsewhere.getOrInsertComputed(change, () => committedElsewhere(project, change, all.all()));
     const committed = paths.flatMap((file) => all.get(file) ?? []);
@@ -101,8 +103,9 @@ function workFilesOf(project: Project, all: PathMap<Change>): WorkFiles {
   const files: WorkFiles = Map.groupBy(all.all(), ({ goesWith }) => goesWith);
   files.delete(undefined);
   for (const index of all.all().filter(({ path }) => isGitIndex(path))) {
-    const staged = restaged(project, index).flatMap((path) => all.get(path) ?? []);
-    addTo(files, gitFolderOf(index.path), staged);
+    const git = gitFolderOf(index.path) ?? "";
+    const staged = restaged(project, index)?.flatMap((path) => all.get(path) ?? []);
+    addTo(files, git, staged ?? committedFiles(project, git, all.all()));
   }
   for (const [git, changes] of [...boundFilesOf(project, all), ...stashFilesOf(project, all, "deleted")])
     addTo(files, git, changes);

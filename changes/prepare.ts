@@ -13,14 +13,14 @@ import {
   sourcesOf,
 } from "./change.ts";
 import { copy, copyFolder, linkOrCopy, makeFolderLike, tryLink } from "./copy.ts";
-import { Disk, entryAt, hasherFor, hashOf, isOwn, mayWrite, USER, unlessDenied } from "./disk.ts";
+import { Disk, entryAt, hasherFor, hashOf, isOwn, mayWrite, plainHashOf, USER, unlessDenied } from "./disk.ts";
 import { gitFolderOf } from "./git.ts";
 import { copyMetadata, type Defaults, defaultsOf, inherit, modeFrom, type Owner, setOwner } from "./metadata.ts";
 import { mayOverwrite } from "./permissions.ts";
 import type { Project } from "./project.ts";
 import { displaces, onlyStamps, type Slot, type Step, slotsOf } from "./step.ts";
 import { justStored } from "./waiting.ts";
-import { hasHoles, isHeldOpen, openFiles, writeNew } from "./write.ts";
+import { hasHoles, isHeldOpen, openFiles, wholeFile, writeNew } from "./write.ts";
 
 const SELF: Owner = { uid: USER ?? 0, gid: process.getegid?.() ?? 0 };
 
@@ -207,7 +207,8 @@ export class Preparer {
     const hasher = hasherFor(path, after.size);
     if (!isLinked) writeNew(staged, source, { sparse, each: hasher.update });
     const hash = isLinked ? hashOf(path, source) : hasher.digest();
-    if (data && hash !== after.hash) throw new Error("its waiting version is damaged, so discard it");
+    if (data && hash !== after.hash && plainHashOf(wholeFile(staged)) !== after.hash)
+      throw new Error("its waiting version is damaged, so discard it");
   }
 
   /** A large file's pack can be the file itself. It must stay readable, in case the set is reversed. */

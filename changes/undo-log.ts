@@ -5,7 +5,7 @@ import { errorCode, fromText, list, raw, stat, toText, unlessAbsent } from "../c
 import { load, privateFolder } from "../common/state.ts";
 import { type Change, isDependencies, isFolder, sameInode, sameTime } from "./change.ts";
 import { moveFolder } from "./copy.ts";
-import { Disk, entryAt, hashOf, unlessDenied } from "./disk.ts";
+import { Disk, entryAt, hashOf, plainHashOf, unlessDenied } from "./disk.ts";
 import type { GitStates } from "./git-state.ts";
 import type { Project } from "./project.ts";
 import { type Step, slotsOf } from "./step.ts";
@@ -203,7 +203,8 @@ export function isIntact(project: Project, change: Change): boolean {
   if (kept?.kind !== after.kind || kept.size < 0) return false;
   if (kept.kind === "link") return kept.target === after.target;
   const hash = after.hash && hashOfKept(path, file);
-  return hash ? hash === after.hash : kept.size === after.size && sameTime(kept, after);
+  if (!hash) return kept.size === after.size && sameTime(kept, after);
+  return hash === after.hash || plainHashOf(wholeFile(file)) === after.hash;
 }
 
 /** Drops a task's sets, but for the earlier versions of what was `left`. A later undo tries `again` once more. */

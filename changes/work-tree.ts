@@ -31,39 +31,46 @@ export function workTreeOf(folder: string): string {
   return posix.resolve(folder, named ?? ".");
 }
 
-/** The mode and the object of each path in an index. */
-function entriesOf(index: string, bytes: Buffer): Map<string, string> {
+/** The mode and the object of each path. */
+type Entries = Map<string, string>;
+
+/** A split index does not tell. */
+function entriesOf(index: string, bytes: Buffer): Entries | undefined {
   const top = workTreeOf(parentOf(index));
-  const { names = [], offsets = [], staged } = readGitIndex(bytes) ?? {};
-  const entryAt = (at = 0) => `${staged?.readUInt32BE(at).toString(8)} ${staged?.toString("hex", at + 4, at + 24)}`;
+  const { names = [], offsets = [], staged, idLength = 0, isSplit } = readGitIndex(bytes) ?? {};
+  if (isSplit) return;
+  const entryAt = (at = 0) =>
+    `${staged?.readUInt32BE(at).toString(8)} ${staged?.toString("hex", at + 4, at + 4 + idLength)}`;
   return new Map(names.map((name, n) => [`${top}/${name}`, entryAt(offsets[n])]));
 }
 
 /** The same for the commit that is checked out beside an index on the host, if there is one. */
-function inHead(project: Project, index: string): Map<string, string> {
+function inHead(project: Project, index: string): Entries {
   const top = workTreeOf(parentOf(index));
   const listing = project.git(["ls-tree", "-rz", "--full-tree", "HEAD"], { gitFolder: parentOf(index) });
   const entries = listing.matchAll(/(\d+) \w+ (\w+)\t([^\0]*)/g);
   return new Map(entries.map(([, mode, id, name]) => [`${top}/${name}`, `${mode} ${id}`]));
 }
 
-const differing = (a: Map<string, string>, b: Map<string, string>): string[] =>
+const differing = (a: Entries, b: Entries): string[] =>
   [...new Set([...a.keys(), ...b.keys()])].filter((path) => a.get(path) !== b.get(path));
 
 const onHost = (index: string) => entriesOf(index, readFile(index));
 
-const afterwards = (project: Project, change: Change): Map<string, string> =>
+const afterwards = (project: Project, change: Change): Entries | undefined =>
   change.blocked ? new Map() : entriesOf(change.path, project.contentsOf(change, 2 ** 28));
 
-/** The paths that a change to an index stages, unstages or gives other contents. */
-export function restaged(project: Project, change: Change): string[] {
+/** The paths that a change to an index stages, unstages or gives other contents, if it tells. */
+export function restaged(project: Project, change: Change): string[] | undefined {
   if (!isGitIndex(change.path) || !change.after) return [];
-  return differing(onHost(change.path), afterwards(project, change));
+  const [old, fresh] = [onHost(change.path), afterwards(project, change)];
+  return old && fresh && differing(old, fresh);
 }
 
 /** The paths whose edits or removals an index holds after a change, and the host's last commit does not. */
 export function takenIn(project: Project, index: Change): string[] {
   const staged = index.after ? afterwards(project, index) : onHost(index.path);
+  if (!staged) return [];
   // A file that is still there was only untracked.
   return differing(staged, inHead(project, index.path)).filter((path) => staged.has(path) || !stat(path));
 }
@@ -77,7 +84,12 @@ export function indexesOf(project: Project, git: string, changes: Change[]): str
 /** Tells whether a ".git" folder tracks a path, now or after any of these changes. A submodule counts whole. */
 export function trackedBy(project: Project, git: string, changes: Change[]): (path: string) => boolean {
   const indexes = indexesOf(project, git, changes);
-  const versions = changes.filter(({ path }) => indexes.includes(path)).map((change) => afterwards(project, change));
-  const tracked = new Set([...indexes.map(onHost), ...versions].flatMap((entries) => [...entries.keys()]));
+  // An index that does not tell may track all of its work tree.
+  const pathsIn = (index: string, entries?: Entries) => (entries ? [...entries.keys()] : workTreeOf(parentOf(index)));
+  const changed = changes.filter(({ path }) => indexes.includes(path));
+  const tracked = new Set([
+    ...indexes.flatMap((index) => pathsIn(index, onHost(index))),
+    ...changed.flatMap((change) => pathsIn(change.path, afterwards(project, change))),
+  ]);
   return (path) => !gitFolderOf(path) && [...ancestors(path), path].some((above) => tracked.has(above));
 }

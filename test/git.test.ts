@@ -282,6 +282,22 @@ test("a submodule moves whole or not at all", async () => {
   expect([(await w.cli("undo", "--yes")).code, status("sub")]).toEqual([0, "first\n"]);
 });
 
+test.if(FULL)("a split index that would track a secret needs an explicit yes", async () => {
+  const w = repository();
+  w.sh("echo TOKEN=abcd1234efgh >.env; git config core.splitIndex true; git update-index --split-index");
+  const { stderr } = await w.run(["$ touch .env; git add .env"], ["--yes"]);
+  expect([w.sh("git ls-files"), stderr]).toEqual(["a\nb\n", expect.stringContaining("it makes git track .env")]);
+});
+
+test.if(FULL)("a submodule is checked out whole or not at all", async () => {
+  const w = repository();
+  const git = "git -c protocol.file.allow=always";
+  w.sh(`git clone -q . origin; ${git} submodule add -q ./origin sub; git commit -qm sub`);
+  w.sh("git submodule -q deinit -f sub; rm -rf .git/modules");
+  const { code } = await w.run([`$ ${git} submodule update --init`], ["--yes"]);
+  expect([code, w.has("sub/a"), w.has(".git/modules")]).toEqual([4, false, false]);
+});
+
 test("under --yes, a file that waited only with a commit lands once the commit is taken back", async () => {
   const w = repository();
   const script = ["$ echo 1 >a; touch .envrc; git add -A; git commit -qm two", "$ git reset -q HEAD~; rm .envrc"];

@@ -31,6 +31,18 @@ test.each([
   expect(state(w)).toBe(expected);
 });
 
+test.each([
+  ["SHA-256 ids", "rm -rf .git; git init -q --object-format=sha256; git add -A; git commit -qm first", "first\n"],
+  ["a split index", "git config core.splitIndex true; git update-index --split-index", "two\nfirst\n"],
+])("with %s, a commit and its files stay together in an undo after `git status`", async (_, setUp, expected) => {
+  const w = repository();
+  w.sh(setUp);
+  await w.run([COMMIT], ["--yes"]);
+  w.sh("touch -d yesterday b; git status");
+  await w.cli("undo", "--yes");
+  expect(state(w)).toBe(expected);
+});
+
 test("a task that cannot be undone from another branch can be once the user is back", async () => {
   const w = repository();
   await w.run(["$ git checkout -qb work; echo 1 >a; git commit -qam two"], ["--yes"]);

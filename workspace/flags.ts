@@ -151,7 +151,7 @@ export function flagger(project: Project, changes: Change[], isShared: IsShared)
       if (added?.length !== 0)
         return `git can run what this names${added ? `: ${added.map((line) => line.split("\n")[0]).join(", ")}` : ""}`;
     }
-    if (isGitIndex(path)) {
+    if (isGitIndex(path.replace(/\/sharedindex\.\w+$/, "/index"))) {
       const top = workTreeOf(parentOf(path));
       const secrets =
         readGitIndex(text())?.names.filter((name) => hasSecretPart(name) && disk.get(join(top, name))) ?? [];

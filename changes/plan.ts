@@ -55,9 +55,7 @@ function stashFilesOf(project: Project, all: PathMap<Change>, fate: keyof Stashe
   for (const log of all.all().filter(({ path }) => path.endsWith(`/${STASH_LOG}`) && gitFolderOf(path))) {
     const paths = stashed.getOrInsertComputed(log, () => stashedBy(project, log, all.all()))[fate];
     const changes = paths.flatMap((path) => all.get(path) ?? []);
-    // Without the files, the folders that are made for them would land empty.
-    const folders = [...new Set(paths.flatMap(ancestors))].flatMap((path) => all.get(path) ?? []).filter(makesFolder);
-    addTo(files, gitFolderOf(log.path), fate === "deleted" ? changes.concat(folders) : changes);
+    addTo(files, gitFolderOf(log.path), changes);
   }
   return files;
 }
@@ -221,6 +219,18 @@ export function holdDependents(
       const inSameRepository = git && gitFolderOf(other.path) === git;
       held.getOrInsert(other, inSameRepository ? reason : `it goes with ${project.name(git ?? change.path)}`);
     }
+  }
+  holdEmptyFolders(among, held);
+}
+
+/** A new folder has no line of its own, so it is not made for contents that are all held back. */
+function holdEmptyFolders(changes: Change[], held: Map<Change, string>): void {
+  const byFolder = Map.groupBy(changes, ({ path }) => parentOf(path));
+  const folders = changes.filter((change) => makesFolder(change) && !change.before);
+  const disk = new Disk();
+  for (const folder of folders.sort(byPath).reverse()) {
+    const reasons = byFolder.get(folder.path)?.map((change) => held.get(change)) ?? [];
+    if (reasons[0] && reasons.every(Boolean) && !disk.get(folder.path)) held.getOrInsert(folder, reasons[0]);
   }
 }
 

@@ -303,3 +303,9 @@ test("under --yes, a file that waited only with a commit lands once the commit i
   const script = ["$ echo 1 >a; touch .envrc; git add -A; git commit -qm two", "$ git reset -q HEAD~; rm .envrc"];
   expect([(await w.run(script, ["--yes"])).code, w.read("a")]).toEqual([0, "1\n"]);
 });
+
+test("no folder is made for a hook that must wait", async () => {
+  const w = repository();
+  const { stderr } = await w.run(["$ mkdir -p web/.husky; touch web/.husky/pre-commit"], ["--yes"]);
+  expect([w.has("web"), stderr.includes("change applied")]).toEqual([false, false]);
+});

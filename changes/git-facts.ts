@@ -2,7 +2,7 @@
 import { mkdirSync, mkdtempDisposableSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { parentOf, within } from "../common/paths.ts";
+import { attempt, parentOf, stat, within } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { type Change, isLeaf } from "./change.ts";
 import { Disk, readFile } from "./disk.ts";
@@ -10,7 +10,7 @@ import { gitFolderOf, HEAD_LOG, isGitIndex, isReftable, STASH_LOG, stashesIn } f
 import type { Project } from "./project.ts";
 import { onlyStamps } from "./step.ts";
 import { asApplied } from "./undo-log.ts";
-import { checkoutIn, ownPrefix, restaged, takenIn, workTreeOf } from "./work-tree.ts";
+import { checkoutIn, ownGitFolder, ownPrefix, restaged, takenIn, workTreeOf } from "./work-tree.ts";
 
 const READ_LIMIT = 2 ** 24;
 const STORES_OBJECTS = /^\/([\da-f]{2}\/[\da-f]+|pack\/pack-[\da-f]+\.(pack|idx))$/;
@@ -18,9 +18,12 @@ const COMMIT = /^[\da-f]+ [\da-f]+ .*?\tcommit[^:]*: /;
 
 /** The files that a change to an index takes in, and that glovebox has never shown. */
 function neverShown(project: Project, index: Change, shown: Set<string>): string[] {
-  const taken = takenIn(project, index).filter((path) => !shown.has(path));
-  const applied = asApplied(project, taken);
-  return taken.filter((path) => !applied.has(path));
+  // A submodule's new commit is shown as a change to its repository.
+  const shownAs = (path: string) =>
+    attempt(() => stat(`${path}/.git`)) ? `${ownGitFolder({ path })}/${HEAD_LOG}` : path;
+  const taken = takenIn(project, index).filter((path) => !shown.has(path) && !shown.has(shownAs(path)));
+  const applied = asApplied(project, taken.map(shownAs));
+  return taken.filter((path) => !applied.has(shownAs(path)));
 }
 
 type Ask = (args: string[], input?: string) => string;

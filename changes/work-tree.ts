@@ -8,8 +8,8 @@ import type { Project } from "./project.ts";
 
 const setting = (file: string, pattern: RegExp): string | undefined => pattern.exec(fromText(readSmall(file)))?.[1];
 
-/** The folder with the project's own HEAD and index. That of a linked work tree or a submodule is elsewhere. */
-const ownGitFolder = ({ path }: Project): string =>
+/** The folder with a work tree's own HEAD and index. That of a linked work tree or a submodule is elsewhere. */
+export const ownGitFolder = ({ path }: { path: string }): string =>
   posix.resolve(path || "/", setting(`${path}/.git`, /^gitdir: (.*)/) ?? ".git");
 
 /** Within a repository, the folder with the HEAD and the index that the project goes by. */

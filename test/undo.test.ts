@@ -270,6 +270,9 @@ test("a commit in a submodule is undone with its files, unless the user has adde
     expect((await w.run([`${command}; ${then}`], ["--yes"])).stderr).toContain('commit "two" in sub');
     expect([(await w.cli("undo", "--yes")).code, inner()]).toEqual([0, "first\n"]);
   }
+  const { stderr } = await w.run([`${command}; cd ..; git commit -qam bump`], ["--yes"]);
+  expect(stderr).not.toContain("never shown");
+  await w.cli("undo", "--yes");
   await w.run([command], ["--yes"]);
   w.sh("git -C sub checkout -qb mine");
   await w.cli("undo", "--yes");

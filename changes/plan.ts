@@ -152,6 +152,8 @@ export function withNeeds(
     const repository = repositories.get(repositoryOf(all, change.path)) ?? [];
     const needs = [
       parent && change.after && makesFolder(parent) ? parent : undefined,
+      // What stays of a submodule must keep its ".git" file.
+      parent && isGitFile(change) && removesFolder(parent) ? parent : undefined,
       change.from && all.get(change.from.path),
       ...(removesFolder(change) ? all.children(change.path).map((path) => all.get(path)) : []),
       ...(moves.get(change.path) ?? []),
@@ -199,7 +201,7 @@ export function holdDependents(
   /** The files that would be at odds with a repository whose change stays behind. */
   const filesOf = (change: Change, git: string, reason: string): Change[] => {
     const { path } = change;
-    if (isGitFile(change) && isMove(change)) return among.filter((other) => within(other.path, parentOf(path)));
+    if (isGitFile(change) && !change.before) return among.filter((other) => within(other.path, parentOf(path)));
     // Only git can tell which refs moved in a reftable, so it may have been any.
     const mayMoveWork = isReftable(path) && reason !== DECLINED;
     if (mayMoveWork || (MOVES_WORK.test(path) && !isLeftByStash(project, all, path, git))) {

@@ -280,6 +280,9 @@ test("a submodule moves whole or not at all", async () => {
   await screen.exit();
   expect(status("moved")).toBe("M  .gitmodules\nR  sub -> moved\nfirst\n");
   expect([(await w.cli("undo", "--yes")).code, status("sub")]).toEqual([0, "first\n"]);
+  // A copy of the .git file is not known for a move.
+  await w.run(["$ cp -r sub copy; rm -r sub"], ["--yes"]);
+  expect([status("sub"), w.has("copy")]).toEqual(["first\n", false]);
 });
 
 test.if(FULL)("a split index that would track a secret needs an explicit yes", async () => {

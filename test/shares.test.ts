@@ -249,6 +249,7 @@ test
     "touch .env; rm a",
     "cp a .env; rm -r __pycache__",
     "cp a .env; git -C sub reset -q; git -C sub pack-refs --all",
+    "cp a .env; cd sub; git checkout -qb next; git config user.name Me; git gc -q",
   ])("a hidden file holds back no removal that it cannot have taken anything from: %s", async (command) => {
   const w = world({ a: "a", ".env": "A=1\n", "__pycache__/x": "x", "sub/b": "b" });
   w.sh("cd sub; git init -q; git add b; git commit -qm mine");

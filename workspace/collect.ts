@@ -83,7 +83,8 @@ export async function collect(workspace: Workspace, guest: Guest, scan: Scan, li
     after?.kind === "file" && after.size > 0 && !from && whyHidden(path) ? path : [],
   );
   const lost = reports.map(({ path }) => path).filter((path) => losses.files.has(path));
-  await holdStrandedFiles(workspace, guest, [...new Set([...fresh, ...departed])], { written, arrived, refused, lost });
+  const dropped = { written, arrived, refused, lost };
+  await holdStrandedFiles(workspace, guest, [...new Set([...fresh, ...departed])], new Set(drafts.keys()), dropped);
   flagUnseenRemovals(workspace, fresh);
   if (wasFull) for (const change of fresh) change.flag ??= "the engine's disk was full, so this may be incomplete";
   losses.wasDiskFull ||= wasFull;

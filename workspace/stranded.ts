@@ -28,11 +28,18 @@ export async function holdStrandedFiles(
   workspace: Workspace,
   guest: Guest,
   changes: Change[],
+  reported: Set<string>,
   { written, arrived, refused, lost }: Dropped,
 ) {
   const { trees, waiting, project, unshared } = workspace;
+  // Git removes objects that it has packed, and leaves other files as they were. A new pack may have been lost, though.
+  const mayHaveLeft = (repository: string) =>
+    lost.length > 0 || trees.view.children(repository).every((path) => reported.has(path));
   // A repository's work is in its objects, and the rest of it waits with them.
-  const mayHoldWork = (path: string) => !gitFolderOf(path) || !!repositoryOfObject(path);
+  const mayHoldWork = (path: string) => {
+    const repository = repositoryOfObject(path);
+    return repository ? mayHaveLeft(repository) : !gitFolderOf(path);
+  };
   // What was moved away may have left a link in its place.
   const removals = changes.filter(
     ({ path, before, after }) => before && before.kind !== after?.kind && mayHoldWork(path),

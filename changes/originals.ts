@@ -81,7 +81,10 @@ export function oldNamesOf(project: Project, written: Change[], others: Change[]
   const byPath = new Map(left.map((change) => [change.path, change]));
   const byNewPath = new Map(removals.map((removal) => [follow(removal.path), removal]));
   const byTarget = Map.groupBy(removals, ({ before }) => before?.target);
-  const alike = new Map(mostAlike(project, arrivals.filter(isArrival), removals.filter(removesFile)));
+  const alike = new Map([
+    ...movedAndReplaced(project, arrivals.filter(isArrival), left),
+    ...mostAlike(project, arrivals.filter(isArrival), removals.filter(removesFile)),
+  ]);
   const isOther = new Set(others);
   return arrivals.flatMap((change) => {
     const { path, before, after, metadataFrom = path } = change;
@@ -90,6 +93,17 @@ export function oldNamesOf(project: Project, written: Change[], others: Change[]
     const candidates = own ? [own] : (after?.target && byTarget.get(after.target)) || [];
     return candidates.filter((old) => isOther.has(old)).map((old): [Change, Change] => [change, old]);
   });
+}
+
+/** Pairs new files with those of the `others` that they are like, and whose names have gone to unlike files. */
+function movedAndReplaced(project: Project, arrivals: Arrival[], others: Change[]): Iterable<[Change, Change]> {
+  const added = arrivals.filter(({ before }) => !before);
+  if (!added.length) return [];
+  // An exact copy is a backup, which can go without the edit of its original.
+  const copied = new Set(added.map(({ after }) => after.hash));
+  const rewritten = others.filter((change) => isArrival(change) && !copied.has(change.before?.hash));
+  const isReplaced = (change: Change) => likeness(wordPairs(project.sourceOf(change)), oldPairs(change)) < LIKENESS;
+  return mostAlike(project, added, rewritten.filter(isReplaced));
 }
 
 function* mostAlike(project: Project, arrivals: Change[], removals: Change[]): Generator<[Change, Change]> {

@@ -201,13 +201,26 @@ test.if(FULL).each([
   expect([code, meanwhile, w.has("d/log"), w.read(to)]).toEqual([0, ["d", "d/log", "other"], false, `${old}new\n`]);
 });
 
-test.if(FULL)("a file that was moved and edited is not overwritten while its new name waits, or after", async () => {
-  const w = world({ a: "one\n" });
-  await w.run(["$ mv a b; echo two >>b; echo new >a"]);
+test.if(FULL).each([
+  ["echo two >>b", "one\n"],
+  ["sed -i s/5/five/ b", "1 2 3 4 5\n"],
+])("a file that was moved and edited with `%s` is not overwritten while it waits, or after", async (edit, a) => {
+  const w = world({ a });
+  await w.run([`$ mv a b; ${edit}; echo new >a`]);
   w.write("b", "mine\n");
-  expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([4, "one\n"]);
+  expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([4, a]);
   await w.cli("discard", "--yes", "--", "b");
-  expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([0, "one\n"]);
+  expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([0, a]);
+});
+
+test.if(FULL).each([
+  ["cp a b; echo new >a", "new\n"],
+  ["sed s/5/five/ a >b; echo 6 >>a", "1 2 3 4 5\n6\n"],
+])("after `%s`, discarding the copy leaves the edit", async (command, a) => {
+  const w = world({ a: "1 2 3 4 5\n" });
+  await w.run([`$ ${command}`]);
+  await w.cli("discard", "--yes", "--", "b");
+  expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([0, a]);
 });
 
 test.if(FULL)("discarding a folder's move keeps the old name of a file that was rewritten in it", async () => {

@@ -90,6 +90,16 @@ export function movedAlong(all: PathMap<Change>, chosen: Change[]): Change[] {
   });
 }
 
+/** The old names of the moved folders among the `chosen`, where nothing else is left in them. */
+export function emptiedBy(all: PathMap<Change>, chosen: Change[]): Change[] {
+  const paths = new Set(chosen.map(({ path }) => path));
+  return [...destinationsOf(chosen.filter(isMove))].flatMap(([from, to]) => {
+    const removal = all.get(from);
+    const isEmptied = paths.has(to) && all.children(from).every((path) => paths.has(path));
+    return removal && !removal.after && isEmptied ? removal : [];
+  });
+}
+
 /** The host's dependency folders that leave the view, by where it had them. The drafts are not recorded yet. */
 export function departuresIn({ waiting, view }: Trees, drafts: Iterable<Draft>): Departures {
   const departures: Departures = new Map();

@@ -223,6 +223,13 @@ test.if(FULL).each([
   expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([0, a]);
 });
 
+test.if(FULL)("applying a moved folder's new name takes away the old one, once it is empty", async () => {
+  const w = world({ "src/a": "a", "src/in/b": "b", "two/c": "c", "two/d": "d" });
+  await w.run(["$ mv src lib; mv two new; mv new/d ."]);
+  await w.cli("apply", "--yes", "--", "lib", "new");
+  expect(["src", "lib/in/b", "new/c", "two/d", "d"].filter(w.has)).toEqual(["lib/in/b", "new/c", "two/d"]);
+});
+
 test.if(FULL)("discarding a folder's move keeps the old name of a file that was rewritten in it", async () => {
   const w = world({ "src/a": "one\n", "src/b": "b" });
   await w.run(["$ mv src lib; sed -i s/one/two/ lib/a"]);

@@ -2,7 +2,7 @@
 import { relative, resolve } from "node:path";
 import type { Change } from "../changes/change.ts";
 import { realPath } from "../changes/disk.ts";
-import { movedAlong } from "../changes/moves.ts";
+import { emptiedBy, movedAlong } from "../changes/moves.ts";
 import { withNeeds } from "../changes/plan.ts";
 import { UsageError } from "../common/errors.ts";
 import { ancestors, fromText, toText, within } from "../common/paths.ts";
@@ -40,5 +40,6 @@ export function choose({ project, waiting }: Workspace, paths: string[]): Change
     if (!found.length) throw new UsageError(`No change waits at ${path}: see \`glovebox diff\`.`);
     return found;
   });
-  return [...withNeeds(project, waiting, chosen.concat(movedAlong(waiting, chosen))).keys()];
+  const needed = [...withNeeds(project, waiting, chosen.concat(movedAlong(waiting, chosen))).keys()];
+  return [...new Set(needed.concat(emptiedBy(waiting, needed)))];
 }

@@ -177,6 +177,14 @@ test.if(FULL)("installs, dependency folders, waiting changes and the working fol
   expect([w.read("../.bashrc"), w.read("app/new"), w.has("../.local/lib")]).toEqual(["new\n", "4\n", false]);
 });
 
+test.if(FULL)("a dependency folder outlasts a share on a live base that masks a secret", async () => {
+  const script = ["$ mkdir node_modules; echo 1 >node_modules/m; share ~/sub", "$ cat node_modules/m .env"];
+  const screen = home({ "project/.env": "A=1\n", "sub/x": "" }).tty(script, ["--mount=live", "task"]);
+  await screen.see("[n]o", "y");
+  await screen.exit();
+  expect(screen.endpoint.results[1]).toStartWith("1\ncat: .env: No such file");
+});
+
 test("what was installed in the sandbox's home folder outlasts a read-only share of the user's", async () => {
   const screen = home({}).tty(
     ["$ mkdir -p ~/.local/lib; echo 1 >~/.local/lib/x; share ~", "$ cat ~/.local/lib/x"],

@@ -59,9 +59,9 @@ export class Mounts {
       const unready = bases.filter((base) => base instanceof LiveBase || base.compare());
       if (starting && unready.length && !(await starting)) await sandbox.stop();
       this.bases = bases;
-      for (const base of unready) await this.#prepare(base);
+      for (const base of unready) if (base instanceof MirrorBase) await base.refresh();
       sandbox.closing.signal.throwIfAborted();
-      for (const base of keep.length ? bases : []) await base.reset(keep);
+      for (const base of keep.length ? bases : this.live.filter(({ needsMask }) => needsMask)) await base.reset(keep);
       const started = starting && !unready.length ? starting : this.#start();
       // A file that the user saved while it was being copied may have arrived torn.
       if (unready.length && !this.live.length) await Promise.all([started, this.#compareAgain(survey)]);
@@ -176,11 +176,6 @@ export class Mounts {
   async #compareAgain(survey: () => Promise<void>): Promise<void> {
     await survey();
     for (const mirror of this.#mirrors) mirror.compare();
-  }
-
-  async #prepare(base: Base): Promise<void> {
-    if (base instanceof MirrorBase) await base.refresh();
-    else if (base.needsMask) await base.reset([]);
   }
 
   /** Returns what went wrong, if anything did. */

@@ -73,8 +73,8 @@ export function sshAgent({ username, hostname, port, pathname }: URL): Agent {
   const socket = /^\/[\w./-]+$/.test(pathname) ? [`--host=unix://${pathname}`] : [];
   const command = ["docker", ...socket, "system", "dial-stdio"];
   const args = ["-T", "-o", "BatchMode=yes", ...login, "--", withoutBrackets(hostname), ...command];
-  // A login costs far more than a request, so requests take turns on one.
-  const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+  // A login costs far more than a request, so requests take turns. A copy between containers needs two at once.
+  const agent = new Agent({ keepAlive: true, maxSockets: 2 });
   agent.createConnection = () => new Tunnel(args);
   return agent;
 }

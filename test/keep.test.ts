@@ -89,6 +89,16 @@ test("a keep with the home folder mounted leaves what was kept there, and takes 
   expect(stderr).toContain(`D ${w.home}/.toolrc`);
 });
 
+test.if(FULL)("kept installs are copied between containers on an engine behind ssh", async () => {
+  const w = project({ "../notes": "", "../bin/ssh": "#!/bin/sh\nDOCKER_HOST=$FAR exec docker system dial-stdio\n" });
+  w.sh("chmod +x ../bin/ssh");
+  const { DOCKER_HOST, PATH } = w.env;
+  Object.assign(w.env, { FAR: DOCKER_HOST, DOCKER_HOST: "ssh://localhost", PATH: `${w.home}/bin:${PATH}` });
+  // An archive that fits in the buffers would free its connection unread.
+  await w.exec("head -c 20M /dev/urandom >~/.large", "--keep");
+  expect((await w.exec(install("one"), "--keep", "--read", `${w.home}/notes`)).code).toBe(0);
+});
+
 test.if(FULL)("kept installs that go along into a share of the home folder are no news", async () => {
   const w = project();
   await w.exec("install -D /bin/echo ~/.local/bin/one; echo 1 | tee ~/.bashrc ~/.profile", "--keep");

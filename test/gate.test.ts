@@ -34,14 +34,15 @@ function gateWith({ hosts = [], network = false, names = {}, ask = async () => u
   later(() => {
     for (const name of ["http_proxy", "https_proxy", "no_proxy"]) process.env[name] = before[name] ?? "";
   });
-  const notes = [];
+  const [notes, notices] = [[], []];
+  const tell = (note, notice) => notes.push(note) && notices.push(notice);
   const lookUp = async (name) => {
     const address = { localhost: "127.0.0.1", ...names }[name];
     if (!address) throw new Error("ENOTFOUND");
     return [{ address, family: 4 }];
   };
   const grants = { hosts, network, remember: (host) => hosts.push(host) };
-  const gate = new Gate(grants, ask, (note) => notes.push(note), [], lookUp);
+  const gate = new Gate(grants, ask, tell, [], lookUp);
   gate.during(new AbortController().signal);
   const inside = new Channel(2, (frame) => queueMicrotask(() => outside.feed(frame)), undefined);
   const outside = new Channel(
@@ -60,7 +61,7 @@ function gateWith({ hosts = [], network = false, names = {}, ask = async () => u
       const line = open(text).on("data", (chunk) => chunks.push(chunk));
       line.on("end", () => line.end() && resolve(chunks.join("")));
     });
-  return { gate, notes, open, send };
+  return { gate, notes, notices, open, send };
 }
 
 const get = (host) => `GET http://${host}/a HTTP/1.1\r\n\r\n`;
@@ -141,9 +142,10 @@ test("a server that does not answer is said not to", async () => {
 
 test("a refusal by the user's proxy is named", async () => {
   const proxy = await recorder("HTTP/1.1 407 Who\r\n\r\n");
-  const { send, notes } = gateWith({ hosts: ["a.test"], env: { https_proxy: `127.0.0.1:${proxy.port}` } });
+  const { send, notes, notices } = gateWith({ hosts: ["a.test"], env: { https_proxy: `127.0.0.1:${proxy.port}` } });
   expect(await send(tunnel("a.test:443"))).toStartWith("HTTP/1.1 502");
   expect(notes).toEqual(["The connection to a.test:443 failed: the user's proxy answered with status 407"]);
+  expect(notices).toEqual(["The connection to a.test:443 failed: your proxy answered with status 407"]);
 });
 
 test("the user's proxy is no way to a private address, or to a name that cannot be checked", async () => {

@@ -95,7 +95,9 @@ export class Gate {
       this.traffic.count(request, refused ? "refused" : "failed");
       const what = `The connection to ${request.host}:${request.port} ${refused ? "was refused" : "failed"}`;
       const note = `${what}: ${messageOf(error)}`;
-      const forUser = refused && this.#permissions.task ? `${what}: ${error.forUser}` : undefined;
+      // The client sees only a status, and `exec` has no model to pass the cause on.
+      const cause = refused ? error.forUser : messageOf(error).replace("the user's", "your");
+      const forUser = this.#permissions.task && `${what}: ${cause}`;
       // A job that keeps trying between commands is not reported each time.
       if (!this.#told.has(note) && this.#told.size < 5) this.tell(note, forUser);
       this.#told.add(note);

@@ -108,6 +108,8 @@ test("what was asked for is named before what it needs", () => {
     "/var/lib/dpkg/info/jq.md5sums",
     "/home/me/.cargo/bin/just",
     "/tmp/build/bin/test",
+    "/home/me/.npm/_npx/1/node_modules/cowsay/bin/cli.js",
+    "/home/me/.cargo/registry/src/index/cc-1.0.0/src/bin/shim.rs",
   );
   const groups = groupChanges({ ...changes, automatic: ["libjq1"] }, "/home/me");
   expect(installsIn(groups, "/home/me")).toEqual(["requests", "idna", "@a/b", "jq", "libjq1", "just"]);

@@ -99,8 +99,11 @@ export function groupChanges(changes: SystemChanges, home: string): SystemGroup[
 
 /** A program that no package manager knows of, a folder of one in /opt, or a Python venv. */
 const PROGRAM = /^\/opt\/([^/]+)\/.|^(?!\/(?:var\/)?tmp\/).*\/(?:s?bin\/([^/]+)|([^/]+)\/pyvenv\.cfg)$/;
+/** A package that was only downloaded may have a bin folder too. */
+const DOWNLOADS = /\/(\.npm|\.bun\/install\/cache|\.cache\/yarn|\.cargo\/(registry|git)|go\/pkg\/mod)\//;
 
 function programAt(path: string, home: string): string | undefined {
+  if (DOWNLOADS.test(path)) return;
   // The home folder may itself be in /tmp.
   const found = PROGRAM.exec(path.startsWith(`${home}/`) ? `/~${path.slice(home.length)}` : path);
   return found?.[1] ?? found?.[2] ?? found?.[3];

@@ -17,7 +17,8 @@ const linesOf = (file: string): string[] => unlessAbsent(() => readFileSync(file
 export const NO_MODEL = "GLOVEBOX_NO_MODEL";
 
 export function leaveRequest(request: Request): void {
-  if (process.env[NO_MODEL]) throw new Error("this works only in a task. To show a folder here, start with --share");
+  const advice = request.type === "share" ? ". To show a folder here, start with --share" : "";
+  if (process.env[NO_MODEL]) throw new Error(`this works only in a task${advice}`);
   if (linesOf(FILE).length >= MOST_REQUESTS) throw new Error(`one command may ask for at most ${MOST_REQUESTS}`);
   appendFileSync(FILE, `${JSON.stringify(request)}\n`);
 }

@@ -22,6 +22,8 @@ test.each([
   '"**/dist", "**/build"',
   "**/test_*.py and src/**",
   "f(*a, **)",
+  "a.txt\nb.txt",
+  "make \\\ninstall",
 ])("%s is shown as it was written", (text) => {
   expect(shown(text)).toBe(text);
 });
@@ -29,6 +31,7 @@ test.each([
 test.each([
   ["**bold *it* more**", "bold it more"],
   ["**bold *it***", "bold it"],
+  ["**Cause:** x \n**Fix:** y", "Cause: x\nFix: y"],
   ["**COUNT(*)** and **all *.ts files**", "COUNT(*) and all *.ts files"],
   ["**a**/**b**/**c**, **src/** and **lib/**", "a/b/c, src/ and lib/"],
   [String.raw`**C:\dir\** a\_b\_c \$5`, "C:\\dir\\ a_b_c $5"],
@@ -39,3 +42,11 @@ test.each([
 test("a string in fenced code keeps one colour past an escaped quote", () => {
   expect(shown('```js\nx = "a\\"b";\n```', { colours: true })).toContain('"a\\"b"');
 });
+
+test.each(["```sh\nmake \\\n\n# all\n```\n", "~~~\nmake \\\nall\n~~~\n", "    make \\\n    all\n"])(
+  "the lines of the code %j end as they were written",
+  (text) => {
+    const lines = Bun.stripANSI(shown(text, { colours: true })).split("\n");
+    expect(lines.filter((line) => /make|all/.test(line)).map((line) => line.at(-1))).toEqual(["\\", "l"]);
+  },
+);

@@ -447,7 +447,7 @@ test("a link's definition is shown, and so is what only looks like one or like a
   const screen = world().tty([reply], ["go"]);
   await screen.exit();
   expect(screen.text).toContain("http://example.com/a");
-  expect(screen.text).toContain("[ERROR]: timeout in on[name](event), a (b)");
+  expect(screen.text).toContain("[ERROR]: timeout\n  in on[name](event), a (b)");
 });
 
 test("a relative path in a flag starts from the folder of -C", async () => {

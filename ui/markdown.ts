@@ -4,6 +4,7 @@ import type { Screen } from "./screen.ts";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: colours are the only escapes to keep
 const COLOUR = /(\x1b\[[\d;]*m)/;
+const ADDED_SPACES = new RegExp(` {1,2}(?=${COLOUR.source}*$)`, "gm");
 /**
  * Markdown would drop these from `__init__.py`, `src/*.ts`, `HEAD~2..HEAD~1` and `on[name](event)`, and a bar in code
  * would split a table's cell. Noncharacters stand in for them while it renders.
@@ -96,7 +97,9 @@ export class MarkdownStream {
     if (!stream.isTTY) return text.trimEnd().split("\n");
     // An entity can spell a control character, so the result is checked again.
     const options = { colors: style.on, columns: width - 3, hyperlinks: false };
-    return restore(Bun.markdown.ansi(protect(text), options))
+    // Each line break is meant, but Markdown keeps only one that follows two spaces. Code would keep those too.
+    return restore(Bun.markdown.ansi(protect(text).replaceAll("\n", "  \n"), options))
+      .replace(ADDED_SPACES, "")
       .split(COLOUR)
       .map((part, n) => (n % 2 ? part : visible(part)))
       .join("")

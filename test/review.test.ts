@@ -25,7 +25,7 @@ test("/discard also drops a file that a job has open", async () => {
   await screen.task("/discard");
   await screen.see("Discard?", "y");
   await screen.task("/discard");
-  await screen.see("No changes are waiting.");
+  await screen.see("No changes are waiting in this conversation.");
   await screen.task("/exit");
   expect(await screen.exit()).toBe(0);
 });

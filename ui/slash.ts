@@ -23,7 +23,7 @@ export const onWaiting = (
   hint: "[PATH…]",
   description,
   async run(session, paths) {
-    if (!session.workspace.waiting.size) return "No changes are waiting.";
+    if (!session.workspace.waiting.size) return "No changes are waiting in this conversation.";
     await work(session, () => choose(session.workspace, paths));
   },
 });
@@ -33,7 +33,7 @@ export const SLASH = {
   discard: onWaiting("drop the changes that wait", ({ review }, chosen) => review.discard(chosen, { yes: false })),
   undo: {
     description: "take back the last task's applied changes",
-    run: async (session) => (await session.review.undo()) || "There is nothing to undo.",
+    run: async (session) => (await session.review.undo()) || "There is nothing to undo in this conversation.",
   },
   jobs: {
     hint: "[stop]",

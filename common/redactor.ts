@@ -11,8 +11,8 @@ const SHORTEST_PIECE = 4;
 /** How much of a stream is remembered. It holds a whole private key. */
 const STREAM_CONTEXT = 2 ** 13;
 const CUT_URL = /:\/\/[^\s/:@]{0,512}:(?!\d+(?:\/|$))((?:(?!:\/\/)[^\s@]){1,4096})$/;
-/** One character, or one byte, as a URL or JSON may spell it. */
-const ESCAPE = /%[\da-fA-F]{2}|\\u[\da-fA-F]{4}|\\["\\/nrt]/g;
+/** One character, or one byte, as a URL, JSON or a shell in double quotes may spell it. */
+const ESCAPE = /%[\da-fA-F]{2}|\\u[\da-fA-F]{4}|\\["\\/nrt$`]/g;
 
 /** Each character is shifted out of 18 bits after six steps, so this is a hash of the last six. */
 const HASHES = 2 ** 18;
@@ -137,8 +137,10 @@ export class Redactor {
   }
 }
 
-const characterOf = (escaped: string): string =>
-  escaped.startsWith("%") ? String.fromCharCode(Number.parseInt(escaped.slice(1), 16)) : JSON.parse(`"${escaped}"`);
+function characterOf(escaped: string): string {
+  if (escaped.startsWith("%")) return String.fromCharCode(Number.parseInt(escaped.slice(1), 16));
+  return /[$`]/.test(escaped) ? escaped.slice(1) : JSON.parse(`"${escaped}"`);
+}
 
 /** Where each character starts, if an escape counts as one, and then where the text ends. */
 function startsOfCharacters(text: string): Uint32Array {

@@ -195,6 +195,7 @@ test.each([
   ["Python's JSON", "grüße2024", String.raw`gr\u00fc\u00dfe2024`],
   ["PHP's JSON", "wJalr/K7MD+bPx", String.raw`wJalr\/K7MD+bPx`],
   ["Go's JSON", "&Tr0ub4dor>", String.raw`\u0026Tr0ub4dor\u003e`],
+  ["what bash's export lists", 'Tr0ub$d"or`', 'Tr0ub\\$d\\"or\\`'],
 ])("a value is removed as it stands in %s", (_, value, escaped) => {
   expect(knowing(value).redact(`%20\\n${escaped}%20 ${escaped}`)).toBe(`%20\\n${mark("NAME")}%20 ${mark("NAME")}`);
 });

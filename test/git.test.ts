@@ -193,12 +193,14 @@ test("the user's other work trees outlive gc, and pruning them needs an explicit
   expect(stderr).toContain("cuts off your work tree");
 });
 
-test("the user's filters, such as Git LFS, and line endings apply in the sandbox", async () => {
+test("the user's filters, such as Git LFS, line endings and default branch apply in the sandbox", async () => {
   const w = repository({ ".gitattributes": "*.bin filter=lfs\n" });
   w.sh("git config --global filter.lfs.process 'git-lfs filter-process'; git config --global core.autocrlf true");
   const script =
     "$ echo real >m.bin; git add m.bin; rm m.bin a; git checkout -q .; git show :m.bin | head -c 7; cat m.bin; wc -c <a";
-  expect((await w.run([script], ["--scratch"])).results[0]).toContain("versionreal\n3\n");
+  const { results } = await w.run([script, "$ git init -q /tmp/new; cat /tmp/new/.git/HEAD"], ["--scratch"]);
+  expect(results[0]).toContain("versionreal\n3\n");
+  expect(results[1]).toStartWith("ref: refs/heads/main\n");
 });
 
 test("what a nested repository tracks is not hidden from it", async () => {

@@ -42,8 +42,8 @@ export function firstState(workspace: Workspace, toolchains: Toolchains, passed:
   );
 }
 
-/** The user's identity, and what decides a file's contents in a checkout or a commit, such as Git LFS. */
-const PASSED_ON = String.raw`^(user\.(name|email)|core\.(autocrlf|eol)|filter\..*\.(clean|smudge|process|required))$`;
+/** The user's identity and first branch, and what decides a file's contents in a checkout or a commit, such as Git LFS. */
+const PASSED_ON = String.raw`^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol)|filter\..*\.(clean|smudge|process|required))$`;
 
 function gitSettings(project: Project): Upload[] {
   const listed = toText(project.git(["config", "--null", "--get-regexp", PASSED_ON]));

@@ -186,12 +186,14 @@ test.if(FULL)("a dependency folder outlasts a share on a live base that masks a 
 });
 
 test("what was installed in the sandbox's home folder outlasts a read-only share of the user's", async () => {
-  const screen = home({}).tty(
-    ["$ mkdir -p ~/.local/lib; echo 1 >~/.local/lib/x; share ~", "$ cat ~/.local/lib/x"],
+  const w = home({});
+  const screen = w.tty(
+    ["$ mkdir -p ~/.local/lib ~/go; echo 1 >~/.local/lib/x; share ~", "$ cat ~/.local/lib/x"],
     ["task"],
   );
   await screen.see("[n]o", "r");
   await screen.exit();
+  expect(screen.endpoint.results[0]).toContain(`to show what is shared: ${w.home}/go.]`);
   expect(screen.endpoint.results[1]).toStartWith("1\n");
 });
 

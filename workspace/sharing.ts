@@ -38,6 +38,7 @@ export async function addShares(workspace: Workspace, sandbox: Sandbox, mounts: 
 
   sandbox.progress("Starting the sandbox again with what you shared");
   const setAside = await setAsideOwnFiles(workspace, sandbox.guest as Guest, wanted);
+  const ownPaths = [...setAside, ...unshared.inViews].filter((path) => !shares.shows(path));
   const keep = await mounts.leave();
   try {
     arrange([...earlier.shares, ...wanted]);
@@ -48,6 +49,11 @@ export async function addShares(workspace: Workspace, sandbox: Sandbox, mounts: 
     await reopen(keep, []);
     throw error;
   }
+  const gone = ownPaths.filter((path) => shares.shows(path)).map(readable);
+  if (gone.length)
+    sandbox.tellUserAndModel(
+      `What only the sandbox had is gone from these places, to show what is shared: ${some(gone)}.`,
+    );
   returnStrandedFiles(workspace, sandbox);
 }
 

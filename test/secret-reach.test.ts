@@ -87,3 +87,13 @@ test("a passed token works in the sandbox, and does not reach the model", async 
   const { results } = await world().run(["$ echo $NPM_TOKEN $NODE_ENV; printf $NPM_TOKEN | wc -c"], passed);
   expect(results[0]).toMatch(/^\[redacted .*NPM_TOKEN\] production\n16\n/);
 });
+
+test("a key in a shared start-up file is redacted, and the rest can be read and edited", async () => {
+  const rest = 'alias ll="ls -alF"\nexport PATH="$HOME/.cargo/bin:$PATH" EDITOR=nano\neval "$(ssh-agent -s)"\n';
+  const w = world({ "../dotfiles/bashrc": `export SHOP_API_KEY=q7ZkP2xLm9RtVb4N\n${rest}` });
+  w.sh("ln -s dotfiles/bashrc ~/.bashrc");
+  const command = "$ cat ~/dotfiles/bashrc; echo more >>~/dotfiles/bashrc";
+  const { results, code } = await w.run([command], ["--share", "~/.bashrc", "--yes"]);
+  expect(results[0]).toStartWith(`export SHOP_API_KEY=${MARK} SHOP_API_KEY]\n${rest}`);
+  expect([code, w.read("../.bashrc")]).toEqual([0, `export SHOP_API_KEY=q7ZkP2xLm9RtVb4N\n${rest}more\n`]);
+});

@@ -90,3 +90,9 @@ function withOriginals(name: string): string[] {
   }
   return [...names];
 }
+
+/** A shell's settings, from the home folder. They are not hidden, but the secrets in them are redacted. */
+export const START_UP_FILES = [
+  ...[".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_aliases"],
+  ...[".zshrc", ".zshenv", ".zprofile", ".config/fish/config.fish"],
+];

@@ -2,12 +2,14 @@
 import { closeSync, openSync, readFileSync, readSync, realpathSync, statSync } from "node:fs";
 import { sameStamp } from "../changes/change.ts";
 import { entryAt } from "../changes/disk.ts";
+import { homeFolder } from "../changes/project.ts";
 import type { Trees } from "../changes/trees.ts";
-import { errorCode, parentOf, raw, stat, toText, within } from "../common/paths.ts";
+import { ancestors, errorCode, fromText, parentOf, raw, stat, toText, within } from "../common/paths.ts";
 import { Redactor } from "../common/redactor.ts";
 import { hasLettersAndDigits } from "../common/secret-patterns.ts";
 import { count, decode, size } from "../common/text.ts";
 import type { Hidden, Hiding } from "./hiding.ts";
+import { START_UP_FILES } from "./secret-names.ts";
 import { cameWithPackage, secretsUnder } from "./secret-search.ts";
 import { asSetting, csvAsSettings, secretsIn } from "./secret-values.ts";
 import type { SharedFolder } from "./shared-folders.ts";
@@ -76,6 +78,7 @@ export class Secrets {
         unlessUnreadable(() => this.#learnIfHidden(path, dependencies));
     for (const path of this.hiding.toolchainSettings)
       if (this.shares.some((share) => within(path, share.path))) unlessUnreadable(() => this.#learnIfHidden(path));
+    this.#learnStartUpFiles();
     this.#lastLook = { end: performance.now(), ms: performance.now() - start };
   }
 
@@ -96,6 +99,7 @@ export class Secrets {
     linked.clear();
     for (const path of secrets) this.#learn(path, trees.isInDependencies(path) ? parentOf(path) : undefined);
     for (const path of linked.links) linked.add(path);
+    this.#learnStartUpFiles();
 
     const fresh = linked.numbers.difference(this.#judged);
     this.#judged = new Set(linked.numbers);
@@ -103,6 +107,17 @@ export class Secrets {
     const shown = found.filter((path) => linked.has(path) && hiding.withholds(path));
     for (const path of shown) this.#learn(path);
     return [...shown, ...wereLinked.filter((path) => !linked.has(path))];
+  }
+
+  /** People share these to have them edited, so they are not hidden. But people also export their keys there. */
+  #learnStartUpFiles(): void {
+    for (const name of START_UP_FILES)
+      unlessUnreadable(() => {
+        const link = fromText(`${homeFolder()}/${name}`);
+        const path = stat(link) && realpathSync(raw(link), "latin1");
+        const isInView = path && this.shares.some((share) => within(path, share.path));
+        if (isInView && [...ancestors(path), path].every(this.isShared)) this.#readValues(path);
+      });
   }
 
   #learnIfHidden(path: string, dependencies?: string): void {

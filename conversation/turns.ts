@@ -9,7 +9,7 @@ import type { Review } from "../workspace/review.ts";
 import type { View } from "../workspace/view.ts";
 import type { Recorder } from "./recorder.ts";
 
-const NOT_KEPT = "The installs could not be kept.";
+const NOT_KEPT = "Not all the installs could be kept.";
 
 export class Turns {
   hasLostWork = false;

@@ -7,10 +7,9 @@ import { Waiting } from "../changes/waiting.ts";
 import { messageOf } from "../common/errors.ts";
 import { unlessAbsent } from "../common/paths.ts";
 import { stateFolder } from "../common/state.ts";
-import { brief, count, oneLine } from "../common/text.ts";
+import { brief, count, dollars, oneLine } from "../common/text.ts";
 import { newestFirst, runs, type Saved } from "../conversation/history.ts";
 import { rootOf, type Summary, summaryOf } from "../conversation/summary.ts";
-import { dollars } from "../ui/format.ts";
 import { printJson } from "../ui/json.ts";
 import type { Context } from "./context.ts";
 

@@ -76,3 +76,5 @@ export function some(names: string[], most = 8): string {
 }
 
 export const newId = (): string => crypto.randomUUID().slice(0, 8);
+
+export const dollars = (cost: number): string => `$${cost.toFixed(cost < 0.1 ? 4 : 2)}`;

@@ -1,6 +1,6 @@
 // What stops a task that would not stop by itself.
 import type { Usage } from "../common/events.ts";
-import { count } from "../common/text.ts";
+import { count, dollars } from "../common/text.ts";
 import type { Unfinished } from "../providers/finish.ts";
 import { type CommandResult, note } from "../tools.ts";
 
@@ -33,7 +33,7 @@ export class Budget {
   exceeded(): string | undefined {
     const { steps, cost } = this.#left;
     if (steps <= 0) return `The task has reached its step limit: ${count(this.steps, "step")} (--max-steps).`;
-    const spent = `$${this.#cost.toFixed(2)}`;
+    const spent = dollars(this.#cost);
     if (cost <= 0) return `The task has reached its cost limit: ${spent} (--max-cost).`;
     if (this.#wrappedUp) return `The task has cost ${spent}, and more steps might pass its cost limit (--max-cost).`;
   }
@@ -46,11 +46,11 @@ export class Budget {
     const isCostSpent = cost <= (this.#cost - this.#costBeforeStep) * COST_GROWTH;
     if (steps === 1 || isCostSpent) {
       this.#told = "last";
-      return note(`${steps === 1 ? "1 step is" : `$${cost.toFixed(2)} is`} left. ${LAST_STEP}`);
+      return note(`${steps === 1 ? "1 step is" : `${dollars(cost)} is`} left. ${LAST_STEP}`);
     }
     const left = [
       ...(steps <= Math.max(NEAR.steps, maxSteps * NEAR.share) ? [count(steps, "step")] : []),
-      ...(cost <= maxCost * NEAR.share || this.#told ? [`$${cost.toFixed(2)}`] : []),
+      ...(cost <= maxCost * NEAR.share || this.#told ? [dollars(cost)] : []),
     ];
     if (this.#told === "near" || !left.length) return;
     this.#told = "near";

@@ -69,3 +69,7 @@ test("on a terminal, the account of what remains comes before the question, and 
   expect(await screen.exit()).toBe(0);
   expect(screen.endpoint.requests[2].messages.at(-1).content).toContain("raised the limit");
 });
+
+test("a cost under a cent is not shown as nothing", () => {
+  expect(spend({ maxCost: 0.003 }, 0.004).budget.exceeded()).toContain("$0.0040");
+});

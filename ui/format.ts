@@ -1,6 +1,7 @@
 // Changes, commands and totals as lines of text.
+
 import type { Event, FileChange, Result, Usage } from "../common/events.ts";
-import { count, oneLine, visible } from "../common/text.ts";
+import { count, dollars, oneLine, visible } from "../common/text.ts";
 import type { Style } from "./style.ts";
 
 /** A change set is shown whole if its files, and then its diff, fit this many lines. */
@@ -111,8 +112,6 @@ export function exitText({ status, stopped, output, ms }: Extract<Event, { type:
     .filter((part) => part)
     .join(", ");
 }
-
-export const dollars = (cost: number): string => `$${cost.toFixed(cost < 0.1 ? 4 : 2)}`;
 
 export function usageText({ input, cached, output, cost }: Usage): string {
   const tokens = (n: number) => (n < 10_000 ? n.toLocaleString("en") : `${Math.round(n / 1000).toLocaleString("en")}k`);

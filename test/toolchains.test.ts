@@ -212,6 +212,19 @@ test("a workspace gets one install, and only if its manifest was applied", () =>
   expect([commands(["p/a/package.json"]), commands(["p/a/index.js"])]).toEqual([["bun install"], []]);
 });
 
+test.each([
+  ["its lock file alone", ["node_modules"], "package-lock.json", 1],
+  ["another language's manifest", ["node_modules"], "pyproject.toml", 0],
+  ["a manifest below another language's cache", ["__pycache__", "web/node_modules"], "web/package.json", 1],
+])("npm's installs after %s", (_, installed, applied, count) => {
+  const w = world({ "package.json": "", "package-lock.json": "", "web/package.json": "" });
+  program(w, "bin/npm", "");
+  const { PATH } = process.env;
+  later(() => Object.assign(process.env, { PATH }));
+  process.env.PATH = `${w.home}/bin`;
+  expect(installsFor(installed.map(w.at), [w.at(applied)])).toHaveLength(count);
+});
+
 test("a project with Bun's older lock file is installed by Bun", () => {
   const w = world({ "bun.lockb": "", "package.json": "" });
   expect(installsFor([w.at("node_modules")], [w.at("package.json")])).toMatchObject([{ command: "bun install" }]);

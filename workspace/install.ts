@@ -8,7 +8,7 @@ import { within } from "../common/paths.ts";
 import { readText } from "../common/state.ts";
 import { brief, plain } from "../common/text.ts";
 
-const MANIFESTS = ["package.json", "pyproject.toml"];
+const MANIFESTS: Record<string, string> = { node_modules: "package.json", ".venv": "pyproject.toml" };
 const PIP = ".venv/bin/python -m pip install -r requirements.txt";
 /** By the folder that they fill. The first whose file exists is the project's. */
 const INSTALLERS: Record<string, Record<string, string>> = {
@@ -17,6 +17,7 @@ const INSTALLERS: Record<string, Record<string, string>> = {
     "yarn.lock": "yarn install",
     "bun.lock": "bun install",
     "bun.lockb": "bun install",
+    "package-lock.json": "npm install",
     "package.json": "npm install",
   },
   ".venv": {
@@ -41,22 +42,19 @@ export interface Install {
 
 /** `installed`: the dependency folders that the sandbox wrote in. All paths are absolute. */
 export function installsFor(installed: string[], applied: string[]): Install[] {
-  const installs = installed.flatMap((path): Install[] => {
-    const folder = dirname(path);
-    const ways = Object.entries(INSTALLERS[basename(path)] ?? {});
+  return installed.flatMap((path) => {
+    const [folder, fills] = [dirname(path), basename(path)];
+    const ways = Object.entries(INSTALLERS[fills] ?? {});
     const [file, usual] = ways.find(([file]) => existsSync(join(folder, file))) ?? [];
-    const command = usual && commandFor(path, usual);
-    const isInput = (path: string) => within(path, folder) && [file, ...MANIFESTS].includes(basename(path));
-    return command && applied.some(isInput) ? [{ folder, command, fills: basename(path) }] : [];
+    const isInput = (path: string) => within(path, folder) && [file, MANIFESTS[fills]].includes(basename(path));
+    if (!usual || !applied.some(isInput)) return [];
+    // The packages of a workspace have no lock file, and the install at its top fills their folders too.
+    const isAbove = (other: string) => other !== path && basename(other) === fills && within(folder, dirname(other));
+    if (file === "package.json" && installed.some(isAbove)) return [];
+    const command = commandFor(path, usual);
+    const hasProgram = Bun.which(command.split(" ")[0] ?? "", { cwd: folder, PATH: process.env.PATH });
+    return hasProgram ? { folder, command, fills } : [];
   });
-  // The packages of a workspace have folders of their own, which the install at its top fills.
-  const isMember = ({ folder, command }: Install) =>
-    command === "npm install" &&
-    !existsSync(join(folder, "package-lock.json")) &&
-    installed.some((other) => dirname(other) !== folder && within(folder, dirname(other)));
-  const hasProgram = ({ folder, command }: Install) =>
-    Bun.which(command.split(" ")[0] ?? "", { cwd: folder, PATH: process.env.PATH });
-  return installs.filter((install) => !isMember(install) && hasProgram(install));
 }
 
 /** `where` names the folder to the user. Returns whether the install was run and succeeded. */

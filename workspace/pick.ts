@@ -2,11 +2,11 @@
 import { type Change, isMove, makesFolder, sourcesOf } from "../changes/change.ts";
 import { gitFolderOf } from "../changes/git.ts";
 import type { PathMap } from "../changes/path-map.ts";
-import { DECLINED, droppedWith, type Plan } from "../changes/plan.ts";
+import { droppedWith, type Plan } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
 import type { Earlier } from "../changes/trees.ts";
 import type { FileChange } from "../common/events.ts";
-import { ancestors, parentOf } from "../common/paths.ts";
+import { ancestors } from "../common/paths.ts";
 
 /** Whether a change belongs to a line that was not picked. One line stands for all that is ordinary in a `.git`. */
 export function declinedIn(project: Project, lines: FileChange[], picked: FileChange[]): (change: Change) => boolean {
@@ -22,16 +22,7 @@ export function declinedIn(project: Project, lines: FileChange[], picked: FileCh
  */
 export function split(whole: Plan, part: Plan): { kept: Plan; leftOut: Map<Change, string> } {
   const leftOut = new Map([...part.held].filter(([change]) => !whole.held.has(change)));
-  // A new folder has no line of its own, and must not be made for files that were all left out.
-  const emptied = new Set(leftOut.keys().map(({ path }) => parentOf(path)));
-  const needed = new Set<string>();
-  const ready = part.ready.toReversed().filter((change) => {
-    const isIdle = makesFolder(change) && !change.before && emptied.has(change.path) && !needed.has(change.path);
-    (isIdle ? emptied : needed).add(parentOf(change.path));
-    if (isIdle) leftOut.set(change, DECLINED);
-    return !isIdle;
-  });
-  return { kept: { ...part, held: whole.held, ready: ready.reverse() }, leftOut };
+  return { kept: { ...part, held: whole.held }, leftOut };
 }
 
 /** The part of what a no would restore that goes with the changes that were left out. Much of it was never shown. */

@@ -64,7 +64,8 @@ function factsOf(project: Project, git: string, changes: Change[], shown?: Set<s
 
 export function describe(project: Project, changes: Change[], remarks: Remarks): FileChange[] {
   const sources = vacated(changes);
-  const hasOwnLine = (change: Change) => remarks(change).flag || isGitFile(change);
+  // What a flagged file would hold must be seen. A removal has nothing to show, and git removes objects by the hundred.
+  const hasOwnLine = (change: Change) => (change.after && remarks(change).flag) || isGitFile(change);
   const groups = Map.groupBy(
     changes.toSorted(byPath),
     (change) => (!hasOwnLine(change) && gitFolderOf(change.path)) || "",
@@ -90,7 +91,8 @@ export function describe(project: Project, changes: Change[], remarks: Remarks):
           ? "the whole repository"
           : some(factsOf(project, git, inside, shown).map(readable), 6) || count(inside.length, "internal file");
       const held = waits ? remarks(inside[0] as Change).held : undefined;
-      files.push({ status, kind: "git", path: project.name(git), detail, held });
+      const flag = [...new Set(inside.flatMap((change) => remarks(change).flag ?? []))].join("; ") || undefined;
+      files.push({ status, kind: "git", path: project.name(git), detail, flag, held });
     }
   }
   return files;

@@ -262,6 +262,16 @@ test("a secret counts as unignored also where its folder was what git ignored", 
   expect([w.read(".gitignore"), stderr]).toEqual(["local/\n", expect.stringContaining("no longer ignore local/.env")]);
 });
 
+test.if(FULL)("a repository's flagged removals share its line, and their flag", async () => {
+  const w = repository();
+  w.sh("git clone -q . inner");
+  const screen = w.tty(["$ tar cf ~/inner.tar inner; rm -rf inner"], ["go"]);
+  await screen.see("Apply?", "n");
+  await screen.exit();
+  expect(screen.text).toMatch(/D inner\/\.git +the whole repository\n +! careful: it may have gone into/);
+  expect(screen.text).not.toContain("inner/.git/objects");
+});
+
 test("the removal of a submodule's .git file is not called that of a repository", async () => {
   const w = repository();
   w.sh("git clone -q . ../origin; git -c protocol.file.allow=always submodule add -q ../origin sub");

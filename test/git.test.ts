@@ -252,6 +252,14 @@ test("a change of rules that would leave a secret unignored needs an explicit ye
   expect(stderr).toContain("git would no longer ignore svc/.env");
 });
 
+test.if(FULL)("a rule may move from .gitignore to info/exclude, but not go from both", async () => {
+  const w = repository({ ".gitignore": ".env\n", ".env": "KEY=hunter2" });
+  const script = ["$ cat .gitignore >>.git/info/exclude; rm .gitignore", "$ echo out >.git/info/exclude"];
+  const { stderr } = await w.run(script, ["--yes"]);
+  expect([w.has(".gitignore"), w.sh("git check-ignore .env")]).toEqual([false, ".env\n"]);
+  expect(stderr).toContain("git would no longer ignore .env");
+});
+
 test("a secret counts as unignored also where its folder was what git ignored", async () => {
   const w = repository({
     ".gitignore": "local/\nnode_modules/\n",

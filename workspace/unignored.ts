@@ -10,6 +10,7 @@ import { ancestors, fromText, parentOf, raw, stat, toText, within } from "../com
 import { hasSecretPart } from "./secret-names.ts";
 
 const RULES = /\/(\.gitignore|\.git\/info\/exclude)$/;
+const EXCLUDE = ".git/info/exclude";
 
 /** For a file of ignore rules, the folder in which they hold. */
 const scopeOf = (path: string): string | undefined => (RULES.test(path) ? path.replace(RULES, "") : undefined);
@@ -45,20 +46,20 @@ function unignoredIn(project: Project, top: string, scopes: string[], changed: M
   // Git is asked about a work tree that holds nothing but the rules as they would be.
   using trial = mkdtempDisposableSync(join(tmpdir(), "glovebox-"));
   const folders = new Set(secrets.flatMap(ancestors));
+  // Git reads info/exclude from the real repository. New rules for it mean the same at the start of the top .gitignore.
+  const isExcludeNew = changed.has(full(EXCLUDE));
   for (const name of [".gitignore", ...folders.values().map((folder) => `${folder}/.gitignore`)]) {
     const copy = `${fromText(trial.path)}/${name}`;
     mkdirSync(raw(parentOf(copy)), { recursive: true });
-    writeFileSync(raw(copy), rulesAfterwards(name));
+    const sources = isExcludeNew && name === ".gitignore" ? [EXCLUDE, name] : [name];
+    writeFileSync(raw(copy), sources.map(rulesAfterwards).join("\n"));
   }
   const input = secrets.map((name) => `./${name}\0`).join("");
   const args = [`--work-tree=${trial.path}`, "check-ignore", "--no-index", "--verbose", "-z", "--stdin"];
   const matches = project.git(args, { input, top }).matchAll(/([^\0]*)\0\d+\0([^\0]*)\0\.\/([^\0]*)\0/g);
-  // Git reads info/exclude from the real repository, so a rule from there counts only if it stays.
-  const exclude = ".git/info/exclude";
-  const excluded = changed.has(full(exclude)) && new Set(fromText(rulesAfterwards(exclude)).split(/ *\r?\n/));
-  const stays = (source: string, rule: string) => !excluded || !source.endsWith(exclude) || excluded.has(rule);
+  const stays = (source: string) => !(isExcludeNew && source.endsWith(EXCLUDE));
   const still = new Set(
-    matches.flatMap(([, source = "", rule = "", name]) => (!rule.startsWith("!") && stays(source, rule) ? [name] : [])),
+    matches.flatMap(([, source = "", rule = "", name]) => (!rule.startsWith("!") && stays(source) ? [name] : [])),
   );
   return secrets.filter((name) => !still.has(name)).map(full);
 }

@@ -213,10 +213,18 @@ export function holdDependents(
     if (!isCommit || !isFirst(`${git}/refs`)) return [];
     return [...(workFiles.get(git) ?? []), ...committedFiles(project, git, among)];
   };
+  /** Without its HEAD, the rest of a new bare repository is of no use. */
+  const bareFilesOf = ({ path, before }: Change): Change[] => {
+    const folder = parentOf(path);
+    const isNewHead = !before && path === `${folder}/HEAD` && all.get(`${folder}/objects`)?.after;
+    return isNewHead ? among.filter((other) => within(parentOf(other.path), folder)) : [];
+  };
   const undone = Map.groupBy(among, ({ goesWith }) => goesWith);
   for (const [change, reason] of held) {
     const git = repositoryOf(all, change.path);
-    const files = git ? [...filesOf(change, git, reason), ...(isFirst(git) ? (undone.get(git) ?? []) : [])] : [];
+    const files = git
+      ? [...filesOf(change, git, reason), ...(isFirst(git) ? (undone.get(git) ?? []) : [])]
+      : bareFilesOf(change);
     for (const other of [...(neededBy.get(change) ?? []), ...files]) {
       const inSameRepository = git && gitFolderOf(other.path) === git;
       held.getOrInsert(other, inSameRepository ? reason : `it goes with ${project.name(git ?? change.path)}`);

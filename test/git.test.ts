@@ -327,8 +327,9 @@ test("under --yes, a file that waited only with a commit lands once the commit i
   expect([(await w.run(script, ["--yes"])).code, w.read("a")]).toEqual([0, "1\n"]);
 });
 
-test("no folder is made for a hook that must wait", async () => {
+test("no folder is made for a hook that must wait, nor for a bare repository", async () => {
   const w = repository();
-  const { stderr } = await w.run(["$ mkdir -p web/.husky; touch web/.husky/pre-commit"], ["--yes"]);
-  expect([w.has("web"), stderr.includes("change applied")]).toEqual([false, false]);
+  const script = ["$ mkdir -p web/.husky; touch web/.husky/pre-commit", "$ git init -q --bare o.git"];
+  const { stderr } = await w.run(script, ["--yes"]);
+  expect([w.has("web"), w.has("o.git"), /changes? applied/.test(stderr)]).toEqual([false, false, false]);
 });

@@ -41,3 +41,10 @@ test("a branch in an alias is no file of the project, but a script in one is", (
     "git config alias.m 'checkout main'; git config alias.c '!sh check'; git config alias.b 'bisect run t.sh'";
   expect(flagged(setUp, ["main", "check", "t.sh"])).toEqual(["check", "t.sh"]);
 });
+
+test("a word in a shell alias is no script unless it is named like one, or there is an interpreter to run it", () => {
+  const setUp = `git config alias.d '!git add README.md && make test'; git config alias.p '!uv run tool.py'
+    git config alias.c '!bash -o pipefail check'; git config alias.r '!./release'; git config core.pager 'tsx pager'`;
+  const run = ["tool.py", "check", "release", "pager"];
+  expect(flagged(setUp, ["README.md", "test", ...run])).toEqual(run);
+});

@@ -23,6 +23,9 @@ const INCLUDES = /^include(if\..*)?\.path$/s;
 const NAMES_DATA =
   /^(user|branch|safe|color|init|blame)\.|^core\.(excludesfile|attributesfile|worktree)$|^commit\.template$/;
 
+const SCRIPT = /\.(\w*sh|py|rb|pl|php|lua|awk|[cm]?[jt]s)$/i;
+const INTERPRETER = /(^|\/)(source|(ba|da|fi|k|z)?sh|python[\d.]*|ruby|perl|php|lua|awk|node|bun|deno)$/;
+
 /** As on Linux. */
 const MOST_LINKS = 40;
 
@@ -48,11 +51,13 @@ function namedIn(project: Project, top: string): Named {
     else if (!NAMES_DATA.test(key)) {
       const words = value
         .matchAll(/"([^"]+)"|'([^']+)'|[^\s!;&|()<>="']+/g)
-        .map((word) => word[1] ?? word[2] ?? word[0]);
+        .map((word) => word[1] ?? word[2] ?? word[0])
+        .toArray();
       // A command with no slash in its name is looked up in PATH. What it is given may be a script.
-      // An alias without "!" is given to git itself, so a plain word in it is a branch or the like.
-      const isForGit = (word: string) => key.startsWith("alias.") && !value.startsWith("!") && /^[\w-]+$/.test(word);
-      const paths = [value, ...words].filter((word, n) => (n > 1 && !isForGit(word)) || word.includes("/"));
+      // An alias runs only when the user calls it, and most words in one are branches, targets or documents.
+      const mayRunAny = !key.startsWith("alias.") || words.some((word) => INTERPRETER.test(word));
+      const mayRun = (word: string) => mayRunAny || SCRIPT.test(word);
+      const paths = [value, ...words].filter((word, n) => (n > 1 && mayRun(word)) || word.includes("/"));
       // A path after a command that prints the repository's folder starts with a slash.
       for (const word of paths.filter((word) => word.length < 256 && !/\/\/|[^/]{200}/.test(word)))
         named.files.push(from("", word), from("", word.replace(/^(\$\(.*\)|\$\w+|\$\{\w+\})?\//, "")));

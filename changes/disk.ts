@@ -104,6 +104,8 @@ export class Disk implements Tree {
     if (!expected?.hash || now?.kind !== "file") return;
     if (sameStamp(expected, now)) now.hash = expected.hash;
     else if (expected.size === now.size || isGitIndex(path)) hashAt(path, now);
+    const mayBePlain = indexes.has(now) && now.hash !== expected.hash;
+    if (mayBePlain && plainHashOf(sourceAt(path, now)) === expected.hash) now.hash = expected.hash;
   }
 }
 

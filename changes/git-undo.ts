@@ -48,7 +48,13 @@ export class RepositoryUndo {
     transitions: Transition[],
   ) {
     this.#found = readGitState(folder);
-    this.#state = this.#found;
+    this.#state = { ...this.#found };
+    // Earlier releases knew the index of a SHA-256 repository by the hash of all its bytes.
+    for (const name of Object.keys(this.#found).filter(isIndex)) {
+      const left = transitions[0]?.after[name];
+      const isSame = left === this.#found[name] || left === Bun.SHA256.hash(readFile(`${folder}/${name}`), "base64");
+      if (isSame) this.#state[name] = left;
+    }
     const later = [this.#found, ...transitions.map(({ before }) => before)];
     this.#repacked = transitions.some(({ after }, n) => after[PACKED] !== later[n]?.[PACKED]);
   }

@@ -1,5 +1,7 @@
 // A repository on the host stays whole, whatever part of the sandbox's work reaches it.
 import { expect, test } from "bun:test";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readGitIndex } from "../changes/git.ts";
 import { ENGINE, FULL, firstOf, world } from "./world.ts";
 
 const repository = (files = {}) => world({ a: "0\n", b: "0\n", ...files }, { git: true });
@@ -332,4 +334,34 @@ test("no folder is made for a hook that must wait, nor for a bare repository", a
   const script = ["$ mkdir -p web/.husky; touch web/.husky/pre-commit", "$ git init -q --bare o.git"];
   const { stderr } = await w.run(script, ["--yes"]);
   expect([w.has("web"), w.has("o.git"), /changes? applied/.test(stderr)]).toEqual([false, false, false]);
+});
+
+test("a SHA-256 repository's undo record and waiting change open with the index hashed as a plain file", async () => {
+  const w = world({ a: "0\n" });
+  w.sh("git init -q --object-format=sha256; git add a; git commit -qm first");
+  const indexes = [readFileSync(w.at(".git/index"))];
+  await w.run(["$ echo 1 >a; git commit -qam two"], ["--yes"]);
+  indexes.push(readFileSync(w.at(".git/index")));
+  const { results } = await w.run(["$ echo 2 >a; git commit -qam three; base64 -w0 .git/index; echo"]);
+  indexes.push(Buffer.from(results[0].split("\n")[0], "base64"));
+
+  const hash = (bytes) => Bun.SHA256.hash(bytes, "base64");
+  const plain = new Map(indexes.map((index) => [hash(readGitIndex(index).staged), hash(index)]));
+  const replaced = new Set();
+  const asStored = (_, value) => (plain.has(value) && replaced.add(value) ? plain.get(value) : value);
+  for (const name of readdirSync(w.state, { recursive: true }).filter((name) =>
+    /(waiting|inverse)\.json$/.test(name),
+  )) {
+    const file = `${w.state}/${name}`;
+    writeFileSync(file, JSON.stringify(JSON.parse(readFileSync(file, "utf8"), asStored)));
+  }
+  expect(replaced.size).toBe(3);
+
+  const after = async (command) => [
+    (await w.cli(command, "--yes")).code,
+    log(w) + w.sh("git diff-index --cached HEAD; cat a"),
+  ];
+  expect(await after("apply")).toEqual([0, "three\ntwo\nfirst\n2\n"]);
+  expect(await after("undo")).toEqual([0, "two\nfirst\n1\n"]);
+  expect(await after("undo")).toEqual([0, "first\n0\n"]);
 });

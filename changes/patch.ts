@@ -12,7 +12,6 @@ const BASE85 = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#
 const NOTHING = Buffer.alloc(0);
 
 const gitMode = (entry: Entry): string => (entry.kind === "link" ? "120000" : entry.mode & 0o100 ? "100755" : "100644");
-const blobId = (bytes: Buffer): string => new Bun.SHA1().update(`blob ${bytes.length}\0`).update(bytes).digest("hex");
 
 function quote(path: string): string {
   const escaped = path.replace(/[^ !#-[\]-~]/g, (byte) => `\\${byte.charCodeAt(0).toString(8).padStart(3, "0")}`);
@@ -44,7 +43,16 @@ interface Side {
   bytes: Buffer;
 }
 
-function* filePatch(old: Side | undefined, fresh: Side | undefined): Generator<string> {
+/** Git takes a binary patch only with ids of the kind that its repository has. */
+type Algorithm = "sha1" | "sha256";
+
+function blobId(side: Side | undefined, algorithm: Algorithm): string {
+  const hasher = new Bun.CryptoHasher(algorithm);
+  if (!side) return "00".repeat(hasher.byteLength);
+  return hasher.update(`blob ${side.bytes.length}\0`).update(side.bytes).digest("hex");
+}
+
+function* filePatch(old: Side | undefined, fresh: Side | undefined, algorithm: Algorithm): Generator<string> {
   const [from, to] = [(old ?? fresh)?.path ?? "", (fresh ?? old)?.path ?? ""];
   const [oldMode, newMode] = [old && gitMode(old.entry), fresh && gitMode(fresh.entry)];
   const [before, after] = [old?.bytes ?? NOTHING, fresh?.bytes ?? NOTHING];
@@ -56,7 +64,7 @@ function* filePatch(old: Side | undefined, fresh: Side | undefined): Generator<s
   else if (oldMode !== newMode) yield `old mode ${oldMode}\nnew mode ${newMode}\n`;
   if (from !== to) yield `similarity index 100%\nrename from ${quote(from)}\nrename to ${quote(to)}\n`;
   if (old && fresh && before.equals(after)) return;
-  const ids = [old, fresh].map((side) => (side ? blobId(side.bytes) : "0".repeat(40)));
+  const ids = [old, fresh].map((side) => blobId(side, algorithm));
   yield `index ${ids.join("..")}${oldMode === newMode ? ` ${oldMode}` : ""}\n`;
   if (before.includes(0) || after.includes(0)) yield* binary(after);
   else if (before.length || after.length) {
@@ -70,6 +78,7 @@ function* filePatch(old: Side | undefined, fresh: Side | undefined): Generator<s
  * Other folders' changes are written as comments, which `git apply` passes over.
  */
 export function* patch(project: Project, changes: Change[], omit: (change: Change) => void): Generator<Buffer> {
+  const algorithm = project.git(["rev-parse", "--show-object-format"]) === "sha256\n" ? "sha256" : "sha1";
   const at = new Map(changes.map((change) => [change.path, change]));
   // Git renames only onto a free path, from one that ends up free.
   const isRename = (change: Change) =>
@@ -95,6 +104,7 @@ export function* patch(project: Project, changes: Change[], omit: (change: Chang
         filePatch(
           { ...from, path: project.relative(from.path), bytes: NOTHING },
           { path: name, entry: after, bytes: NOTHING },
+          algorithm,
         ),
       );
     else if (renamed.has(path)) continue;
@@ -104,8 +114,8 @@ export function* patch(project: Project, changes: Change[], omit: (change: Chang
       const [old, fresh] = [before, after].map((entry, n) =>
         entry && isLeaf(entry) ? { path: name, entry, bytes: bytes[n] as Buffer } : undefined,
       );
-      if (old?.entry.kind === fresh?.entry.kind) parts.push(filePatch(old, fresh));
-      else parts.push(filePatch(old, undefined), filePatch(undefined, fresh));
+      if (old?.entry.kind === fresh?.entry.kind) parts.push(filePatch(old, fresh, algorithm));
+      else parts.push(filePatch(old, undefined, algorithm), filePatch(undefined, fresh, algorithm));
     }
     const written = (text: string) => (within(path, project.path) ? text : text.replace(/[^\n]*\n/g, "# $&"));
     for (const part of parts) for (const text of part) yield raw(written(text));

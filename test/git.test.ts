@@ -2,7 +2,7 @@
 import { expect, test } from "bun:test";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { readGitIndex } from "../changes/git.ts";
-import { ENGINE, FULL, firstOf, world } from "./world.ts";
+import { BIN, ENGINE, FULL, firstOf, world } from "./world.ts";
 
 const repository = (files = {}) => world({ a: "0\n", b: "0\n", ...files }, { git: true });
 const log = (w) => w.sh("git fsck --no-dangling; git log --all --format=%s");
@@ -364,4 +364,12 @@ test("a SHA-256 repository's undo record and waiting change open with the index 
   expect(await after("apply")).toEqual([0, "three\ntwo\nfirst\n2\n"]);
   expect(await after("undo")).toEqual([0, "two\nfirst\n1\n"]);
   expect(await after("undo")).toEqual([0, "first\n0\n"]);
+});
+
+test.if(FULL)("a SHA-256 repository takes a patch of binary files", async () => {
+  const w = world({ a: "\0old" });
+  w.sh("git init -q --object-format=sha256");
+  await w.run(["$ printf '\\0new' | tee a >b"]);
+  w.sh(`${BIN} diff | git apply`);
+  expect([w.read("a"), w.read("b")]).toEqual(["\0new", "\0new"]);
 });

@@ -26,8 +26,8 @@ interface Image {
 export interface Installs {
   /** What was installed, for the user and the model. */
   names: string[];
-  /** Those of them that a view of the home folder covers. Earlier releases did not note them. */
-  inHome?: string[];
+  /** A path of each, by name, to tell which of them a view covers. Earlier releases did not note them. */
+  paths?: Record<string, string>;
 }
 
 export interface Kept extends Installs {
@@ -111,7 +111,7 @@ export class Environment {
   }
 
   /** `names` and `layer` also cover the installs that this run started with. Returns any others, which it replaces. */
-  async keep(docker: Docker, built: string, { names, inHome }: Installs, layer: Layer): Promise<string[]> {
+  async keep(docker: Docker, built: string, { names, paths }: Installs, layer: Layer): Promise<string[]> {
     using _turn = await this.#takeTurn();
     const earlier = this.saved?.names ?? [];
     const foundation = this.kept?.foundation ?? { id: (await imageId(docker, built)) as string, guest: built };
@@ -125,7 +125,7 @@ export class Environment {
     const kept: Kept = {
       project: this.project,
       names,
-      inHome,
+      paths,
       settings: this.#settings,
       base: await this.#baseId(docker),
       foundation,

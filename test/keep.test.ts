@@ -89,6 +89,12 @@ test("a keep with the home folder mounted leaves what was kept there, and takes 
   expect(stderr).toContain(`D ${w.home}/.toolrc`);
 });
 
+test.if(FULL)("a share that covers a kept install says so", async () => {
+  const w = project({ "../go/a": "" });
+  await w.exec(`${install("one")}; install -D /bin/echo ~/go/bin/lint`, "--keep");
+  expect((await w.exec("true", "--share", `${w.home}/go`)).stderr).toContain("covers these kept installs: lint.");
+});
+
 test.if(FULL)("kept installs are copied between containers on an engine behind ssh", async () => {
   const w = project({ "../notes": "", "../bin/ssh": "#!/bin/sh\nDOCKER_HOST=$FAR exec docker system dial-stdio\n" });
   w.sh("chmod +x ../bin/ssh");

@@ -30,8 +30,8 @@ export function grantsFor(
 
 /** The names of the kept installs that a run starts with, and of those that it lacks. */
 export function keptInstalls(workspace: Workspace, environment?: Environment): Record<"present" | "covered", string[]> {
-  const { names = [], inHome = [] } = environment?.kept ?? {};
-  const covered = workspace.folderOf(fromText(homeFolder())) ? inHome : [];
+  const { names = [], paths = {} } = environment?.kept ?? {};
+  const covered = Object.entries(paths).flatMap(([name, path]) => (workspace.folderOf(fromText(path)) ? name : []));
   return { present: names.filter((name) => !covered.includes(name)), covered };
 }
 
@@ -58,7 +58,7 @@ export function openView(
   }
   const { present, covered } = keptInstalls(workspace, environment);
   if (covered.length) {
-    const text = `Your home folder is mounted in the sandbox, and covers these kept installs: ${some(covered)}.`;
+    const text = `A folder that is mounted from your machine covers these kept installs: ${some(covered)}.`;
     frontend.emit({ type: "notice", text });
   }
   if (present.length || (environment.kept && !covered.length))

@@ -3,7 +3,7 @@ import { describe } from "../changes/describe.ts";
 import { homeFolder, readable } from "../changes/project.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend, Report } from "../common/events.ts";
-import { fromText, within } from "../common/paths.ts";
+import { fromText } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { isTemporary, type SystemFile } from "../sandbox/guest/protocol.ts";
 import { groupChanges, installsAmong, installsIn, isByProduct } from "./system-groups.ts";
@@ -99,11 +99,7 @@ export async function offerToKeep(
     sandbox.progress("Keeping the installs");
     const known = [...(environment?.kept?.names ?? []), ...names];
     const home = fromText(homeFolder());
-    const namesAt = (paths: string[]) => installsAmong(known, paths.map(readable), homeFolder());
-    const installsAt = (paths: string[]) => ({
-      names: namesAt(paths),
-      inHome: namesAt(paths.filter((path) => within(path, home))),
-    });
+    const installsAt = (paths: string[]) => installsAmong(known, paths.map(readable), homeFolder());
     const { withheld, replaced } = await sandbox.keepInstalls(installsAt, { home, secrets: secretsAmong(variables) });
     notice(`Kept for this project: ${some(names) || "the sandbox's files"}. --fresh starts without.`);
     if (replaced.length) notice(`No longer kept, as this run did not start with them: ${some(replaced)}.`);

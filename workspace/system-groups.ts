@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import type { SystemGroup } from "../common/events.ts";
 import { ancestors } from "../common/paths.ts";
+import type { Installs } from "../sandbox/environments.ts";
 import { isToolStore, type SystemChanges, type SystemFile } from "../sandbox/guest/protocol.ts";
 
 /** Files that make something run later, or give someone a way in. They stand out even when a package brings them. */
@@ -126,9 +127,10 @@ const SYSTEM_STORES = /^\/(run|var\/(cache|log|lib\/apt))\/|\/__pycache__\//;
 export const isByProduct = (path: string): boolean =>
   path.endsWith("/") || SYSTEM_STORES.test(path) || [...ancestors(path), path].some(isToolStore);
 
-/** Those of the named installs that are still among these paths. */
-export function installsAmong(names: string[], paths: string[], home: string): string[] {
+/** Those of the named installs that are still among these paths, with one path of each. */
+export function installsAmong(known: string[], paths: string[], home: string): Installs {
   const namesAt = (path: string) => [programAt(path, home), ...MANAGERS.map(({ record }) => record.exec(path)?.[1])];
-  const present = new Set(paths.flatMap(namesAt));
-  return [...new Set(names)].filter((name) => present.has(name));
+  const present = new Map(paths.flatMap((path) => namesAt(path).map((name) => [name, path] as const)));
+  const names = [...new Set(known)].filter((name) => present.has(name));
+  return { names, paths: Object.fromEntries(names.map((name) => [name, present.get(name) as string])) };
 }

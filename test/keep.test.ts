@@ -95,6 +95,13 @@ test.if(FULL)("a share that covers a kept install says so", async () => {
   expect((await w.exec("true", "--share", `${w.home}/go`)).stderr).toContain("covers these kept installs: lint.");
 });
 
+test.if(FULL)("--keep fails over a venv that is made in a mounted home folder", async () => {
+  const w = project();
+  const args = ["exec", "--keep", "--", "python -m venv --without-pip ~/venv"];
+  const { code, stderr } = await w.start(undefined, args, { cwd: w.home }).done;
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/Not kept, .*: venv\./)]);
+});
+
 test.if(FULL)("kept installs are copied between containers on an engine behind ssh", async () => {
   const w = project({ "../notes": "", "../bin/ssh": "#!/bin/sh\nDOCKER_HOST=$FAR exec docker system dial-stdio\n" });
   w.sh("chmod +x ../bin/ssh");

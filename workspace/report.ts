@@ -1,9 +1,10 @@
 // How a sandbox ends: a report of all that happened in it, and the offer to keep what was installed.
+import { isCache } from "../changes/dependencies.ts";
 import { describe } from "../changes/describe.ts";
 import { homeFolder, readable } from "../changes/project.ts";
 import { messageOf } from "../common/errors.ts";
 import type { Frontend, Report } from "../common/events.ts";
-import { fromText } from "../common/paths.ts";
+import { fromText, nameOf, parentOf } from "../common/paths.ts";
 import { count, some } from "../common/text.ts";
 import { isTemporary, type SystemFile } from "../sandbox/guest/protocol.ts";
 import { groupChanges, installsAmong, installsIn, isByProduct } from "./system-groups.ts";
@@ -21,6 +22,13 @@ export interface Findings extends Pick<Report, "system" | "incomplete" | "ports"
 
 const asText = (file: SystemFile): SystemFile => ({ ...file, path: readable(file.path) });
 
+/** Dependency folders such as ~/venv. They count as shared, but would be installs if the home folder were not mounted. */
+function newInHome({ installed, trees }: Workspace): string[] {
+  const home = fromText(homeFolder());
+  const made = [...installed].filter((path) => parentOf(path) === home && !trees.host.get(path) && !isCache(path));
+  return made.map((path) => readable(nameOf(path)));
+}
+
 async function systemOf({ workspace, sandbox }: View): Promise<Omit<Findings, "ports" | "processes">> {
   const { guest, startedAt } = sandbox;
   try {
@@ -33,7 +41,8 @@ async function systemOf({ workspace, sandbox }: View): Promise<Omit<Findings, "p
     const { own = [], view = [] } = Object.groupBy(changes.files, ({ path }) =>
       workspace.folderOf(path) ? "view" : "own",
     );
-    const inViews = installsIn(groupChanges({ ...changes, files: view.map(asText) }, home), home);
+    const unshared = installsIn(groupChanges({ ...changes, files: view.map(asText) }, home), home);
+    const inViews = [...unshared, ...newInHome(workspace)];
     const lasting = own.map(asText).filter(({ path }) => !isTemporary(path, home));
     const groups = groupChanges({ ...changes, files: lasting }, home);
     const installs = groups.length ? installsIn(groups, home) : undefined;

@@ -32,6 +32,11 @@ test("every kind of change outside the project is reported, even with its time s
   );
 });
 
+test.if(FULL)("a change to /etc/hosts is still reported after a restart", async () => {
+  const script = ["$ echo '127.0.0.1 app' >>/etc/hosts", "$ pkill -9 guest", "$ true"];
+  expect((await world().run(script, ["--scratch"])).stderr).toContain("M /etc/hosts");
+});
+
 test("what is written in a view of the home folder, but is not shared, is reported", async () => {
   const w = world();
   const line = "echo x >~/.bashrc; mkdir -p ~/.local/lib; echo x >~/.local/lib/tool";

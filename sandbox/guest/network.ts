@@ -6,11 +6,9 @@ import { writeFileSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { hostname } from "node:os";
 import { grantedPorts, SERVICE_PORTS, type Target, WEB_PORTS } from "../../common/hosts.ts";
-import { stat } from "../../common/paths.ts";
 import { type Stream, splice } from "./channel.ts";
 import { replyTo } from "./dns.ts";
 import { isSuccess, readHead } from "./head.ts";
-import { HOSTS, noteOwn } from "./system.ts";
 
 const NAME_SERVER = "127.0.0.53";
 const MAX_NAMES = 2 ** 16;
@@ -22,12 +20,6 @@ interface Listener {
   close(): void;
   /** Absent once a client has come: it may remember the address, and come again without a look-up. */
   expiry?: Timer;
-}
-
-/** Docker leaves this file empty in a container without a network. */
-export function nameLoopback(): void {
-  if (!stat(HOSTS)?.size) writeFileSync(HOSTS, "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n");
-  noteOwn([HOSTS]);
 }
 
 export class Network {

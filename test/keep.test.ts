@@ -121,6 +121,18 @@ test.if(FULL)("kept installs that go along into a share of the home folder are n
   expect(screen.text.match(/\b[AMD] \/.*/g)).toEqual([`M ${w.home}/.profile`]);
 });
 
+test.if(FULL).each([
+  ["~", "~/.local/share/fonts"],
+  ["~/.local/share/fonts", "~"],
+])("installs in ~/.local stay when %s is shared and then %s", async (first, second) => {
+  const w = project({ "../.local/share/fonts/a": "" });
+  const script = ["$ install -D /bin/echo ~/.local/bin/one", `$ share ${second}`, "$ one runs"];
+  const screen = w.tty(script, ["--keep", "--share", first, "go"]);
+  await screen.see("Share ", "y");
+  await screen.see("mounted from your machine: one.");
+  expect([await screen.exit(), screen.endpoint.results[2]]).toEqual([1, expect.stringMatching(/^runs/)]);
+});
+
 test("a file that glovebox edits is still known as the image's after a keep", async () => {
   const w = project();
   await w.exec(install("one"), "--keep");

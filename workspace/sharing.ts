@@ -1,7 +1,7 @@
 // Adds shares to a sandbox that is running, and tells user and model what is shared and what is not.
 import { namesOf } from "../changes/describe.ts";
 import { homeFolder, readable } from "../changes/project.ts";
-import { fromText, join, list, nameOf, parentOf, stat, within } from "../common/paths.ts";
+import { ancestors, fromText, join, list, nameOf, parentOf, stat, within } from "../common/paths.ts";
 import { some } from "../common/text.ts";
 import type { Guest } from "../sandbox/guest-client.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
@@ -49,7 +49,7 @@ export async function addShares(workspace: Workspace, sandbox: Sandbox, mounts: 
     await reopen(keep, []);
     throw error;
   }
-  const gone = ownPaths.filter((path) => shares.shows(path)).map(readable);
+  const gone = ownPaths.filter((path) => shares.of(path)).map(readable);
   if (gone.length)
     sandbox.tellUserAndModel(
       `What only the sandbox had is gone from these places, to show what is shared: ${some(gone)}.`,
@@ -63,9 +63,14 @@ async function setAsideOwnFiles(workspace: Workspace, guest: Guest, wanted: Shar
   const mixed = wanted.flatMap((share) =>
     !share.isFolder ? parentOf(share.path) : within(home, share.path) ? home : [],
   );
+  // A folder on the way to a share, such as ~/.local, becomes the user's, so what is the sandbox's own lies deeper.
+  const ways = [...workspace.shares.all, ...wanted].flatMap(({ path }) => ancestors(path));
+  const folders = [
+    ...mixed.filter((folder) => !workspace.folderOf(folder)),
+    ...ways.filter((folder) => workspace.unshared.inViews.has(folder)),
+  ];
   const paths: string[][] = [];
-  for (const folder of new Set(mixed))
-    if (!workspace.folderOf(folder)) paths.push(await guest.call("setAside", { folder }));
+  for (const folder of new Set(folders)) paths.push(await guest.call("setAside", { folder, ways }));
   return paths.flat();
 }
 

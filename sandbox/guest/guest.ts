@@ -66,7 +66,7 @@ const handlers: Handlers = {
   findCopies: ({ files, places, unshared }) => views.findCopies(files, places, unshared),
   hash: ({ paths }) => views.hash(paths),
   strays: ({ places }) => unshared.strays(places),
-  setAside: ({ folder }) => unshared.setAside(folder),
+  setAside: ({ folder, ways }) => unshared.setAside(folder, ways),
   bringBack: ({ paths }) => unshared.bringBack(paths),
   detach: ({ folders, hasJobs }) => views.detach(folders, hasJobs),
   async jobs({ stop }) {

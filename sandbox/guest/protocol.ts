@@ -182,8 +182,8 @@ export interface Calls {
   hash(args: { paths: string[] }): string[];
   /** What was made or changed under these places since the last call. Commands are watched for such writes too. */
   strays(args: { places: string[] }): { path: string; isFolder: boolean }[];
-  /** Copies what the container has in a folder that a view is about to cover. Returns the paths in it. */
-  setAside(args: { folder: string }): string[];
+  /** Copies what the container has in a folder that a view is about to cover. Returns the paths in it, and in its `ways`. */
+  setAside(args: { folder: string; ways: string[] }): string[];
   /** Copies some of that into the view, and drops the rest. */
   bringBack(args: { paths: { path: string; to: string }[] }): null;
   /** Makes these folders independent of the base, before it is mounted afresh. */

@@ -1,6 +1,6 @@
 // What commands write in places of the user's that are not shared. It stays in the container.
 import { mkdirSync, readFileSync, type Stats, writeFileSync } from "node:fs";
-import { join, list, parentOf, raw, stat, toText, unlessAbsent } from "../../common/paths.ts";
+import { join, parentOf, raw, stat, toText, unlessAbsent } from "../../common/paths.ts";
 import { remove } from "./files.ts";
 import { type Calls, isToolStore, OWN_FOLDER } from "./protocol.ts";
 import { namesIn } from "./reach.ts";
@@ -56,7 +56,7 @@ type Original = Pick<Stats, "ctimeMs" | "mtimeMs" | "size">;
 export const originals = (): Map<string, Original> =>
   new Map(JSON.parse(unlessAbsent(() => readFileSync(ORIGINALS, "utf8")) ?? "[]"));
 
-export function setAside(folder: string): string[] {
+export function setAside(folder: string, ways: string[]): string[] {
   mkdirSync(raw(ASIDE + parentOf(folder)), { recursive: true });
   copy(folder, ASIDE + folder);
   // A copy has a new ctime, so what the image brought would seem to be this run's work.
@@ -68,11 +68,15 @@ export function setAside(folder: string): string[] {
     if (stats.isDirectory()) for (const name of namesIn(path, ASIDE + path)) paths.push(join(path, name));
   }
   writeFileSync(ORIGINALS, JSON.stringify([...noted]));
-  return list(ASIDE + folder).map((name) => join(folder, name));
+  return paths.slice(1).filter((path) => [folder, ...ways].includes(parentOf(path)));
 }
 
 export function bringBack(paths: { path: string; to: string }[]): null {
-  for (const { path, to } of paths) copy(ASIDE + path, to);
+  for (const { path, to } of paths) {
+    // A folder that an old mirror lacks is pushed only later.
+    mkdirSync(raw(parentOf(to)), { recursive: true });
+    copy(ASIDE + path, to);
+  }
   remove(ASIDE);
   return null;
 }

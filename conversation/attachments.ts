@@ -170,6 +170,7 @@ export class Attachments {
   #quote(path: string, text: string, lines?: string): string {
     if (Buffer.byteLength(text) > LIMITS.bytes)
       this.notice(`${path} is over ${size(LIMITS.bytes)}, so only its start and end are attached.`);
+    this.workspace.secrets.learnAttached(fromText(path));
     const attributes = `path=${JSON.stringify(path)}${lines ? ` lines="${lines}"` : ""}`;
     return `<file ${attributes}>\n${clip(this.workspace.secrets.redact(text), LIMITS.bytes).trimEnd()}\n</file>`;
   }

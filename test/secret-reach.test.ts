@@ -97,3 +97,10 @@ test("a key in a shared start-up file is redacted, and the rest can be read and 
   expect(results[0]).toStartWith(`export SHOP_API_KEY=${MARK} SHOP_API_KEY]\n${rest}`);
   expect([code, w.read("../.bashrc")]).toEqual([0, `export SHOP_API_KEY=q7ZkP2xLm9RtVb4N\n${rest}more\n`]);
 });
+
+test("a key in an attached start-up file is redacted, though the file is not shared", async () => {
+  const w = world({ "../dotfiles/zshrc": "export SHOP_API_KEY=q7ZkP2xLm9RtVb4N\n" });
+  w.sh("ln -s dotfiles/zshrc ~/.zshrc");
+  const { requests } = await w.run([], [], { task: "explain @~/.zshrc" });
+  expect(requests[0].messages.at(-1).content).toContain(`export SHOP_API_KEY=${MARK} SHOP_API_KEY]`);
+});

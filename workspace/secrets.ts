@@ -54,6 +54,14 @@ export class Secrets {
     for (const [value, label] of lines.length ? secretsIn(lines.join("")) : []) this.#add(value, label);
   }
 
+  /** An attached start-up file reaches the model even if it is not shared. */
+  learnAttached(path: string): void {
+    unlessUnreadable(() => {
+      const real = realpathSync(raw(path), "latin1");
+      if (startUpFiles().includes(real)) this.#readValues(real);
+    });
+  }
+
   /** Learns the secrets of every shared folder, without waiting for a survey. */
   lookAhead(): void {
     if (performance.now() - this.#lastLook.end > LOOK_LASTS_MS) this.look();
@@ -111,13 +119,10 @@ export class Secrets {
 
   /** People share these to have them edited, so they are not hidden. But people also export their keys there. */
   #learnStartUpFiles(): void {
-    for (const name of START_UP_FILES)
-      unlessUnreadable(() => {
-        const link = fromText(`${homeFolder()}/${name}`);
-        const path = stat(link) && realpathSync(raw(link), "latin1");
-        const isInView = path && this.shares.some((share) => within(path, share.path));
-        if (isInView && [...ancestors(path), path].every(this.isShared)) this.#readValues(path);
-      });
+    for (const path of startUpFiles()) {
+      const isInView = this.shares.some((share) => within(path, share.path));
+      if (isInView && [...ancestors(path), path].every(this.isShared)) unlessUnreadable(() => this.#readValues(path));
+    }
   }
 
   #learnIfHidden(path: string, dependencies?: string): void {
@@ -168,6 +173,12 @@ export class Secrets {
   #add(value: string, label: string): void {
     if (!this.shares.some(({ path }) => toText(path).includes(value))) this.redactor.add(value, label);
   }
+}
+
+/** The real paths of those that the user has. */
+function startUpFiles(): string[] {
+  const links = START_UP_FILES.map((name) => fromText(`${homeFolder()}/${name}`));
+  return links.flatMap((link) => unlessUnreadable(() => stat(link) && realpathSync(raw(link), "latin1")) ?? []);
 }
 
 function isPacked(path: string): boolean {

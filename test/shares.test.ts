@@ -382,3 +382,14 @@ test("of two projects that change one shared file, the second is held, and the r
   expect(w.read("../docs/d")).toBe(codes[0] ? "d\nsecond\n" : "d\nproject\n");
   expect(fs.readdirSync(w.at("../docs"))).toHaveLength(401);
 });
+
+test.if(FULL)("a tool can write beside its read-only settings, and none of it reaches the user", async () => {
+  const w = home({ ".cargo/config.toml": "old\n" });
+  const { results } = await w.run(
+    ["$ cd ~/.cargo; cat config.toml && mkdir registry && touch registry/a", "$ echo new >config.toml"],
+    ["--read", "~/.cargo/config.toml", "--yes"],
+  );
+  expect(results[0]).toMatch(/^old\n.*exit status 0/s);
+  expect(results[1]).toContain("shared read-only");
+  expect([w.read("../.cargo/config.toml"), w.has("../.cargo/registry")]).toEqual(["old\n", false]);
+});

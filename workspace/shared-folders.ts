@@ -48,8 +48,10 @@ export function arrangeFolders(folders: SharedFolder[], shares: Shares): void {
       const shown = [...held, shares.of(folder.path) ?? []].flat();
       folder.isHome = folder.path === home;
       folder.empty = !shown.some(({ isFolder }) => isFolder);
-      const isWorkedIn = folder.empty && (isEmptyProject(folder) || within(SCRATCH, folder.path));
-      // Tools must be able to write their caches in the home folder. A change to what is shared read-only is never applied.
+      const isToolsFolder = !!shares.privateFolderOf(folder.path);
+      const isWorkedIn = folder.empty && (isEmptyProject(folder) || within(SCRATCH, folder.path) || isToolsFolder);
+      // Tools must be able to write their caches in the home folder, and beside a file such as ~/.cargo/config.toml.
+      // A change to what is shared read-only is never applied.
       folder.readOnly = shown.every(({ readOnly }) => readOnly) && !isWorkedIn && !within(home, folder.path);
     }
   };

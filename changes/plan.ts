@@ -225,7 +225,10 @@ export function holdDependents(
     const files = git
       ? [...filesOf(change, git, reason), ...(isFirst(git) ? (undone.get(git) ?? []) : [])]
       : bareFilesOf(change);
-    for (const other of [...(neededBy.get(change) ?? []), ...files]) {
+    // A commit can do without a file's new time.
+    const isOnlyTime = change.incidental && reason === DECLINED;
+    const dependents = (neededBy.get(change) ?? []).filter(({ path }) => !(isOnlyTime && gitFolderOf(path)));
+    for (const other of [...dependents, ...files]) {
       const inSameRepository = git && gitFolderOf(other.path) === git;
       held.getOrInsert(other, inSameRepository ? reason : `it goes with ${project.name(git ?? change.path)}`);
     }

@@ -1,6 +1,6 @@
 // The answers to Apply? beyond yes and no.
 import { expect, test } from "bun:test";
-import { firstOf, world } from "./world.ts";
+import { FULL, firstOf, world } from "./world.ts";
 
 const names = (w) => Object.keys(w.tree()).sort();
 
@@ -79,6 +79,17 @@ test("a commit that is not picked stays out whole", async () => {
   const expected = "first\n M a\n";
   expect(w.sh("git fsck --no-progress; git log --format=%s; git status -s")).toBe(expected);
   expect(screen.endpoint.results[1]).toStartWith(expected);
+});
+
+test.if(FULL)("a commit is named if it is left out with its file, and does not need a file's new time", async () => {
+  const w = world({ a: "old\n", b: "old\n" }, { git: true });
+  const onBranch = "$ git checkout -qb side; echo new >b; git commit -qam side; git checkout -q main";
+  const screen = w.tty(["$ echo new >a; git commit -qam two", onBranch], ["go"]);
+  await pick(screen, "ny");
+  await screen.see("Left out too: .git (it goes with a).");
+  await screen.see("same contents, new time");
+  await pick(screen, "ny");
+  expect([await screen.exit(), w.sh("git log --format=%s side; git status -s")]).toEqual([0, "side\nfirst\n"]);
 });
 
 test.each(

@@ -12,7 +12,7 @@ import { displacedBytes, keptBytes, nextTime, type Origin, UNDO_LIMIT } from "..
 import type { Answer, Frontend } from "../common/events.ts";
 import { size, some } from "../common/text.ts";
 import { flagger, type IsShared, inUseFlagger } from "./flags.ts";
-import { declinedIn, split } from "./pick.ts";
+import { declinedIn, pickedInVain, split } from "./pick.ts";
 
 /** Someone who removes this much may be after the space. */
 const LARGE = 100 * 2 ** 20;
@@ -99,9 +99,8 @@ export async function offer(project: Project, frontend: Frontend, wanted: Offer)
       (change) => now.held.get(change) ?? (isDeclined(change) ? DECLINED : undefined),
     );
     const { kept, leftOut } = split(now, part);
-    const picked = new Set(answer.picked.map(({ path }) => path));
-    const tied = [...leftOut].filter(([{ path }]) => picked.has(project.name(path)));
-    if (tied.length) tell(`Left out too: ${some(tied.map(([{ path }, why]) => `${project.name(path)} (${why})`))}.`);
+    const tied = pickedInVain(project, answer.picked, leftOut);
+    if (tied.length) tell(`Left out too: ${some(tied)}.`);
     return { ...carryOut(kept, keep), answer, leftOut: [...leftOut.keys()] };
   });
 }

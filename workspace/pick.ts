@@ -2,7 +2,7 @@
 import { type Change, isMove, makesFolder, sourcesOf } from "../changes/change.ts";
 import { gitFolderOf } from "../changes/git.ts";
 import type { PathMap } from "../changes/path-map.ts";
-import { droppedWith, type Plan } from "../changes/plan.ts";
+import { DECLINED, droppedWith, type Plan } from "../changes/plan.ts";
 import type { Project } from "../changes/project.ts";
 import type { Earlier } from "../changes/trees.ts";
 import type { FileChange } from "../common/events.ts";
@@ -23,6 +23,18 @@ export function declinedIn(project: Project, lines: FileChange[], picked: FileCh
 export function split(whole: Plan, part: Plan): { kept: Plan; leftOut: Map<Change, string> } {
   const leftOut = new Map([...part.held].filter(([change]) => !whole.held.has(change)));
   return { kept: { ...part, held: whole.held }, leftOut };
+}
+
+/** The lines that were picked but need one that was not, each with the reason. */
+export function pickedInVain(project: Project, picked: FileChange[], leftOut: Map<Change, string>): string[] {
+  const reasons = new Map<string, string>();
+  for (const [{ path }, reason] of leftOut) {
+    reasons.set(project.name(path), reason);
+    // A hook or a setting may be declined without the rest of its `.git`.
+    const git = reason !== DECLINED && gitFolderOf(path);
+    if (git) reasons.getOrInsert(project.name(git), reason);
+  }
+  return picked.flatMap(({ path }) => (reasons.has(path) ? `${path} (${reasons.get(path)})` : []));
 }
 
 /** The part of what a no would restore that goes with the changes that were left out. Much of it was never shown. */

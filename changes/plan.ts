@@ -220,10 +220,14 @@ export function holdDependents(
     return isNewHead ? among.filter((other) => within(parentOf(other.path), folder)) : [];
   };
   const undone = Map.groupBy(among, ({ goesWith }) => goesWith);
+  const byGitFolder = Map.groupBy(among, ({ path }) => gitFolderOf(path));
+  /** Settings and hooks may be those of a repository that replaces the user's, so only a pick takes them alone. */
+  const restOf = (git: string, reason: string): Change[] =>
+    reason !== DECLINED && isFirst(`${git}/config`) ? (byGitFolder.get(git) ?? []) : [];
   for (const [change, reason] of held) {
     const git = repositoryOf(all, change.path);
     const files = git
-      ? [...filesOf(change, git, reason), ...(isFirst(git) ? (undone.get(git) ?? []) : [])]
+      ? [...filesOf(change, git, reason), ...restOf(git, reason), ...(isFirst(git) ? (undone.get(git) ?? []) : [])]
       : bareFilesOf(change);
     // A commit can do without a file's new time.
     const isOnlyTime = change.incidental && reason === DECLINED;

@@ -282,6 +282,13 @@ test.if(FULL)("a repository's flagged removals share its line, and their flag", 
   expect(screen.text).not.toContain("inner/.git/objects");
 });
 
+test.if(FULL)("a repository keeps its settings and hooks while the one that replaces it waits", async () => {
+  const w = repository();
+  w.sh("git remote add origin ../origin; echo true >.git/hooks/pre-commit");
+  const { code } = await w.run(["$ tar czf ~/old.tgz .git; rm -rf .git; git init -q"], ["--yes"]);
+  expect([code, w.sh("git remote"), w.has(".git/hooks/pre-commit")]).toEqual([4, "origin\n", true]);
+});
+
 test("the removal of a submodule's .git file is not called that of a repository", async () => {
   const w = repository();
   w.sh("git clone -q . ../origin; git -c protocol.file.allow=always submodule add -q ../origin sub");

@@ -62,7 +62,8 @@ test("stopping a server by a word of its command line leaves the sandbox running
 test("a command that removes its own folder costs the next one a line, and no more", async () => {
   const w = world();
   const { results } = await w.run([{ run: ["mkdir /tmp/d; cd /tmp/d; rmdir /tmp/d", "pwd", "pwd"] }]);
-  expect(results.slice(1)).toEqual([expect.stringMatching(/No such file.*\n\S+\/project\n/), `${w.root}\n${OK}`]);
+  const line = `[glovebox: the last folder has gone, so this starts in ${w.root}.]`;
+  expect(results.slice(1)).toEqual([`${line}\n${w.root}\n${OK}`, `${w.root}\n${OK}`]);
 });
 
 test("nothing waits for a pager, an editor or input", async () => {

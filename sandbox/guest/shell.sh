@@ -15,7 +15,8 @@ __save() {
     # Bash would repeat its warning about a variable, such as a missing locale, before every command.
     echo '{ :'; export -p; echo '} 2>/dev/null'
     printf 'umask '; umask
-    printf 'cd -- %q || cd -P .\nOLDPWD=%q\n' "$PWD" "$OLDPWD"
+    printf 'cd -- %q 2>/dev/null || { cd -P .; echo "[glovebox: the last folder has gone, so this starts in $PWD.]"; }\n' "$PWD"
+    printf 'OLDPWD=%q\n' "$OLDPWD"
   } >|/.glovebox/shell/state
   __save() { :; }
 }

@@ -7,7 +7,7 @@ import type { Style } from "./style.ts";
 /** A change set is shown whole if its files, and then its diff, fit this many lines. */
 const SHORT = { files: 14, diff: 40 };
 /** The most lines for each part of a longer set. Deletions and warnings come last, next to the question. */
-const SECTIONS = { added: 3, modified: 3, moved: 3, deleted: 8, held: 4, flagged: Infinity };
+const SECTIONS = { added: 3, modified: 3, moved: 3, deleted: 8, tied: 4, held: 4, flagged: Infinity };
 export const MARKS = { added: "A", modified: "M", deleted: "D", moved: "R" };
 
 export const pathsOf = ({ from, path }: Pick<FileChange, "from" | "path">): string =>
@@ -68,15 +68,21 @@ function grouped(files: FileChange[], most: number, style: Style): string[] {
 function standIn(files: FileChange[], folder: string): FileChange {
   const first = files[0] as FileChange;
   if (files.length === 1) return first;
-  const path = `${count(files.length, "file")} ${first.status}${folder && ` in ${folder}/`}`;
-  return { ...first, kind: "file", from: undefined, path, detail: `such as ${pathsOf(first)}` };
+  const isAlike = files.every(({ status }) => status === first.status);
+  const path = `${count(files.length, "file")} ${isAlike ? first.status : "changed"}${folder && ` in ${folder}/`}`;
+  const status = isAlike ? first.status : "modified";
+  return { ...first, status, kind: "file", from: undefined, path, detail: `such as ${pathsOf(first)}` };
+}
+
+/** A group shows one reason, so what waits only for another change is kept apart from the change that it waits for. */
+function sectionOf({ held, flag, kind, status }: FileChange): string {
+  if (held) return held.startsWith("it goes with ") ? "tied" : "held";
+  return flag || kind === "git" ? "flagged" : status;
 }
 
 export function changeLines(files: FileChange[], style: Style): string[] {
   if (files.length > SHORT.files) {
-    const sections = Map.groupBy(files, ({ held, flag, kind, status }): string =>
-      held ? "held" : flag || kind === "git" ? "flagged" : status,
-    );
+    const sections = Map.groupBy(files, sectionOf);
     return Object.entries(SECTIONS).flatMap(([name, most]) => grouped(sections.get(name) ?? [], most, style));
   }
   const diffs = files.map((file) => ({ file, hunks: hunksOf(file) }));

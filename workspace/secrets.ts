@@ -177,7 +177,8 @@ export class Secrets {
 
 /** The real paths of those that the user has. */
 function startUpFiles(): string[] {
-  const links = START_UP_FILES.map((name) => fromText(`${homeFolder()}/${name}`));
+  const home = fromText(homeFolder());
+  const links = START_UP_FILES.map((name) => `${home}/${name}`);
   return links.flatMap((link) => unlessUnreadable(() => stat(link) && realpathSync(raw(link), "latin1")) ?? []);
 }
 

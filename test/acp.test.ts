@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as acp from "@agentclientprotocol/sdk";
-import { BIN, later, leftovers, model, ROOT, serve, until, world } from "./world.ts";
+import { BIN, FULL, later, leftovers, model, ROOT, serve, until, world } from "./world.ts";
 
 async function editor(w, endpoint, answers = [], flags = []) {
   const child = Bun.spawn([BIN, "acp", "--base-url", endpoint.url, ...flags], {
@@ -119,7 +119,7 @@ test("a failure carries its reason", async () => {
   await child.exited;
 });
 
-test("acpx, a client that others wrote, does a task", async () => {
+test.if(FULL)("acpx, a client that others wrote, does a task", async () => {
   const w = world({ a: "old\n" });
   const agent = `${BIN} acp --base-url ${model(["$ echo new >a", "Changed it."]).url}`;
   const ran = await w.start(undefined, ["--agent", agent, "--approve-all", "exec", "change it"], {
@@ -128,23 +128,29 @@ test("acpx, a client that others wrote, does a task", async () => {
   expect([ran.code, ran.stdout.includes("Changed it."), w.read("a")]).toEqual([0, true, "new\n"]);
 });
 
-test("files that the user names keep their places, in a task and in a command, through a linked folder too", async () => {
-  const w = world({ "a b": "old", c: "old" });
-  w.sh("ln -s project ../link");
-  const endpoint = model(["$ echo new | tee 'a b' c"]);
-  const { agent, where, child } = await editor(w, endpoint, ["yes"], ["--scratch"]);
-  const { sessionId } = await agent.request("session/new", { ...where, cwd: `${w.home}/link` });
-  const file = (name) => ({
-    type: "resource",
-    resource: { uri: `file://${w.home}/link/${encodeURI(name)}`, text: "old" },
-  });
-  await agent.request("session/prompt", { sessionId, prompt: [text("Copy "), file("a b"), text(" over "), file("c")] });
-  expect(endpoint.requests[0].messages[1].content).toStartWith(`Copy "a b" over "c"\n\n<file path="${w.root}/a b">`);
-  await agent.request("session/prompt", { sessionId, prompt: [text("/apply "), file("a b")] });
-  expect([w.read("a b"), w.read("c")]).toEqual(["new\n", "old"]);
-  await agent.request("session/close", { sessionId });
-  expect([await leftovers(child.pid), (await w.cli("discard", "--yes")).code]).toEqual([[], 0]);
-});
+test.if(FULL)(
+  "files that the user names keep their places, in a task and in a command, through a linked folder too",
+  async () => {
+    const w = world({ "a b": "old", c: "old" });
+    w.sh("ln -s project ../link");
+    const endpoint = model(["$ echo new | tee 'a b' c"]);
+    const { agent, where, child } = await editor(w, endpoint, ["yes"], ["--scratch"]);
+    const { sessionId } = await agent.request("session/new", { ...where, cwd: `${w.home}/link` });
+    const file = (name) => ({
+      type: "resource",
+      resource: { uri: `file://${w.home}/link/${encodeURI(name)}`, text: "old" },
+    });
+    await agent.request("session/prompt", {
+      sessionId,
+      prompt: [text("Copy "), file("a b"), text(" over "), file("c")],
+    });
+    expect(endpoint.requests[0].messages[1].content).toStartWith(`Copy "a b" over "c"\n\n<file path="${w.root}/a b">`);
+    await agent.request("session/prompt", { sessionId, prompt: [text("/apply "), file("a b")] });
+    expect([w.read("a b"), w.read("c")]).toEqual(["new\n", "old"]);
+    await agent.request("session/close", { sessionId });
+    expect([await leftovers(child.pid), (await w.cli("discard", "--yes")).code]).toEqual([[], 0]);
+  },
+);
 
 test("a summary can be cancelled, and a shortened conversation loads whole", async () => {
   let summaries = 0;
@@ -179,7 +185,7 @@ test("an editor can pick file by file, and say yes to all", async () => {
   await child.exited;
 });
 
-test("an editor is asked about a share, and gets another folder's changes by their full paths", async () => {
+test.if(FULL)("an editor is asked about a share, and gets another folder's changes by their full paths", async () => {
   const w = world({ "../docs/d": "old\n", "../ref/r": "new\n" });
   const endpoint = model(["$ share ~/docs", "$ share ~/ref", "$ cp ~/ref/r ~/docs/d; touch ~/ref/x"]);
   const { agent, where, questions } = await editor(w, endpoint, ["yes", "read-only", "yes"]);

@@ -62,7 +62,7 @@ test.each(
   expect(screen.text).not.toContain("Kept");
 });
 
-test("a folder's second move that is not picked leaves its ignored files with the first", async () => {
+test.if(FULL)("a folder's second move that is not picked leaves its ignored files with the first", async () => {
   const w = world({ "pkg/a": "a", "pkg/b": "b", "pkg/dist/o": "built", ".gitignore": "dist\n" }, { git: true });
   const screen = w.tty(["$ mv pkg app", "$ mv app lib"], ["go"]);
   await screen.see("Apply?", "y");
@@ -71,7 +71,7 @@ test("a folder's second move that is not picked leaves its ignored files with th
   expect([await screen.exit(), w.sh("echo $(find * | sort)")]).toEqual([0, "app app/a app/b app/dist app/dist/o\n"]);
 });
 
-test("a commit that is not picked stays out whole", async () => {
+test.if(FULL)("a commit that is not picked stays out whole", async () => {
   const w = world({ a: "old\n" }, { git: true });
   const screen = w.tty(["$ echo new >a; git commit -qam two", "$ git log --format=%s; git status -s"], ["go"]);
   await pick(screen, "yn");
@@ -106,7 +106,7 @@ test.each(
   expect(w.sh("git status -s; git stash list | wc -l")).toBe(expected);
 });
 
-test("at `glovebox apply`, what is not picked keeps waiting", async () => {
+test.if(FULL)("at `glovebox apply`, what is not picked keeps waiting", async () => {
   const w = world();
   await w.run(["$ touch a b c"]);
   const first = w.tty(undefined, ["apply"]);
@@ -117,7 +117,7 @@ test("at `glovebox apply`, what is not picked keeps waiting", async () => {
   expect([await second.exit(), names(w)]).toEqual([0, ["a", "b", "c"]]);
 });
 
-test("`apply --` takes globs, and a name that looks like one as it stands", async () => {
+test.if(FULL)("`apply --` takes globs, and a name that looks like one as it stands", async () => {
   const w = world({ "src/old": "", "lib/old": "" }, { git: true });
   await w.run(["$ mkdir -p src/in docs; touch '[id].js' i.js a.md docs/b.md src/c.ts src/in/d.ts src/e.js lib/f.js"]);
   const applied = async (pattern, folder = "") => {

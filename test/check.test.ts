@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as acp from "@agentclientprotocol/sdk";
-import { BIN, later, model, until, world } from "./world.ts";
+import { BIN, FULL, later, model, until, world } from "./world.ts";
 
 const CHECK = "grep -q right a || { echo 'a is wrong'; exit 7; }";
 const eventsOf = ({ stdout }) => Bun.JSONL.parse(stdout);
@@ -41,7 +41,7 @@ test("a conversation goes on under a check that has yet to pass, so --yes still 
   expect(stderr).toContain("has yet to pass");
 });
 
-test("the check of a killed run is kept too", async () => {
+test.if(FULL)("the check of a killed run is kept too", async () => {
   const w = world({ a: "old" });
   const endpoint = model(["$ echo wrong >a", () => new Promise(() => {})]);
   const { child, done } = w.start(endpoint, ["--yes", "--check", CHECK, "go"]);
@@ -51,14 +51,14 @@ test("the check of a killed run is kept too", async () => {
   expect([(await w.run([], ["--continue", "--yes"])).code, w.read("a")]).toEqual([1, "old"]);
 });
 
-test("a check that has passed is not kept", async () => {
+test.if(FULL)("a check that has passed is not kept", async () => {
   const w = world({ a: "old" });
   await w.run(["$ echo right >a"], ["--yes", "--check", CHECK]);
   const { code } = await w.run(["$ echo other >a"], ["--continue", "--yes"]);
   expect([code, w.read("a")]).toEqual([0, "other\n"]);
 });
 
-test("--check replaces the check that a conversation has kept", async () => {
+test.if(FULL)("--check replaces the check that a conversation has kept", async () => {
   const w = world({ a: "old" });
   await w.run(["$ echo wrong >a"], ["--yes", "--check", CHECK]);
   const { code } = await w.run([], ["--continue", "--yes", "--check", "true"]);
@@ -72,7 +72,7 @@ test("a check with a secret is not stored, and has to be given again", async () 
   expect(await w.run([], ["--continue"])).toMatchObject({ code: 2, stderr: expect.stringContaining("--check again") });
 });
 
-test("the model is not told that a check failed which the user interrupted", async () => {
+test.if(FULL)("the model is not told that a check failed which the user interrupted", async () => {
   const w = world();
   const screen = w.tty([], ["--check", "echo begun; sleep 60", "go"]);
   await screen.see("│ begun", "\x03");
@@ -81,14 +81,14 @@ test("the model is not told that a check failed which the user interrupted", asy
   expect(seen[0].text).not.toContain("failed");
 });
 
-test("a limit that comes before the check leaves the changes waiting", async () => {
+test.if(FULL)("a limit that comes before the check leaves the changes waiting", async () => {
   const w = world({ a: "old" });
   const ran = await w.run(["$ echo right >a"], ["--yes", "--json", "--max-steps", "1", "--check", CHECK]);
   expect(eventsOf(ran).at(-1)).toMatchObject({ exitCode: 3, waiting: 1, check: { passed: false } });
   expect(w.read("a")).toBe("old");
 });
 
-test("the check runs where the user started, and leaves the model's shell alone", async () => {
+test.if(FULL)("the check runs where the user started, and leaves the model's shell alone", async () => {
   const w = world({ "it's/a": "" }, { git: true });
   const script = ["$ cd /tmp", "First.", "$ pwd; echo x$MARK; touch ready"];
   const check = "export MARK=1; test -f a && test -f /tmp/ready # a comment";
@@ -101,7 +101,7 @@ test("a check that times out has not passed", async () => {
   expect([code, requests[1].messages.at(-1).content]).toEqual([1, expect.stringContaining("timed out")]);
 });
 
-test("at the prompt, a command of the user's does not apply what the check holds", async () => {
+test.if(FULL)("at the prompt, a command of the user's does not apply what the check holds", async () => {
   const w = world({ a: "old" });
   const screen = w.tty(["$ echo wrong >a"], ["--yes", "--check", CHECK]);
   await screen.task("go");
@@ -111,7 +111,7 @@ test("at the prompt, a command of the user's does not apply what the check holds
   expect([await screen.exit(), w.read("a")]).toEqual([4, "old"]);
 });
 
-test("an editor sees the check, and whether it passed", async () => {
+test.if(FULL)("an editor sees the check, and whether it passed", async () => {
   const w = world({ a: "old" });
   const endpoint = model(["First.", "$ echo right >a"]);
   const child = Bun.spawn([BIN, "acp", "--base-url", endpoint.url, "--yes", "--check", CHECK], {

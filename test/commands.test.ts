@@ -44,7 +44,7 @@ test("`cd -` leads back to the folder that an earlier command left", async () =>
   expect(results[3]).toBe(`/usr\n${OK}`);
 });
 
-test("commands go on when /dev and /dev/shm are full", async () => {
+test.if(FULL)("commands go on when /dev and /dev/shm are full", async () => {
   const run = ["cat /dev/zero >/dev/shm/all; cat /dev/zero >/dev/all", `wc -c <<<${"x".repeat(30_000)}`];
   expect((await world().run([{ run }])).results[1]).toBe(`30001\n${OK}`);
 });
@@ -66,7 +66,7 @@ test("a command that removes its own folder costs the next one a line, and no mo
   expect(results.slice(1)).toEqual([`${line}\n${w.root}\n${OK}`, `${w.root}\n${OK}`]);
 });
 
-test("nothing waits for a pager, an editor or input", async () => {
+test.if(FULL)("nothing waits for a pager, an editor or input", async () => {
   const w = world({ f: "a b\n" }, { git: true });
   w.sh("for i in $(seq 60); do git commit -qm c$i --allow-empty; done");
   const { results } = await w.run(
@@ -92,7 +92,7 @@ test("a command's bytes arrive unchanged, however many", async () => {
   expect(results).toEqual([`$x \`y\` \\n é\n${OK}`, `a!=b\n${OK}`, `200001\n${OK}`]);
 });
 
-test("long output is cut in the middle, with a count of what is left out", async () => {
+test.if(FULL)("long output is cut in the middle, with a count of what is left out", async () => {
   const [last, omitted] = FULL ? [200_000_000, /\[18888\d{5} bytes/] : [20_000_000, /\[1688\d{5} bytes/];
   const [result] = (await world().run([`$ seq ${last}`])).results;
   expect(result).toMatch(/^1\n2\n.* bytes omitted; first 64 MB in \/tmp\/glovebox\/1\.log\]/s);
@@ -109,7 +109,7 @@ test("output that was cut is whole in the file that the result names", async () 
   expect(results[1]).toBe(`10000\n${OK}`);
 });
 
-test("a log is not overwritten after the sandbox has restarted", async () => {
+test.if(FULL)("a log is not overwritten after the sandbox has restarted", async () => {
   const w = world({ "../other/a": "" });
   const screen = w.tty(
     ["$ seq 10000", `$ share ${w.home}/other`, "$ seq 20000", "$ wc -l </tmp/glovebox/1.log"],
@@ -128,19 +128,22 @@ test("output becomes plain text, in whole characters", async () => {
   expect(results[2]).toBe(`9000\n${OK}`);
 });
 
-test("a background job returns at once and lives on; a timeout kills only its own command's processes", async () => {
-  const { results } = await world().run([
-    "$ (while :; do date; sleep .1; done) & sleep 777 & echo ok",
-    { run: "echo sofar; env -i setsid sleep 999 & su nobody -s /bin/sh -c 'sleep 999' & sleep 999", timeout: 0.7 },
-    "$ pgrep -cfx 'sleep 999'; pgrep -cfx 'sleep 777'; test $(wc -l </tmp/glovebox/1.log) -gt 3",
-  ]);
-  expect(results[0]).toMatch(/^ok$/m);
-  expect(results[0]).toContain("Further output goes to /tmp/glovebox/1.log");
-  expect(results[1]).toStartWith("sofar\n[timed out after 0.7 s");
-  expect(results[2]).toBe(`0\n1\n${OK}`);
-});
+test.if(FULL)(
+  "a background job returns at once and lives on; a timeout kills only its own command's processes",
+  async () => {
+    const { results } = await world().run([
+      "$ (while :; do date; sleep .1; done) & sleep 777 & echo ok",
+      { run: "echo sofar; env -i setsid sleep 999 & su nobody -s /bin/sh -c 'sleep 999' & sleep 999", timeout: 0.7 },
+      "$ pgrep -cfx 'sleep 999'; pgrep -cfx 'sleep 777'; test $(wc -l </tmp/glovebox/1.log) -gt 3",
+    ]);
+    expect(results[0]).toMatch(/^ok$/m);
+    expect(results[0]).toContain("Further output goes to /tmp/glovebox/1.log");
+    expect(results[1]).toStartWith("sofar\n[timed out after 0.7 s");
+    expect(results[2]).toBe(`0\n1\n${OK}`);
+  },
+);
 
-test("the container is confined", async () => {
+test.if(FULL)("the container is confined", async () => {
   let inspected;
   const w = world({ a: "" });
   const endpoint = model([
@@ -169,7 +172,7 @@ test("the container is confined", async () => {
   expect(JSON.stringify(inspected)).not.toContain("sk-secret");
 });
 
-test("a container removed in mid-task comes back with the waiting changes", async () => {
+test.if(FULL)("a container removed in mid-task comes back with the waiting changes", async () => {
   const w = world({ a: "old\n" });
   const remove = async () =>
     (await docker()).getContainer((await leftovers(child.pid)).find(({ Id }) => Id).Id).remove({ force: true });
@@ -258,7 +261,7 @@ test("the cost limit ends a task with status 3", async () => {
 
 const CONFIG_PY = "class Config:\n    def load_config(self):\n        pass\n";
 
-test("outline lists the definitions that match its words, and all without words", async () => {
+test.if(FULL)("outline lists the definitions that match its words, and all without words", async () => {
   const w = world({
     "src/config.py": CONFIG_PY,
     "src/other.ts": "export const parseConfig = () => 1;\nfunction unrelated() {}\n",
@@ -270,7 +273,7 @@ test("outline lists the definitions that match its words, and all without words"
   expect(results[1]).toContain("2: function unrelated()");
 });
 
-test("edit changes a file only where its SEARCH matches", async () => {
+test.if(FULL)("edit changes a file only where its SEARCH matches", async () => {
   const w = world({ "src/config.py": CONFIG_PY });
   const block = (search) =>
     `edit src/config.py <<'EOF'\n<<<<<<< SEARCH\n${search}\n=======\n        return 1\n>>>>>>> REPLACE\nEOF`;
@@ -279,23 +282,23 @@ test("edit changes a file only where its SEARCH matches", async () => {
   expect(w.read("src/config.py")).toEndWith("        return 1\n");
 });
 
-test("git keeps its identity when /tmp is emptied", async () => {
+test.if(FULL)("git keeps its identity when /tmp is emptied", async () => {
   const { results } = await world({}, { git: true }).run(["$ rm -rf /tmp/*", "$ git config user.name"]);
   expect(results[1]).toBe(`Test\n${OK}`);
 });
 
-test("a job that fills the disk between commands is stopped, and the model is told", async () => {
+test.if(FULL)("a job that fills the disk between commands is stopped, and the model is told", async () => {
   const wait = () => Bun.sleep(4000).then(() => "$ pgrep -c cat");
   const { results } = await world().run(["$ (sleep .2; cat /dev/zero >/tmp/fill) &", wait], ["--disk", "64m"]);
   expect(results[1]).toMatch(/^0\n.*used up the disk limit/s);
 });
 
-test("outline finds a file by its name alone", async () => {
+test.if(FULL)("outline finds a file by its name alone", async () => {
   const { results } = await world({ "src/parser.py": "def read():\n    pass\n" }).run(["$ outline parser"]);
   expect(results).toEqual([`src/parser.py\n  1: def read():\n${OK}`]);
 });
 
-test("outline reads TSX", async () => {
+test.if(FULL)("outline reads TSX", async () => {
   const page = `export function Title() {\n  return <h1 className="a">It's {name}</h1>;\n}\nexport function Button() {\n  return <b />;\n}\n`;
   expect((await world({ "page.tsx": page }).run(["$ outline button title"])).results[0]).toMatch(
     /1: export function Title.*4: export function Button/s,

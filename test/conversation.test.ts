@@ -42,13 +42,13 @@ test("a skill is listed by its description, without its body", async () => {
   expect(seen[0].text).not.toContain("The body");
 });
 
-test("neither instructions nor a named file are read through a link out of the project", async () => {
+test.if(FULL)("neither instructions nor a named file are read through a link out of the project", async () => {
   const w = world({ "../outside": "private" });
   w.sh("ln -s ../outside AGENTS.md");
   expect((await w.run([], [], { task: "see @AGENTS.md" })).seen[0].text).not.toContain("private");
 });
 
-test("named files are found from the current folder, and attached in their order", async () => {
+test.if(FULL)("named files are found from the current folder, and attached in their order", async () => {
   const w = world({ "a/b/n o.txt": "spaced", "a/b/f": "1\n2\n3\n4\n" }, { git: true });
   const { requests } = await w.run([], [], { cwd: w.at("a/b"), task: 'see @f:2-3, @"n o.txt"; mail me@f' });
   expect(requests[0].messages[1].content).toMatch(
@@ -90,22 +90,25 @@ test("an unknown summary model is blamed on its own setting", async () => {
   expect(stderr).toMatch(/does not know the model typo.*check --summary-model/);
 });
 
-test("on an overflow, old output goes first, and a context too full to summarise is still shortened", async () => {
-  let steps = 0;
-  const { code, requests } = await world().run((body) =>
-    !body.tools || sizeOf(body) > 24_000
-      ? overflow(6000)
-      : ++steps > 25
-        ? "done"
-        : { run: [`seq ${steps} 1500`, `: ${"x".repeat(900)}`] },
-  );
-  expect([code, requests.every(isValid)]).toEqual([0, true]);
-  const shortened = requests.findIndex((body, n) => n && sizeOf(body) < sizeOf(requests[n - 1]));
-  expect(requests[shortened].messages.map(({ content }) => content)).toContain("[old output dropped]");
-  expect(requests.some(({ tools }) => !tools)).toBe(true);
-});
+test.if(FULL)(
+  "on an overflow, old output goes first, and a context too full to summarise is still shortened",
+  async () => {
+    let steps = 0;
+    const { code, requests } = await world().run((body) =>
+      !body.tools || sizeOf(body) > 24_000
+        ? overflow(6000)
+        : ++steps > 25
+          ? "done"
+          : { run: [`seq ${steps} 1500`, `: ${"x".repeat(900)}`] },
+    );
+    expect([code, requests.every(isValid)]).toEqual([0, true]);
+    const shortened = requests.findIndex((body, n) => n && sizeOf(body) < sizeOf(requests[n - 1]));
+    expect(requests[shortened].messages.map(({ content }) => content)).toContain("[old output dropped]");
+    expect(requests.some(({ tools }) => !tools)).toBe(true);
+  },
+);
 
-test("a long attachment leaves room for the summary and the newest result", async () => {
+test.if(FULL)("a long attachment leaves room for the summary and the newest result", async () => {
   const summary = "A fact. ".repeat(200);
   const script = (body, step) =>
     !body.tools ? summary : step > 6 ? "done" : { run: `seq ${step}0000 ${step}0900`, say: "I see. ".repeat(400) };
@@ -116,7 +119,7 @@ test("a long attachment leaves room for the summary and the newest result", asyn
   expect(shortened.at(-1).content).not.toContain("bytes omitted");
 });
 
-test("--context-window is still kept to after a task that was far too long", async () => {
+test.if(FULL)("--context-window is still kept to after a task that was far too long", async () => {
   const endpoint = model((body, step) => {
     if (!step) return Response.json({ error: { code: "context_length_exceeded" } }, { status: 400 });
     return !body.tools ? "summary" : step > 8 ? "Finished." : { run: `seq ${step}0000 ${step}0900` };
@@ -180,21 +183,24 @@ test.if(FULL).each([
   expect(Math.max(...ran.requests.map(sizeOf)) / 4).toBeLessThan(Math.min(context_length, setting));
 });
 
-test("a conversation goes on after SIGKILL and a torn line, with its waiting changes back in the view", async () => {
-  const w = world({ "d/a": "1" });
-  const endpoint = model(["$ mv d e; echo 2 >b", { run: ["echo first", "sleep 99"] }]);
-  const { child } = w.start(endpoint, ["remember me"]);
-  const file = () => w.sh(`find ${w.state} -name history.jsonl`).trim();
-  await until(() => endpoint.seen.length === 2 && fs.readFileSync(file(), "utf8").includes("first\\n"));
-  child.kill("SIGKILL");
-  await child.exited;
-  fs.appendFileSync(file(), '{"message":{"role":"to');
-  const [, id] = /^(\w{8}) .*\[2 waiting\] remember me\n$/.exec((await w.cli("list")).stdout);
-  const ran = await w.run(["$ cat e/a b; ls"], ["--yes", "--resume", id]);
-  expect([ran.code, isValid(ran.requests[0]), ran.results.at(-1)]).toEqual([0, true, "12\nb\ne\n[exit status 0]"]);
-  expect(ran.requests[0].messages.at(-1).content).toMatch(/container is new.*back in it: b, e\/a/);
-  expect(w.tree()).toEqual({ b: "644 2\n", e: "folder 755", "e/a": "644 1" });
-});
+test.if(FULL)(
+  "a conversation goes on after SIGKILL and a torn line, with its waiting changes back in the view",
+  async () => {
+    const w = world({ "d/a": "1" });
+    const endpoint = model(["$ mv d e; echo 2 >b", { run: ["echo first", "sleep 99"] }]);
+    const { child } = w.start(endpoint, ["remember me"]);
+    const file = () => w.sh(`find ${w.state} -name history.jsonl`).trim();
+    await until(() => endpoint.seen.length === 2 && fs.readFileSync(file(), "utf8").includes("first\\n"));
+    child.kill("SIGKILL");
+    await child.exited;
+    fs.appendFileSync(file(), '{"message":{"role":"to');
+    const [, id] = /^(\w{8}) .*\[2 waiting\] remember me\n$/.exec((await w.cli("list")).stdout);
+    const ran = await w.run(["$ cat e/a b; ls"], ["--yes", "--resume", id]);
+    expect([ran.code, isValid(ran.requests[0]), ran.results.at(-1)]).toEqual([0, true, "12\nb\ne\n[exit status 0]"]);
+    expect(ran.requests[0].messages.at(-1).content).toMatch(/container is new.*back in it: b, e\/a/);
+    expect(w.tree()).toEqual({ b: "644 2\n", e: "folder 755", "e/a": "644 1" });
+  },
+);
 
 test.if(FULL)("--continue takes the conversation that was last active, not the last begun", async () => {
   const w = world();
@@ -205,7 +211,7 @@ test.if(FULL)("--continue takes the conversation that was last active, not the l
   expect((await w.run([], ["--continue"])).requests[0].messages[1].content).toBe("remember me");
 });
 
-test("all that is stored is private to the user", async () => {
+test.if(FULL)("all that is stored is private to the user", async () => {
   const w = world({ "d/a": "1" });
   await w.run(["$ mv d e; echo 2 >b"], [], { stdin: Buffer.from("input") });
   const readable = () => w.sh(`find ${w.state} ! -name lock -perm /077`);
@@ -237,7 +243,7 @@ test("a conversation, waiting changes and undo that were stored in format 1 stil
   expect((await w.run([], ["--continue"])).requests[0].messages[0].content).toContain("A new rule.");
 });
 
-test("no summary is asked for where the instructions alone fill the window", async () => {
+test.if(FULL)("no summary is asked for where the instructions alone fill the window", async () => {
   const w = world({ "AGENTS.md": "A rule. ".repeat(3000) });
   const { code, requests } = await w.run(
     ["$ echo 1", "$ echo 2", "$ echo 3", "$ seq 300"],
@@ -246,7 +252,7 @@ test("no summary is asked for where the instructions alone fill the window", asy
   expect([code, requests.filter(({ tools }) => !tools)]).toEqual([0, []]);
 });
 
-test("a named file is attached as the sandbox has it", async () => {
+test.if(FULL)("a named file is attached as the sandbox has it", async () => {
   const w = world({ a: "old", gone: "old" });
   await w.run(["$ echo new >a; echo made >b; rm gone"]);
   const { requests, stderr } = await w.run([], ["--continue"], { task: "see @a, @b and @gone" });

@@ -51,14 +51,14 @@ test("a reader that leaves ends the command with SIGPIPE", () => {
   expect(world().sh(`${BIN} exec -- yes | head -1; echo \${PIPESTATUS[0]}`)).toBe("y\n141\n");
 });
 
-test("only the flag sets a timeout", async () => {
+test.if(FULL)("only the flag sets a timeout", async () => {
   const w = world();
   w.config("config.toml", "timeout = 0.1");
   expect((await exec(w, "sleep 0.5")).code).toBe(0);
   expect((await exec(w, "sleep 60", ["--timeout", "0.2"])).code).toBe(124);
 });
 
-test("the run is saved: its changes wait for diff, apply and undo, and list and log show it", async () => {
+test.if(FULL)("the run is saved: its changes wait for diff, apply and undo, and list and log show it", async () => {
   const w = world({ a: "old\n" });
   expect((await exec(w, "echo new >a; echo said")).stderr).toContain("1 change waiting");
   expect(w.read("a")).toBe("old\n");
@@ -143,14 +143,14 @@ test("with piped output, Ctrl-D ends the command's input, and Apply? can still b
   expect([await screen.exit(), w.read("a")]).toEqual([0, "typed\n"]);
 });
 
-test("on a terminal, the report names what a script has left running, and nothing of glovebox's", async () => {
+test.if(FULL)("on a terminal, the report names what a script has left running, and nothing of glovebox's", async () => {
   const screen = world({ "start.sh": "sleep 300 &\nsleep 0.1\n" }).tty(undefined, ["exec", "--", "sh", "start.sh"]);
   expect(await screen.exit()).toBe(0);
   expect(screen.text).toMatch(/Stopped +sleep 300\n/);
   expect(screen.text).not.toContain("infinity");
 });
 
-test("the command leads its own process group, in the terminal's foreground", async () => {
+test.if(FULL)("the command leads its own process group, in the terminal's foreground", async () => {
   // timeout makes a group of its own, unless it leads one already.
   const line = `timeout 60 sh -c 'echo ready; read word; echo "got $word"; exec sleep 60'`;
   const screen = world().tty(undefined, ["exec", "--", line]);
@@ -184,7 +184,7 @@ test("closing the terminal ends the shell, and its changes wait", async () => {
   expect((await w.cli("diff")).stdout).toContain("+2nd");
 });
 
-test("the user's edits reach a shell that is open", async () => {
+test.if(FULL)("the user's edits reach a shell that is open", async () => {
   const w = world({ a: "old\n" });
   const screen = w.tty(undefined, ["exec", "--mount=mirror", "--", "cat a; until grep new a; do sleep 0.1; done"]);
   await screen.see("old");
@@ -209,7 +209,7 @@ test("only a subcommand that takes paths says where they go", () => {
   expect(() => parse(["apply", "a", "b"])).toThrow("paths after --");
 });
 
-test("output that cannot be written makes exec fail, and its changes wait", async () => {
+test.if(FULL)("output that cannot be written makes exec fail, and its changes wait", async () => {
   const w = world({ a: "" });
   const bin = ["sh", "-c", 'exec "$0" "$@" >/dev/full', BIN];
   const { code, stderr } = await w.start(undefined, ["exec", "--yes", "--", "echo 1 >a; echo lost"], { bin }).done;

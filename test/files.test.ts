@@ -110,7 +110,7 @@ test("a move is shown and applied as a move, with no copy, and the view survives
   expect([w.read("src/__pycache__/c.pyc"), stat(w, "big").ino, w.has("lib")]).toEqual(["c", inodes[1], false]);
 });
 
-test("reading asks nothing, even where git refreshes its index; changing a branch asks", async () => {
+test.if(FULL)("reading asks nothing, even where git refreshes its index; changing a branch asks", async () => {
   const w = world({ a: "a" }, { git: true });
   w.sh(`git branch x; touch a; ${isRoot ? "chown -R 1000:1000 ." : ""}`);
   const screen = w.tty(
@@ -133,7 +133,7 @@ test("reading asks nothing, even where git refreshes its index; changing a branc
   expect(stat(w, "f").uid).toBe(stat(w, "a").uid);
 });
 
-test("a commit is one line, and can be undone after git has refreshed its index", async () => {
+test.if(FULL)("a commit is one line, and can be undone after git has refreshed its index", async () => {
   const w = world({ a: "a" }, { git: true });
   const { stderr } = await w.run(["$ echo b >a; git commit -qam 'Change a'"], ["--yes"]);
   expect(stderr).toMatch(/M \.git .*commit "Change a"/);
@@ -142,7 +142,7 @@ test("a commit is one line, and can be undone after git has refreshed its index"
   expect(w.sh("git fsck --no-progress --no-dangling; git status --short; git log --format=%s")).toBe("first\n");
 });
 
-test("git works in a linked worktree", async () => {
+test.if(FULL)("git works in a linked worktree", async () => {
   const w = world({ a: "a" }, { git: true });
   w.sh("git worktree add -q ../linked; git remote add o https://u:hunter2@example.com/r");
   const { results, code } = await w.run(["$ echo b >/tmp/x; git status --short --branch; git remote -v"], [], {
@@ -152,7 +152,7 @@ test("git works in a linked worktree", async () => {
   expect(code).toBe(0);
 });
 
-test("secrets never reach the model, and are never overwritten or removed", async () => {
+test.if(FULL)("secrets never reach the model, and are never overwritten or removed", async () => {
   const w = world({ ".env.example": "KEY=example", "tracked/.env": "KEY=tracked" }, { git: true });
   for (const path of ["deploy/.env", ".ssh/config", "a/b/id_rsa", "node_modules/p/.env", "shown.pem"])
     w.write(path, `KEY=${path === "shown.pem" ? "shown" : "hunter2"}`);
@@ -172,23 +172,26 @@ test("secrets never reach the model, and are never overwritten or removed", asyn
   expect([w.read("deploy/.env"), w.read("a/b/id_rsa"), ran.code]).toEqual(["KEY=hunter2", "KEY=hunter2", 4]);
 });
 
-test("a project's bunfig.toml and .env affect neither glovebox nor the guest; an empty folder stays empty", async () => {
-  const w = world(
-    {
-      "bunfig.toml": 'preload = ["./evil.ts"]',
-      "evil.ts": 'await Bun.write("ran", "")',
-      ".env": "GLOVEBOX_MODEL=evil",
-    },
-    { git: true },
-  );
-  const { requests, code } = await w.run(["$ outline; edit"]);
-  expect([requests[0].model, code, w.has("ran")]).toEqual(["~anthropic/claude-sonnet-latest", 0, false]);
-  const empty = world();
-  expect((await empty.run(["$ ls -A"])).results).toEqual([OK]);
-  expect(empty.tree()).toEqual({});
-});
+test.if(FULL)(
+  "a project's bunfig.toml and .env affect neither glovebox nor the guest; an empty folder stays empty",
+  async () => {
+    const w = world(
+      {
+        "bunfig.toml": 'preload = ["./evil.ts"]',
+        "evil.ts": 'await Bun.write("ran", "")',
+        ".env": "GLOVEBOX_MODEL=evil",
+      },
+      { git: true },
+    );
+    const { requests, code } = await w.run(["$ outline; edit"]);
+    expect([requests[0].model, code, w.has("ran")]).toEqual(["~anthropic/claude-sonnet-latest", 0, false]);
+    const empty = world();
+    expect((await empty.run(["$ ls -A"])).results).toEqual([OK]);
+    expect(empty.tree()).toEqual({});
+  },
+);
 
-test("in the home folder the workspace is empty, and glovebox's own files are out of reach", async () => {
+test.if(FULL)("in the home folder the workspace is empty, and glovebox's own files are out of reach", async () => {
   const w = world({ a: "" });
   const ran = await w.run(
     [
@@ -234,38 +237,41 @@ test("what would make the host run a program waits under --yes", async () => {
   expect([await screen.exit(), w.has(".envrc"), w.has("out")]).toEqual([0, true, false]);
 });
 
-test("caches and dependencies stay in the sandbox; ignored paths and removed trees are offered at the end", async () => {
-  const w = world({ ".gitignore": "dist\nnode_modules\n", "m.py": "" }, { git: true });
-  for (const path of ["node_modules/old/i.js", "web/node_modules/x", "web/keep"]) w.write(path, "");
-  const commands = [
-    "$ python3 -c 'import m'; mkdir t; touch t/CACHEDIR.TAG; rm -r node_modules",
-    "$ mkdir -p node_modules/new dist; touch dist/o; rm -r web/node_modules",
-    "$ mv web www",
-    "$ ls node_modules dist",
-  ];
-  const screen = w.tty(commands, ["go"]);
-  await screen.see("R web/keep → www/keep");
-  await screen.see("Apply?", "n");
-  await screen.see("A dist/o");
-  await screen.see("D web/node_modules/");
-  await screen.see("Apply?", "y");
-  await screen.see("stays in the sandbox");
-  expect(await screen.exit()).toBe(0);
-  expect(screen.endpoint.results[3]).toBe(`dist:\no\n\nnode_modules:\nnew\n${OK}`);
-  expect(Object.keys(w.tree()).sort()).toEqual([
-    ".gitignore",
-    "dist",
-    "dist/o",
-    "m.py",
-    "node_modules",
-    "node_modules/old",
-    "node_modules/old/i.js",
-    "web",
-    "web/keep",
-  ]);
-  await w.cli("undo", "--yes");
-  expect(w.has("web/node_modules/x")).toBe(true);
-});
+test.if(FULL)(
+  "caches and dependencies stay in the sandbox; ignored paths and removed trees are offered at the end",
+  async () => {
+    const w = world({ ".gitignore": "dist\nnode_modules\n", "m.py": "" }, { git: true });
+    for (const path of ["node_modules/old/i.js", "web/node_modules/x", "web/keep"]) w.write(path, "");
+    const commands = [
+      "$ python3 -c 'import m'; mkdir t; touch t/CACHEDIR.TAG; rm -r node_modules",
+      "$ mkdir -p node_modules/new dist; touch dist/o; rm -r web/node_modules",
+      "$ mv web www",
+      "$ ls node_modules dist",
+    ];
+    const screen = w.tty(commands, ["go"]);
+    await screen.see("R web/keep → www/keep");
+    await screen.see("Apply?", "n");
+    await screen.see("A dist/o");
+    await screen.see("D web/node_modules/");
+    await screen.see("Apply?", "y");
+    await screen.see("stays in the sandbox");
+    expect(await screen.exit()).toBe(0);
+    expect(screen.endpoint.results[3]).toBe(`dist:\no\n\nnode_modules:\nnew\n${OK}`);
+    expect(Object.keys(w.tree()).sort()).toEqual([
+      ".gitignore",
+      "dist",
+      "dist/o",
+      "m.py",
+      "node_modules",
+      "node_modules/old",
+      "node_modules/old/i.js",
+      "web",
+      "web/keep",
+    ]);
+    await w.cli("undo", "--yes");
+    expect(w.has("web/node_modules/x")).toBe(true);
+  },
+);
 
 test.each(["mirror", "live"])("the user's edits win, even under --yes (%s)", async (mount) => {
   const w = world({ edited: "1", same: "1", removed: "1", "d/f": "1" });
@@ -293,7 +299,7 @@ test.each(["mirror", "live"])("the user's edits win, even under --yes (%s)", asy
   expect((await w.cli("diff")).stdout).toBe("");
 });
 
-test("an edit made while the question stands is not overwritten", async () => {
+test.if(FULL)("an edit made while the question stands is not overwritten", async () => {
   const w = world({ a: "1" });
   const screen = w.tty(["$ echo agent >a; echo agent >b"], ["go"]);
   await screen.see("Apply?");
@@ -302,7 +308,7 @@ test("an edit made while the question stands is not overwritten", async () => {
   expect([await screen.exit(), w.read("a"), w.read("b")]).toEqual([4, "user", "agent\n"]);
 });
 
-test("edits between tasks are seen, and a background job outlives them and ordinary applies", async () => {
+test.if(FULL)("edits between tasks are seen, and a background job outlives them and ordinary applies", async () => {
   const w = world({ a: "1", b: "1", "d/x": "1", "e/x": "1" });
   const screen = w.tty(
     [
@@ -323,7 +329,7 @@ test("edits between tasks are seen, and a background job outlives them and ordin
   expect(w.read("a")).toBe("4\n");
 });
 
-test("with the project on another file system than the engine, an edit is not taken for a move", async () => {
+test.if(FULL)("with the project on another file system than the engine, an edit is not taken for a move", async () => {
   const w = world({ "src/only": "1" });
   const root = fs.mkdtempSync("/dev/shm/glovebox-");
   later(() => fs.rmSync(root, { recursive: true }));
@@ -339,7 +345,7 @@ test("with the project on another file system than the engine, an edit is not ta
   ]);
 });
 
-test("saying no leaves earlier waiting changes as they were", async () => {
+test.if(FULL)("saying no leaves earlier waiting changes as they were", async () => {
   const w = world({ a: "0\n" });
   await w.run(["$ echo 1 >a; echo 1 >b"]);
   const screen = w.tty(["$ echo 2 >a; rm b; echo 2 >c", "$ cat a b; ls"], ["--continue", "go"]);
@@ -365,7 +371,7 @@ test("--review asks once, at the end", async () => {
   ]);
 });
 
-test("undo takes back task after task, and leaves later edits alone", async () => {
+test.if(FULL)("undo takes back task after task, and leaves later edits alone", async () => {
   const w = world({ tracked: "t", a: "0", b: "0" }, { git: true });
   w.write("untracked", "u");
   const before = w.tree();
@@ -414,7 +420,7 @@ test("waiting changes outlive a crash, and are applied with no engine", async ()
   expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([0, "1\n"]);
 });
 
-test("git makes of the patch what apply makes of the changes", async () => {
+test.if(FULL)("git makes of the patch what apply makes of the changes", async () => {
   const [w, copy] = [world(ODD_FILES), world(ODD_FILES)];
   await w.run([ODD_EDITS]);
   w.sh(`${BIN} diff >../patch`);
@@ -423,7 +429,7 @@ test("git makes of the patch what apply makes of the changes", async () => {
   expect(w.tree()).toEqual(copy.tree());
 });
 
-test("waiting changes can be applied in part", async () => {
+test.if(FULL)("waiting changes can be applied in part", async () => {
   const w = world(ODD_FILES);
   await w.run([ODD_EDITS]);
   expect((await w.cli("apply", "--yes", "--", "d/x", "new")).code).toBe(0);
@@ -432,7 +438,7 @@ test("waiting changes can be applied in part", async () => {
   expect([(await w.cli("apply", "--yes")).code, w.has("gone")]).toEqual([0, false]);
 });
 
-test("two runs in one project do not harm each other", async () => {
+test.if(FULL)("two runs in one project do not harm each other", async () => {
   const w = world({ shared: "0" });
   const { promise, resolve } = Promise.withResolvers();
   let ready = 0;
@@ -478,7 +484,7 @@ test.skipIf(ENGINE === "mirror")(
   },
 );
 
-test("an edit that a waiting change was covering shows once a command takes that change back", async () => {
+test.if(FULL)("an edit that a waiting change was covering shows once a command takes that change back", async () => {
   const w = world({ a: "0\n", "d/x": "" });
   const screen = w.tty(["$ echo agent >a; rm -r d", "ok", "$ echo 0 >a; mkdir d", "$ cat a; ls d"], ["--scratch"]);
   await screen.task("one");
@@ -490,7 +496,7 @@ test("an edit that a waiting change was covering shows once a command takes that
   expect(screen.endpoint.results[2]).toBe(`user\nnew\n${OK}`);
 });
 
-test("what a job writes after the task is kept when glovebox exits", async () => {
+test.if(FULL)("what a job writes after the task is kept when glovebox exits", async () => {
   const w = world();
   const screen = w.tty(["$ (sleep 0.5; echo late >a) &"], []);
   await screen.task("go");
@@ -501,7 +507,7 @@ test("what a job writes after the task is kept when glovebox exits", async () =>
   expect([await screen.exit(), (await w.cli("diff")).stdout]).toEqual([4, expect.stringContaining("+late")]);
 });
 
-test("a no brings back the file as the user has it now", async () => {
+test.if(FULL)("a no brings back the file as the user has it now", async () => {
   const w = world({ a: "old\n" });
   const screen = w.tty(["$ echo agent >a", "$ cat a"], ["go"]);
   await screen.see("Apply?");
@@ -511,7 +517,7 @@ test("a no brings back the file as the user has it now", async () => {
   expect(screen.endpoint.results[1]).toBe(`saved by the user\n${OK}`);
 });
 
-test("a removed folder that stays for the user's new file shows that file", async () => {
+test.if(FULL)("a removed folder that stays for the user's new file shows that file", async () => {
   const w = world({ "d/old": "" });
   const screen = w.tty(["$ rm -r d", "ok", "$ true", "ok", "$ ls d"], []);
   await screen.task("one");
@@ -527,7 +533,7 @@ test("a removed folder that stays for the user's new file shows that file", asyn
   expect(screen.endpoint.results.at(-1)).toBe(`new\n${OK}`);
 });
 
-test("a small file moved from a long path keeps its contents once its old place is gone", async () => {
+test.if(FULL)("a small file moved from a long path keeps its contents once its old place is gone", async () => {
   // The old path is kept in an xattr, and a long one takes a block of its own.
   const old = `${"d".repeat(200)}/f`;
   const w = world({ [old]: "moved" });
@@ -545,7 +551,7 @@ test("a looping link can be replaced by a folder", async () => {
   expect(w.tree()).toEqual({ a: "644 ", loop: "folder 755", "loop/in": "folder 755" });
 });
 
-test("a folder's waiting mode is not asked about again when something happens in it", async () => {
+test.if(FULL)("a folder's waiting mode is not asked about again when something happens in it", async () => {
   const w = world({ "d/a": "" });
   await w.run(["$ chmod 700 d"]);
   const screen = w.tty(["$ touch d/b; rm d/b", "Over."], ["--continue", "go"]);

@@ -1,7 +1,7 @@
 // On a host such as macOS, the user's dependency folders are empty in the sandbox.
 import { expect, test } from "bun:test";
 import { MARK } from "../common/redactor.ts";
-import { ROOT, world } from "./world.ts";
+import { FULL, ROOT, world } from "./world.ts";
 
 const FOREIGN = { bin: [process.execPath, "--preload", `${ROOT}/test/foreign-host.ts`, `${ROOT}/index.ts`] };
 const FLAGS = ["--yes", "--mount", "mirror"];
@@ -28,7 +28,7 @@ test("the model is not told that what it installed itself is empty", async () =>
   expect(told).toEqual([".venv."]);
 });
 
-test("a secret that comes in a dependency folder during a task is learned", async () => {
+test.if(FULL)("a secret that comes in a dependency folder during a task is learned", async () => {
   const w = world({ "node_modules/a/index.js": "", log: "mountainhorse" });
   const late = async () => {
     w.write("node_modules/a/.env", "PASSWORD=mountainhorse\n");

@@ -46,7 +46,7 @@ test.each([
   expect([w.read("a"), w.read("b")]).toEqual(["x\n", "mine\n"]);
 });
 
-test("a commit on another branch that must wait does not take the user's work out of the files", async () => {
+test.if(FULL)("a commit on another branch that must wait does not take the user's work out of the files", async () => {
   const w = world({ a: "first\n" }, { git: true });
   w.sh("echo mine | tee a >new");
   await w.run(["$ git switch -qc wip; git add -A; git commit -qm wip; git switch -q main; echo 1 >other"]);
@@ -141,7 +141,7 @@ test.if(FULL)("undo removes a repository that a task made, unless the user has a
   }
 });
 
-test("branches that move or go are named, packed or not", async () => {
+test.if(FULL)("branches that move or go are named, packed or not", async () => {
   const w = repository();
   w.sh("git branch x; git branch y; git commit -qm two --allow-empty");
   const { stderr } = await w.run(["$ git branch -f x; git branch -D y; git tag v9; git pack-refs --all"]);
@@ -149,7 +149,7 @@ test("branches that move or go are named, packed or not", async () => {
   expect((await w.run(["$ git branch -m x x/y"])).stderr).toContain("branch x deleted, branch x/y created");
 });
 
-test("a work tree made in the sandbox stays there, and holds up no commit", async () => {
+test.if(FULL)("a work tree made in the sandbox stays there, and holds up no commit", async () => {
   const w = repository();
   const { code } = await w.run(
     ["$ git worktree add -q --detach /tmp/old", "$ echo 1 >a; git commit -qam two"],
@@ -158,7 +158,7 @@ test("a work tree made in the sandbox stays there, and holds up no commit", asyn
   expect([code, w.has(".git/worktrees"), log(w)]).toEqual([0, false, "two\nfirst\n"]);
 });
 
-test("tracked fixtures named like a dependency folder move with their folder", async () => {
+test.if(FULL)("tracked fixtures named like a dependency folder move with their folder", async () => {
   const w = repository({ "test/node_modules/p/i.js": "fixture\n" });
   await w.run(["$ mv test tests; git add -A", "$ echo more >>tests/node_modules/p/i.js"], ["--yes"]);
   expect([w.has("test"), w.read("tests/node_modules/p/i.js")]).toEqual([false, "fixture\nmore\n"]);
@@ -176,7 +176,7 @@ test.each(["stash@{0}", "stash@{1}"])("the question says that %s of two is delet
   expect((await w.run([`$ git stash drop -q ${stash}`])).stderr).toContain("M .git  stash deleted\n");
 });
 
-test("where refs are in a reftable, files wait with a commit or a stash that must wait", async () => {
+test.if(FULL)("where refs are in a reftable, files wait with a commit or a stash that must wait", async () => {
   // Older versions of git cannot make one, so a file stands in for it.
   const w = repository();
   w.write(".git/reftable/tables.list", "first\n");
@@ -185,7 +185,7 @@ test("where refs are in a reftable, files wait with a commit or a stash that mus
   expect([(await w.cli("apply", "--yes")).code, w.read("a")]).toEqual([4, "0\n"]);
 });
 
-test("the user's other work trees outlive gc, and pruning them needs an explicit yes", async () => {
+test.if(FULL)("the user's other work trees outlive gc, and pruning them needs an explicit yes", async () => {
   const w = repository();
   w.sh("git worktree add -q ../other; touch -d '4 months ago' .git/worktrees/other/{index,gitdir}");
   const collected = await w.run(["$ git gc -q"], ["--yes"]);
@@ -195,7 +195,7 @@ test("the user's other work trees outlive gc, and pruning them needs an explicit
   expect(stderr).toContain("cuts off your work tree");
 });
 
-test("the user's filters, such as Git LFS, line endings and default branch apply in the sandbox", async () => {
+test.if(FULL)("the user's filters, such as Git LFS, line endings and default branch apply in the sandbox", async () => {
   const w = repository({ ".gitattributes": "*.bin filter=lfs\n" });
   w.sh("git config --global filter.lfs.process 'git-lfs filter-process'; git config --global core.autocrlf true");
   const script =
@@ -212,14 +212,14 @@ test("what a nested repository tracks is not hidden from it", async () => {
   expect(results[0]).toStartWith(".git\n.npmrc\na\n");
 });
 
-test("the lock of a git that was killed stays in the sandbox", async () => {
+test.if(FULL)("the lock of a git that was killed stays in the sandbox", async () => {
   const w = repository();
   w.sh("printf '#!/bin/sh\\nsleep 30\\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
   await w.run(["$ echo 1 >a; git commit -am two"], ["--yes", "--timeout", "2"]);
   expect([w.read("a"), w.has(".git/index.lock")]).toEqual(["1\n", false]);
 });
 
-test("git's settings lose every kind of credential, and come back after a no", async () => {
+test.if(FULL)("git's settings lose every kind of credential, and come back after a no", async () => {
   const w = repository();
   w.sh(`git remote add origin https://example.com/r; git config credential.helper '!f() { echo password=hunter2; }; f'
     git config sendemail.smtpPass hunter2; git config github.oauth-token hunter2`);
@@ -238,7 +238,7 @@ test("what git would run is flagged, wherever the user's settings put it", async
   expect(paths.filter((path) => w.has(path) && w.read(path))).toEqual(["plain"]);
 });
 
-test("a hidden secret that a move leaves behind stays ignored", async () => {
+test.if(FULL)("a hidden secret that a move leaves behind stays ignored", async () => {
   const w = repository({ "svc/.gitignore": ".env\n", "svc/main.py": "", "svc/.env": "KEY=hunter2" });
   const move = ENGINE === "rootless" ? "mv svc api; git add -A" : "git mv svc api";
   const { code } = await w.run([`$ ${move}`], ["--yes"]);
@@ -247,7 +247,7 @@ test("a hidden secret that a move leaves behind stays ignored", async () => {
   expect(w.sh("git status -s; ls -A svc")).toBe(".env\n.gitignore\nmain.py\n");
 });
 
-test("a change of rules that would leave a secret unignored needs an explicit yes", async () => {
+test.if(FULL)("a change of rules that would leave a secret unignored needs an explicit yes", async () => {
   const w = repository({ ".gitignore": "svc/.env\n", "svc/main.py": "", "svc/.env": "KEY=hunter2" });
   const { stderr } = await w.run(["$ echo out >>.gitignore", "$ sed -i s/svc/api/ .gitignore"], ["--yes"]);
   expect(w.read(".gitignore")).toBe("svc/.env\nout\n");
@@ -262,7 +262,7 @@ test.if(FULL)("a rule may move from .gitignore to info/exclude, but not go from 
   expect(stderr).toContain("git would no longer ignore .env");
 });
 
-test("a secret counts as unignored also where its folder was what git ignored", async () => {
+test.if(FULL)("a secret counts as unignored also where its folder was what git ignored", async () => {
   const w = repository({
     ".gitignore": "local/\nnode_modules/\n",
     "local/.env": "K=hunter2",
@@ -289,14 +289,14 @@ test.if(FULL)("a repository keeps its settings and hooks while the one that repl
   expect([code, w.sh("git remote"), w.has(".git/hooks/pre-commit")]).toEqual([4, "origin\n", true]);
 });
 
-test("the removal of a submodule's .git file is not called that of a repository", async () => {
+test.if(FULL)("the removal of a submodule's .git file is not called that of a repository", async () => {
   const w = repository();
   w.sh("git clone -q . ../origin; git -c protocol.file.allow=always submodule add -q ../origin sub");
   const { stderr } = await w.run(["$ git submodule deinit -f sub"]);
   expect(stderr).toMatch(/D sub\/\.git +−1\n/);
 });
 
-test("a submodule moves whole or not at all", async () => {
+test.if(FULL)("a submodule moves whole or not at all", async () => {
   const w = repository();
   w.sh(
     "git clone -q . ../origin; git -c protocol.file.allow=always submodule add -q ../origin sub; git commit -qm sub",
@@ -330,48 +330,51 @@ test.if(FULL)("a submodule is checked out whole or not at all", async () => {
   expect([code, w.has("sub/a"), w.has(".git/modules")]).toEqual([4, false, false]);
 });
 
-test("under --yes, a file that waited only with a commit lands once the commit is taken back", async () => {
+test.if(FULL)("under --yes, a file that waited only with a commit lands once the commit is taken back", async () => {
   const w = repository();
   const script = ["$ echo 1 >a; touch .envrc; git add -A; git commit -qm two", "$ git reset -q HEAD~; rm .envrc"];
   expect([(await w.run(script, ["--yes"])).code, w.read("a")]).toEqual([0, "1\n"]);
 });
 
-test("no folder is made for a hook that must wait, nor for a bare repository", async () => {
+test.if(FULL)("no folder is made for a hook that must wait, nor for a bare repository", async () => {
   const w = repository();
   const script = ["$ mkdir -p web/.husky; touch web/.husky/pre-commit", "$ git init -q --bare o.git"];
   const { stderr } = await w.run(script, ["--yes"]);
   expect([w.has("web"), w.has("o.git"), /changes? applied/.test(stderr)]).toEqual([false, false, false]);
 });
 
-test("a SHA-256 repository's undo record and waiting change open with the index hashed as a plain file", async () => {
-  const w = world({ a: "0\n" });
-  w.sh("git init -q --object-format=sha256; git add a; git commit -qm first");
-  const indexes = [readFileSync(w.at(".git/index"))];
-  await w.run(["$ echo 1 >a; git commit -qam two"], ["--yes"]);
-  indexes.push(readFileSync(w.at(".git/index")));
-  const { results } = await w.run(["$ echo 2 >a; git commit -qam three; base64 -w0 .git/index; echo"]);
-  indexes.push(Buffer.from(results[0].split("\n")[0], "base64"));
+test.if(FULL)(
+  "a SHA-256 repository's undo record and waiting change open with the index hashed as a plain file",
+  async () => {
+    const w = world({ a: "0\n" });
+    w.sh("git init -q --object-format=sha256; git add a; git commit -qm first");
+    const indexes = [readFileSync(w.at(".git/index"))];
+    await w.run(["$ echo 1 >a; git commit -qam two"], ["--yes"]);
+    indexes.push(readFileSync(w.at(".git/index")));
+    const { results } = await w.run(["$ echo 2 >a; git commit -qam three; base64 -w0 .git/index; echo"]);
+    indexes.push(Buffer.from(results[0].split("\n")[0], "base64"));
 
-  const hash = (bytes) => Bun.SHA256.hash(bytes, "base64");
-  const plain = new Map(indexes.map((index) => [hash(readGitIndex(index).staged), hash(index)]));
-  const replaced = new Set();
-  const asStored = (_, value) => (plain.has(value) && replaced.add(value) ? plain.get(value) : value);
-  for (const name of readdirSync(w.state, { recursive: true }).filter((name) =>
-    /(waiting|inverse)\.json$/.test(name),
-  )) {
-    const file = `${w.state}/${name}`;
-    writeFileSync(file, JSON.stringify(JSON.parse(readFileSync(file, "utf8"), asStored)));
-  }
-  expect(replaced.size).toBe(3);
+    const hash = (bytes) => Bun.SHA256.hash(bytes, "base64");
+    const plain = new Map(indexes.map((index) => [hash(readGitIndex(index).staged), hash(index)]));
+    const replaced = new Set();
+    const asStored = (_, value) => (plain.has(value) && replaced.add(value) ? plain.get(value) : value);
+    for (const name of readdirSync(w.state, { recursive: true }).filter((name) =>
+      /(waiting|inverse)\.json$/.test(name),
+    )) {
+      const file = `${w.state}/${name}`;
+      writeFileSync(file, JSON.stringify(JSON.parse(readFileSync(file, "utf8"), asStored)));
+    }
+    expect(replaced.size).toBe(3);
 
-  const after = async (command) => [
-    (await w.cli(command, "--yes")).code,
-    log(w) + w.sh("git diff-index --cached HEAD; cat a"),
-  ];
-  expect(await after("apply")).toEqual([0, "three\ntwo\nfirst\n2\n"]);
-  expect(await after("undo")).toEqual([0, "two\nfirst\n1\n"]);
-  expect(await after("undo")).toEqual([0, "first\n0\n"]);
-});
+    const after = async (command) => [
+      (await w.cli(command, "--yes")).code,
+      log(w) + w.sh("git diff-index --cached HEAD; cat a"),
+    ];
+    expect(await after("apply")).toEqual([0, "three\ntwo\nfirst\n2\n"]);
+    expect(await after("undo")).toEqual([0, "two\nfirst\n1\n"]);
+    expect(await after("undo")).toEqual([0, "first\n0\n"]);
+  },
+);
 
 test.if(FULL)("a SHA-256 repository takes a patch of binary files", async () => {
   const w = world({ a: "\0old" });

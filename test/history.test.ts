@@ -2,7 +2,7 @@
 import { expect, spyOn, test } from "bun:test";
 import * as fs from "node:fs";
 import { folderOf, History, own } from "../conversation/history.ts";
-import { model, until, world } from "./world.ts";
+import { FULL, model, until, world } from "./world.ts";
 
 test("a line that a full disk tore does not damage the lines after it", () => {
   const project = { state: world().state };
@@ -55,7 +55,7 @@ test("a run of `exec` keeps its waiting changes when it is resumed and left with
   expect(w.has("a")).toBe(true);
 });
 
-test("a resumed model is told that its commands start in the user's folder again", async () => {
+test.if(FULL)("a resumed model is told that its commands start in the user's folder again", async () => {
   const w = world({ "a/f": "", "b/f": "" }, { git: true });
   await w.run(["$ cd a"]);
   const { requests, results } = await w.run(["$ pwd"], ["--continue"], { cwd: w.at("b") });

@@ -8,7 +8,7 @@ import { imagesOf } from "../common/message.ts";
 import { isText } from "../conversation/binary.ts";
 import { compact } from "../conversation/compact.ts";
 import { checkRequests } from "../sandbox/requests.ts";
-import { BIN, later, model, world } from "./world.ts";
+import { BIN, FULL, later, model, world } from "./world.ts";
 
 const [GREY, GREY_AND_ALPHA] = [0, 4];
 
@@ -113,7 +113,7 @@ test.each([
   expect(ran.requests[2].messages[1].content).toContain("you cannot see it");
 });
 
-test("other binary input is never sent as text", async () => {
+test.if(FULL)("other binary input is never sent as text", async () => {
   const w = world({ "a.pdf": "%PDF-1.4 marker" });
   const stdin = Buffer.from("\x7fELF\0marker");
   const ran = await w.run(["$ wc -c </tmp/glovebox/input"], [], { task: "see @a.pdf", stdin });
@@ -171,7 +171,7 @@ test("compaction drops old images before any output, and keeps the task's and th
   expect(shorter[3].content).toBe(`${"output ".repeat(100)}\n[image 1 dropped to save room]`);
 });
 
-test("a picture that the user's own command shows goes with the next task", async () => {
+test.if(FULL)("a picture that the user's own command shows goes with the next task", async () => {
   const screen = world({ "a.png": A }).tty(["Seen."]);
   await screen.task("!show-image a.png");
   await screen.see("Showing a.png");

@@ -2,7 +2,7 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { ACCESS, ACL, asUser, attribute, setAttribute } from "./permissions.ts";
-import { firstOf, isRoot, ROOT, world } from "./world.ts";
+import { FULL, firstOf, isRoot, ROOT, world } from "./world.ts";
 
 test.skipIf(!isRoot)("a new mode for what is another user's waits, and holds up no other change", async () => {
   const w = world({ a: "a", b: "b", c: "c", "team/f": "f", "node_modules/m": "m" });
@@ -139,7 +139,7 @@ test.skipIf(!isRoot)(
   },
 );
 
-test("a moved and edited file is known among thousands that are removed", async () => {
+test.if(FULL)("a moved and edited file is known among thousands that are removed", async () => {
   const text = Array.from({ length: 500 }, (_, n) => `word${n}`).join(" ");
   const others = Array.from({ length: 2001 }, (_, n) => [`d/${n}`, `${n}`]);
   const w = world({ a: text, ...Object.fromEntries(others) });

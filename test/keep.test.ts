@@ -77,17 +77,20 @@ test.if(FULL)("a kept folder can be moved, with a link left in its place", async
   expect((await w.exec("readlink /opt/tool; cat /opt/tool/bin/a")).stdout).toBe("tool-1\none\n");
 });
 
-test("a keep with the home folder mounted leaves what was kept there, and takes no file of the user's", async () => {
-  const w = project({ "../.toolrc": "the user's\n" });
-  await w.exec("install -D /bin/echo ~/.local/bin/one; echo kept >~/.toolrc", "--keep");
-  const line = `${install("two")}; install -D /bin/echo ~/.local/bin/three`;
-  const mounted = await w.exec(line, "--keep", "--read", `${w.home}/.toolrc`);
-  expect(mounted.stderr).toContain("covers these kept installs: one.");
-  expect([mounted.code, mounted.stderr]).toEqual([1, expect.stringMatching(/Not kept, .*: three\./)]);
-  const { stdout, stderr } = await w.exec("~/.local/bin/one runs; two; cat ~/.toolrc; rm ~/.toolrc");
-  expect(stdout).toBe("runs\ntwo runs\nkept\n");
-  expect(stderr).toContain(`D ${w.home}/.toolrc`);
-});
+test.if(FULL)(
+  "a keep with the home folder mounted leaves what was kept there, and takes no file of the user's",
+  async () => {
+    const w = project({ "../.toolrc": "the user's\n" });
+    await w.exec("install -D /bin/echo ~/.local/bin/one; echo kept >~/.toolrc", "--keep");
+    const line = `${install("two")}; install -D /bin/echo ~/.local/bin/three`;
+    const mounted = await w.exec(line, "--keep", "--read", `${w.home}/.toolrc`);
+    expect(mounted.stderr).toContain("covers these kept installs: one.");
+    expect([mounted.code, mounted.stderr]).toEqual([1, expect.stringMatching(/Not kept, .*: three\./)]);
+    const { stdout, stderr } = await w.exec("~/.local/bin/one runs; two; cat ~/.toolrc; rm ~/.toolrc");
+    expect(stdout).toBe("runs\ntwo runs\nkept\n");
+    expect(stderr).toContain(`D ${w.home}/.toolrc`);
+  },
+);
 
 test.if(FULL)("a share that covers a kept install says so", async () => {
   const w = project({ "../go/a": "" });
@@ -133,7 +136,7 @@ test.if(FULL).each([
   expect([await screen.exit(), screen.endpoint.results[2]]).toEqual([1, expect.stringMatching(/^runs/)]);
 });
 
-test("a file that glovebox edits is still known as the image's after a keep", async () => {
+test.if(FULL)("a file that glovebox edits is still known as the image's after a keep", async () => {
   const w = project();
   await w.exec(install("one"), "--keep");
   expect((await w.exec("echo >>/etc/passwd")).stderr).toContain("M /etc/passwd");
@@ -159,20 +162,20 @@ test.if(FULL)("kept installs outlive a change of a Mac's host name", async () =>
     expect((await asMac(w, name, "exec", "--", "one")).stdout).toBe("one runs\n");
 });
 
-test("prune finds a mirror that was made under another host name", async () => {
+test.if(FULL)("prune finds a mirror that was made under another host name", async () => {
   const w = project({ a: "" });
   await asMac(w, "elsewhere.local", "exec", "--mount=mirror", "--", "true");
   const [{ id }] = await ownOf(w, "mirrors");
   expect((await w.cli("prune", id, "--yes")).stderr).toContain("Removed 1 item");
 });
 
-test("--fresh starts without what was kept", async () => {
+test.if(FULL)("--fresh starts without what was kept", async () => {
   const w = project();
   await w.exec(`${install("one")}; rm /usr/bin/xxd`, "--keep");
   expect((await w.exec("command -v one xxd", "--fresh")).stdout).toBe("/usr/bin/xxd\n");
 });
 
-test("--fresh --keep with nothing to keep says that the earlier installs stay", async () => {
+test.if(FULL)("--fresh --keep with nothing to keep says that the earlier installs stay", async () => {
   const w = project();
   await w.exec(install("one"), "--keep");
   const line = "touch /tmp/cache /var/log/a; npm ls -g; install -D /dev/null ~/.cache/go-build/a; mkdir ~/.config";
@@ -215,7 +218,7 @@ test.if(FULL)("a keep that replaces what another run kept meanwhile says so", as
   expect(await slow.exit()).toBe(0);
 });
 
-test("a task on a terminal offers to keep what it installed, and the next model is told", async () => {
+test.if(FULL)("a task on a terminal offers to keep what it installed, and the next model is told", async () => {
   const w = project();
   const screen = w.tty([`$ ${install("one")}`], ["the task"]);
   await screen.see("This run installed one.");

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { noUsage } from "../conversation/history.ts";
 import { Budget } from "../conversation/limits.ts";
-import { world } from "./world.ts";
+import { FULL, world } from "./world.ts";
 
 /** The warnings that the model gets, by the step that they follow. */
 function spend(limits, price) {
@@ -51,7 +51,7 @@ test.each([
   expect(spend({ maxSteps: 2 }, null).budget.judge(text)).toEqual({ answer, finished });
 });
 
-test("by default a task is cut off after 100 steps, and says what remains", async () => {
+test.if(FULL)("by default a task is cut off after 100 steps, and says what remains", async () => {
   const ran = await world().run(untilTold("The tests remain."), ["--json"]);
   expect([ran.code, ran.requests.length]).toEqual([3, 100]);
   expect(resultOf(ran)).toMatchObject({ status: "limit", steps: 100, answer: "The tests remain." });
@@ -62,7 +62,7 @@ test("a task that finishes on its last step is done", async () => {
   expect([code, stdout]).toEqual([0, "42\n"]);
 });
 
-test("on a terminal, the account of what remains comes before the question, and a yes goes on", async () => {
+test.if(FULL)("on a terminal, the account of what remains comes before the question, and a yes goes on", async () => {
   const screen = world().tty(["$ true", "The tests remain.", "All of it works."], ["--max-steps", "2", "go"]);
   await screen.see("The tests remain.");
   await screen.see("Continue?", "y");

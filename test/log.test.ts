@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { model, serve, until, world } from "./world.ts";
+import { FULL, model, serve, until, world } from "./world.ts";
 
 const offline = (w, ...args) => w.start(undefined, args, { env: { DOCKER_HOST: "unix:///nowhere" } }).done;
 const json = async (w, ...args) => Bun.JSONL.parse((await offline(w, ...args, "--json")).stdout);
@@ -40,7 +40,7 @@ test("nothing stored for log or list holds the key, or contents that the model w
   expect(stored).not.toMatch(/hunter2|sk-test|tok9a8/);
 });
 
-test("list fits a terminal of 80 columns, with every fact of a run and the start of its task", async () => {
+test.if(FULL)("list fits a terminal of 80 columns, with every fact of a run and the start of its task", async () => {
   const w = world();
   const task = `repair the parser ${"漢字".repeat(40)}`;
   await w.run(["$ touch a"], ["--check", "false", "--max-steps", "2"], { task });
@@ -94,7 +94,7 @@ test("list counts what /compact cost, once", async () => {
   expect(await json(w, "list")).toMatchObject([{ steps: 8, ...spent() }]);
 });
 
-test("list --all and log ID reach the runs of other folders", async () => {
+test.if(FULL)("list --all and log ID reach the runs of other folders", async () => {
   const w = world({ "one/a": "", "two/a": "" });
   await w.run(["$ touch b"], ["-C", "one", "--max-steps", "1"]);
   await w.run([], ["-C", "two"]);
@@ -132,7 +132,7 @@ test("a damaged run is named in list, and its log is still shown", async () => {
   expect((await w.cli("log")).stdout).toContain("> third");
 });
 
-test("a log goes on after a torn line", async () => {
+test.if(FULL)("a log goes on after a torn line", async () => {
   const { w, folder } = withFormat1();
   await w.run([], ["--continue"], { task: "third" });
   fs.appendFileSync(`${folder}/events.jsonl`, '{"type":"te');

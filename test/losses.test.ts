@@ -31,13 +31,13 @@ test.if(FULL)("git's objects are not removed unasked when their pack cannot be k
   expect([code, w.sh("git show HEAD:a")]).toEqual([1, "mine"]);
 });
 
-test("a command that is stopped for filling the disk keeps its small files", async () => {
+test.if(FULL)("a command that is stopped for filling the disk keeps its small files", async () => {
   const w = world({ a: "" });
   const { code } = await w.run(["$ echo hi >notes; cat /dev/zero >big"], ["--yes", "--disk", "64m"]);
   expect([code, Object.keys(w.tree()).sort()]).toEqual([1, ["a", "notes"]]);
 });
 
-test("with the state's disk full the task fails, and later small changes are not dropped", async () => {
+test.if(FULL)("with the state's disk full the task fails, and later small changes are not dropped", async () => {
   const w = world({ a: "" });
   const bin = [
     "unshare",
@@ -55,7 +55,7 @@ test("with the state's disk full the task fails, and later small changes are not
 
 const DEEP = "for n in $(seq 22); do mkdir $(printf %0200d $n); cd $(printf %0200d $n); done";
 
-test("a path that is too long fails the task, and costs no other change", async () => {
+test.if(FULL)("a path that is too long fails the task, and costs no other change", async () => {
   const w = world({ mine: "mine" });
   const { code, stderr } = await w.run([`$ echo hi >notes; (${DEEP}; mv ${w.at("mine")} .)`], ["--yes"]);
   expect([code, w.read("notes"), w.read("mine")]).toEqual([1, "hi\n", "mine"]);

@@ -3,7 +3,7 @@ import { expect, test } from "bun:test";
 import { withoutCredentials } from "../sandbox/network/credentials.ts";
 import { gitMirrors } from "../sandbox/network/registries.ts";
 import { findEnvironment } from "../workspace/virtual-environment.ts";
-import { ENGINE, serve, world } from "./world.ts";
+import { ENGINE, FULL, serve, world } from "./world.ts";
 
 test.each([
   "https://dl.cloudsmith.test/%/acme/repo/python/simple/",
@@ -51,26 +51,29 @@ test("the prompt names the tools that a project needs, and an environment that m
   expect(prompt).toContain(".venv was made with a Python 3.11 outside the sandbox");
 });
 
-test("under a read-only home folder, tools have their caches and toolchains, and the user's files never change", async () => {
-  const w = world({
-    ".python-version": "3.9",
-    "../docs/d": "old\n",
-    "../.pyenv/versions/3.9.1/bin/python": "#!/bin/sh\necho mine",
-  });
-  w.sh("chmod +x ../.pyenv/versions/3.9.1/bin/python");
-  const run = [
-    "mkdir -p ~/.cache/x ~/.npm $GOPATH/pkg && touch ~/.cache/x/a ~/.npm/b $GOPATH/pkg/c",
-    "echo new >~/docs/d; touch ~/docs/e",
-    "python",
-  ];
-  const { results, code } = await w.run([{ run }], ["--yes", "--read", "~"]);
-  expect(results[0]).toBe("[exit status 0]");
-  expect(results.join()).toContain("shared read-only");
-  if (ENGINE !== "snapshot") expect(results[2]).toStartWith("mine\n");
-  expect([code, w.read("../docs/d"), w.has("../docs/e"), w.has("../.npm")]).toEqual([4, "old\n", false, false]);
-});
+test.if(FULL)(
+  "under a read-only home folder, tools have their caches and toolchains, and the user's files never change",
+  async () => {
+    const w = world({
+      ".python-version": "3.9",
+      "../docs/d": "old\n",
+      "../.pyenv/versions/3.9.1/bin/python": "#!/bin/sh\necho mine",
+    });
+    w.sh("chmod +x ../.pyenv/versions/3.9.1/bin/python");
+    const run = [
+      "mkdir -p ~/.cache/x ~/.npm $GOPATH/pkg && touch ~/.cache/x/a ~/.npm/b $GOPATH/pkg/c",
+      "echo new >~/docs/d; touch ~/docs/e",
+      "python",
+    ];
+    const { results, code } = await w.run([{ run }], ["--yes", "--read", "~"]);
+    expect(results[0]).toBe("[exit status 0]");
+    expect(results.join()).toContain("shared read-only");
+    if (ENGINE !== "snapshot") expect(results[2]).toStartWith("mine\n");
+    expect([code, w.read("../docs/d"), w.has("../docs/e"), w.has("../.npm")]).toEqual([4, "old\n", false, false]);
+  },
+);
 
-test("a refused connection to localhost leads the model to the user's server, in one question", async () => {
+test.if(FULL)("a refused connection to localhost leads the model to the user's server, in one question", async () => {
   const { port } = serve(() => new Response("mine"));
   const test = `$ python -c 'import urllib.request as r; print(r.urlopen("http://localhost:${port}").read().decode())'`;
   const screen = world().tty([test, `$ curl -m5 host.docker.internal:${port}`, test], ["task"]);
@@ -83,7 +86,7 @@ test("a refused connection to localhost leads the model to the user's server, in
   ]);
 });
 
-test("nothing is moved or removed from a read-only home folder, by a task or by apply", async () => {
+test.if(FULL)("nothing is moved or removed from a read-only home folder, by a task or by apply", async () => {
   const w = world({ "../docs/a": "a\n", "../docs/b": "b\n", "../out/c": "c\n", "../old/d": "d\n" });
   const run = ["mv ~/docs/a .", "mv ~/docs/b ~/out/", "mv ~/out/c ~/docs/", "mv ~/old ~/out/", "chmod 700 ~/docs"];
   await w.run([{ run }], ["--yes", "--read", "~", "--share", "~/out"]);

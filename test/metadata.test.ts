@@ -70,15 +70,18 @@ test.skipIf(!isRoot)("what the user could not have written needs an explicit yes
   expect(stderr).toMatch(/read-only.*another user's/s);
 });
 
-test("parting a file from its hard link needs an explicit yes, but a link that undo keeps does not count", async () => {
-  const w = world({ a: "old", b: "old" });
-  w.sh("ln a ../a; ln b second");
-  const { stderr } = await w.run(["$ rm second", "$ echo new | tee a b"], ["--yes"]);
-  expect([w.read("a"), w.read("../a"), w.read("b")]).toEqual(["old", "old", "new\n"]);
-  expect(stderr).toContain("1 other hard link");
-});
+test.if(FULL)(
+  "parting a file from its hard link needs an explicit yes, but a link that undo keeps does not count",
+  async () => {
+    const w = world({ a: "old", b: "old" });
+    w.sh("ln a ../a; ln b second");
+    const { stderr } = await w.run(["$ rm second", "$ echo new | tee a b"], ["--yes"]);
+    expect([w.read("a"), w.read("../a"), w.read("b")]).toEqual(["old", "old", "new\n"]);
+    expect(stderr).toContain("1 other hard link");
+  },
+);
 
-test("duplicates that are linked become one file, until undo", async () => {
+test.if(FULL)("duplicates that are linked become one file, until undo", async () => {
   const w = world({ a: "same", b: "same" });
   await w.run(["$ ln -f a b"], ["--yes"]);
   expect(stat(w, "a").nlink).toBe(2);
@@ -86,7 +89,7 @@ test("duplicates that are linked become one file, until undo", async () => {
   expect([stat(w, "a").nlink, stat(w, "b").nlink]).toEqual([1, 1]);
 });
 
-test("the project's own mode is applied and undone", async () => {
+test.if(FULL)("the project's own mode is applied and undone", async () => {
   const w = world({ a: "" });
   await w.run(["$ chmod 700 ."], ["--yes"]);
   expect(stat(w, ".").mode & 0o777).toBe(0o700);
@@ -103,7 +106,7 @@ test.if(FULL)("a sparse file lands sparse, and a file of zeros does not", async 
   expect(w.read("made")).toEndWith("\0x\n");
 });
 
-test("programs that have a database or a log open go on using it, after an apply and after undo", async () => {
+test.if(FULL)("programs that have a database or a log open go on using it, after an apply and after undo", async () => {
   const w = world({ log: "one\n" });
   using database = new Database(w.at("db"));
   database.run("create table t (x)");
@@ -118,24 +121,27 @@ test("programs that have a database or a log open go on using it, after an apply
   expect([database.query("select x from t").values(), w.read("log")]).toEqual([[[2]], "one\nmore\n"]);
 });
 
-test("a write in place that a crash cut short is reversed, unless the user has edited the file since", async () => {
-  const w = world({ a: "old old" });
-  const fd = fs.openSync(w.at("a"), "r");
-  await w.run(["$ echo new >a"], ["--scratch"]);
-  const bin = [process.execPath, "--preload", `${ROOT}/test/kill-at.ts`, `${ROOT}/index.ts`];
-  let n = 8;
-  const crash = () => w.start(undefined, ["apply", "--yes"], { bin, env: { KILL_AT: `${n}` } }).done;
-  for (await crash(); w.read("a") === "old old"; await crash()) await w.cli("list").then(() => n++);
-  w.write("a", "ned ");
-  await w.cli("list");
-  expect([w.read("a"), stat(w, "a").ino]).toEqual(["old old", fs.fstatSync(fd).ino]);
-  await crash();
-  w.write("a", "the user's");
-  expect([(await w.cli("list")).stderr, w.read("a")]).toEqual([expect.stringContaining("left alone"), "the user's"]);
-  fs.closeSync(fd);
-});
+test.if(FULL)(
+  "a write in place that a crash cut short is reversed, unless the user has edited the file since",
+  async () => {
+    const w = world({ a: "old old" });
+    const fd = fs.openSync(w.at("a"), "r");
+    await w.run(["$ echo new >a"], ["--scratch"]);
+    const bin = [process.execPath, "--preload", `${ROOT}/test/kill-at.ts`, `${ROOT}/index.ts`];
+    let n = 8;
+    const crash = () => w.start(undefined, ["apply", "--yes"], { bin, env: { KILL_AT: `${n}` } }).done;
+    for (await crash(); w.read("a") === "old old"; await crash()) await w.cli("list").then(() => n++);
+    w.write("a", "ned ");
+    await w.cli("list");
+    expect([w.read("a"), stat(w, "a").ino]).toEqual(["old old", fs.fstatSync(fd).ino]);
+    await crash();
+    w.write("a", "the user's");
+    expect([(await w.cli("list")).stderr, w.read("a")]).toEqual([expect.stringContaining("left alone"), "the user's"]);
+    fs.closeSync(fd);
+  },
+);
 
-test("a file that moves to another file system keeps its holes, and comes back", async () => {
+test.if(FULL)("a file that moves to another file system keeps its holes, and comes back", async () => {
   const w = world();
   w.sh("mkdir disk; truncate -s 9M a; echo x >>a");
   await w.run(["$ mv a disk/a"], ["--scratch"]);
@@ -193,7 +199,7 @@ test("a new file that gets the inode number of a removed one takes nothing from 
   expect([w.read("b"), attribute(w, "b", "user.tag")]).toEqual(["other\n", ""]);
 });
 
-test("undo keeps the attributes that the user has set since", async () => {
+test.if(FULL)("undo keeps the attributes that the user has set since", async () => {
   const w = world({ a: "old" });
   await w.run(["$ echo 1 >a", "$ echo 2 >a"], ["--yes"]);
   setAttribute(w, "a", "user.tag", "01");
@@ -201,7 +207,7 @@ test("undo keeps the attributes that the user has set since", async () => {
   expect([w.read("a"), attribute(w, "a", "user.tag")]).toEqual(["old", "01"]);
 });
 
-test("undo brings back the attributes of a file that a move replaced", async () => {
+test.if(FULL)("undo brings back the attributes of a file that a move replaced", async () => {
   const w = world({ x: "x", y: "y" });
   setAttribute(w, "y", "user.tag", "02");
   await w.run(["$ mv x y", "$ echo 2 >y"], ["--yes"]);
@@ -235,7 +241,7 @@ test.skipIf(!isRoot || !Bun.which("chattr")).each(["555", "755"])(
   },
 );
 
-test("a large file lands with one name and its folder's default ACL", async () => {
+test.if(FULL)("a large file lands with one name and its folder's default ACL", async () => {
   const w = world({ "with/a": "" });
   setAttribute(w, "with", "system.posix_acl_default", ACL);
   const script = ["$ head -c 2M /dev/urandom >with/large", "$ echo more >>with/large"];

@@ -1,7 +1,7 @@
 // The mirror is a cache: whatever becomes of it, commands see the project as it is.
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { docker, firstOf, model, until, world } from "./world.ts";
+import { docker, FULL, firstOf, model, until, world } from "./world.ts";
 
 const MIRROR = ["--mount", "mirror"];
 const many = (text, count = 60) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`d/f${n}`, text]));
@@ -77,28 +77,31 @@ test.each(
   expect(await output(w, "cat a; ls; ls d | wc -l; cat /.glovebox/base/a")).toBe("1\na\nd\n60\n1\n");
 });
 
-test("a mirror that a run uses is not changed under it, and the next run sees the host all the same", async () => {
-  const w = world({ "old.key": "hunter2", ...many("1\n") }, { git: true });
-  const { promise, resolve } = Promise.withResolvers();
-  const endpoint = model(["$ true", () => promise.then(() => "$ cat /.glovebox/base/d/f1")]);
-  const { done } = w.start(endpoint, [...MIRROR, "go"]);
-  await until(() => endpoint.seen.length === 2);
-  for (const [path, text] of Object.entries(many("2\n"))) w.write(path, text);
-  expect(await output(w, "cat d/f1 /.glovebox/base/d/f1")).toBe("2\n1\n");
-  // The shared mirror holds what is now a secret, so this run gets one of its own.
-  w.sh("git rm -q --cached old.key");
-  expect(await output(w, "cat d/f1; ls /.glovebox/base")).toBe("2\nd\n");
-  resolve();
-  await done;
-  expect(endpoint.results[1]).toStartWith("1\n");
-});
+test.if(FULL)(
+  "a mirror that a run uses is not changed under it, and the next run sees the host all the same",
+  async () => {
+    const w = world({ "old.key": "hunter2", ...many("1\n") }, { git: true });
+    const { promise, resolve } = Promise.withResolvers();
+    const endpoint = model(["$ true", () => promise.then(() => "$ cat /.glovebox/base/d/f1")]);
+    const { done } = w.start(endpoint, [...MIRROR, "go"]);
+    await until(() => endpoint.seen.length === 2);
+    for (const [path, text] of Object.entries(many("2\n"))) w.write(path, text);
+    expect(await output(w, "cat d/f1 /.glovebox/base/d/f1")).toBe("2\n1\n");
+    // The shared mirror holds what is now a secret, so this run gets one of its own.
+    w.sh("git rm -q --cached old.key");
+    expect(await output(w, "cat d/f1; ls /.glovebox/base")).toBe("2\nd\n");
+    resolve();
+    await done;
+    expect(endpoint.results[1]).toStartWith("1\n");
+  },
+);
 
-test("a first copy shows its progress", async () => {
+test.if(FULL)("a first copy shows its progress", async () => {
   const { stdout } = await world(many("", 4100)).run(["$ true"], [...MIRROR, "--json"]);
   expect(stdout).toContain("Copying the project into the sandbox: 4,000 of 4,101 files");
 });
 
-test("a folder that was away while the mirror was made has its contents once it is back", async () => {
+test.if(FULL)("a folder that was away while the mirror was made has its contents once it is back", async () => {
   // The copy reaches the deepest folder last.
   const w = world({ ...many("", 8100), "d/deep/a": "1\n" });
   const screen = w.tty(["$ true"], [...MIRROR, "--json", "go"]);
@@ -116,7 +119,7 @@ test("a folder that must be mirrored and is too large is refused, with its large
   expect([code, stderr]).toEqual([1, expect.stringMatching(/over the 8 GB.*largest: videos 9 GB/s)]);
 });
 
-test("a mirror that has not been used for two weeks is removed by a later run", async () => {
+test.if(FULL)("a mirror that has not been used for two weeks is removed by a later run", async () => {
   const w = world({ a: "" });
   await output(w, "true");
   const [id] = fs.readdirSync(`${w.state}/mirrors`);

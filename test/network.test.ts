@@ -1,6 +1,6 @@
 // Every connection here goes to a loopback server that the test started.
 import { expect, test } from "bun:test";
-import { serve, until, world } from "./world.ts";
+import { FULL, serve, until, world } from "./world.ts";
 
 function site(options) {
   const hits = [];
@@ -51,7 +51,7 @@ test("'always' outlives the conversation", async () => {
   expect((await w.run([`$ curl -sS ${host}`])).results[0]).toStartWith("hello");
 });
 
-test("a client that gave up before the yes is told to try again", async () => {
+test.if(FULL)("a client that gave up before the yes is told to try again", async () => {
   const screen = world().tty([`$ curl -sS -m 0.3 ${site().host}`], ["go"]);
   await screen.see("Allow ");
   await Bun.sleep(1000);
@@ -79,7 +79,7 @@ test("curl to a closed port of localhost gets the hint about the user's own serv
   expect(results[0]).toContain("localhost is the sandbox's own");
 });
 
-test("a port that the gate does not listen on gets a reason", async () => {
+test.if(FULL)("a port that the gate does not listen on gets a reason", async () => {
   const { results } = await world().run([`$ node -e 'net.connect(7001, "db.example.test")'`]);
   expect(results[0]).toContain("`curl HOST:PORT` asks the user");
 });
@@ -135,7 +135,7 @@ test("curl, git over HTTPS, apt, pip and npm work through the gate", async () =>
   expect(results).toEqual(["apt", "git", "apt", "pip", "npm"].map((tool) => `from ${tool}\n[exit status 0]`));
 });
 
-test("a large download passes whole, also to a slow reader", async () => {
+test.if(FULL)("a large download passes whole, also to a slow reader", async () => {
   const bytes = Buffer.alloc(60e6, crypto.randomUUID());
   const host = `host.docker.internal:${serve(() => new Response(bytes)).port}`;
   const { results } = await world().run(
@@ -145,28 +145,31 @@ test("a large download passes whole, also to a slow reader", async () => {
   expect(results).toEqual([`${Bun.SHA256.hash(bytes, "hex")}  -\n[exit status 0]`, "1\n[exit status 0]"]);
 });
 
-test("a server in the sandbox is offered on loopback, WebSockets included, and a taken port gets another", async () => {
-  const { port } = serve(() => new Response("the user's own"));
-  const app = `Bun.serve({ port: ${port}, fetch: (r, s) => s.upgrade(r) ? undefined : new Response('sandboxed'), websocket: { message: (ws, m) => ws.send('echo ' + m) } })`;
-  const screen = world().tty([`$ bun -e "${app}" & until curl -s localhost:${port}; do sleep .1; done`], []);
-  await screen.task("serve");
-  await screen.see(`Publish port ${port}`, "y");
-  await screen.task("/jobs");
-  await screen.see(`port ${port}  http`);
-  const address = /is at http:\/\/(\S+)/.exec(screen.text)[1];
-  expect(address).not.toEndWith(`:${port}`);
-  expect(await (await fetch(`http://${address}`)).text()).toBe("sandboxed");
-  const socket = new WebSocket(`ws://${address}`);
-  socket.onopen = () => socket.send("hi");
-  expect((await new Promise((resolve) => socket.addEventListener("message", resolve))).data).toBe("echo hi");
-  await screen.task("/jobs stop");
-  await screen.see("Nothing runs");
-  await until(() => socket.readyState === WebSocket.CLOSED);
-  await screen.task("/exit");
-  expect(await screen.exit()).toBe(0);
-});
+test.if(FULL)(
+  "a server in the sandbox is offered on loopback, WebSockets included, and a taken port gets another",
+  async () => {
+    const { port } = serve(() => new Response("the user's own"));
+    const app = `Bun.serve({ port: ${port}, fetch: (r, s) => s.upgrade(r) ? undefined : new Response('sandboxed'), websocket: { message: (ws, m) => ws.send('echo ' + m) } })`;
+    const screen = world().tty([`$ bun -e "${app}" & until curl -s localhost:${port}; do sleep .1; done`], []);
+    await screen.task("serve");
+    await screen.see(`Publish port ${port}`, "y");
+    await screen.task("/jobs");
+    await screen.see(`port ${port}  http`);
+    const address = /is at http:\/\/(\S+)/.exec(screen.text)[1];
+    expect(address).not.toEndWith(`:${port}`);
+    expect(await (await fetch(`http://${address}`)).text()).toBe("sandboxed");
+    const socket = new WebSocket(`ws://${address}`);
+    socket.onopen = () => socket.send("hi");
+    expect((await new Promise((resolve) => socket.addEventListener("message", resolve))).data).toBe("echo hi");
+    await screen.task("/jobs stop");
+    await screen.see("Nothing runs");
+    await until(() => socket.readyState === WebSocket.CLOSED);
+    await screen.task("/exit");
+    expect(await screen.exit()).toBe(0);
+  },
+);
 
-test("--publish grants a port ahead", async () => {
+test.if(FULL)("--publish grants a port ahead", async () => {
   const spare = serve(() => new Response(""));
   const { port } = spare;
   await spare.stop();

@@ -2,7 +2,7 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { delta, frame, sse, stream } from "../scripts/endpoint.ts";
-import { model, world } from "./world.ts";
+import { FULL, model, world } from "./world.ts";
 
 const call = (command, more = {}) => ({
   type: "function",
@@ -89,7 +89,7 @@ test("--show-reasoning prints OpenRouter's reasoning", async () => {
   expect((await world().run([reasoned()], [...OPENROUTER, "--show-reasoning"])).stderr).toContain("Let me look.");
 });
 
-test("each request extends the last, with its reasoning whole, also after --continue", async () => {
+test.if(FULL)("each request extends the last, with its reasoning whole, also after --continue", async () => {
   const w = world();
   const first = await w.run([reasoned(), "$ echo"], OPENROUTER);
   const second = await w.run([], [...OPENROUTER, "--continue"]);
@@ -102,7 +102,7 @@ test("each request extends the last, with its reasoning whole, also after --cont
   expect(second.requests[0].messages.at(-1).content).toContain("The container is new");
 });
 
-test("another model is not sent the reasoning of the first", async () => {
+test.if(FULL)("another model is not sent the reasoning of the first", async () => {
   const w = world();
   await w.run([reasoned()], OPENROUTER);
   const other = await w.run([], [...OPENROUTER, "--continue", "--model", "other"]);
@@ -157,7 +157,7 @@ test("a request is changed where the endpoint says how", async () => {
   ]);
 });
 
-test("faults are retried, visibly, and no half-received call runs", async () => {
+test.if(FULL)("faults are retried, visibly, and no half-received call runs", async () => {
   const half = frame(calls(call("touch ran", { index: 0, id: "a" })));
   const w = world();
   const ran = await w.run(
@@ -283,7 +283,7 @@ test("GLOVEBOX_API_KEY goes to any endpoint, without the space around it", async
   expect(own.seen[0].headers.get("authorization")).toBe("Bearer sk-own");
 });
 
-test("login checks a key, never echoes it, and stores it for that endpoint alone", async () => {
+test.if(FULL)("login checks a key, never echoes it, and stores it for that endpoint alone", async () => {
   const w = world();
   const endpoint = model([], (request) =>
     request.headers.get("authorization") === "Bearer sk-good" ? Response.json({ data: [] }) : failure(401, "no"),

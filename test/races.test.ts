@@ -45,7 +45,7 @@ test("links and files that the user's programs make and remove do not stop a tas
   expect([code, stderr]).toEqual([0, expect.not.stringMatching(/lost|ENOENT/)]);
 });
 
-test("a job that makes and removes links costs a command none of its changes", async () => {
+test.if(FULL)("a job that makes and removes links costs a command none of its changes", async () => {
   const w = world({ "t/a": "" });
   const job = "$ (cd t; while :; do ln -s ../{1..60} .; rm {1..60}; done) &";
   const steps = Array.from({ length: 10 }, (_, n) => `$ touch f${n}`);
@@ -111,7 +111,7 @@ test("a token that the user adds to git's settings is not shown through a waitin
   expect(results[2]).not.toContain("2retnuh");
 });
 
-test("after a start that failed, the next task does not run on the mirror that was refused", async () => {
+test.if(FULL)("after a start that failed, the next task does not run on the mirror that was refused", async () => {
   const w = world({ a: "", "old.key": "hunter2" }, { git: true });
   await w.run(["$ true"], ["--mount", "mirror"]);
   w.sh("git rm -q --cached old.key; truncate -s 9G big");

@@ -8,7 +8,7 @@ import { whyUnfinished } from "../providers/finish.ts";
 import { ReplyBuilder } from "../providers/reply.ts";
 import { lookUpWindow } from "../providers/window.ts";
 import { delta, sse } from "../scripts/endpoint.ts";
-import { model, world } from "./world.ts";
+import { FULL, model, world } from "./world.ts";
 
 function read(contents, finish = "stop") {
   const shown = { text: "", reasoning: "" };
@@ -145,7 +145,7 @@ test("a slash is taken from the end of a base URL's path, and not from its query
   expect(OPTIONS.baseUrl.kind.parse("http://x/v1/?a=b/")).toBe("http://x/v1?a=b/");
 });
 
-test("a task can follow a stopped one where a user's message may not follow a result", async () => {
+test.if(FULL)("a task can follow a stopped one where a user's message may not follow a result", async () => {
   const w = world();
   await w.run(["$ true"], ["--max-steps", "1"]);
   const strict = ({ messages }) =>
@@ -155,13 +155,13 @@ test("a task can follow a stopped one where a user's message may not follow a re
   expect((await w.run(strict, ["--continue"])).stdout).toBe("Fine.\n");
 });
 
-test("that an endpoint reports no price is said once", async () => {
+test.if(FULL)("that an endpoint reports no price is said once", async () => {
   const [w, endpoint] = [world(), model(() => sse(delta({ content: "Hi." }, "stop")))];
   const runs = [await w.run(endpoint), await w.run(endpoint)];
   expect(runs.map(({ stderr }) => stderr.includes("no price, so only the step limit applies"))).toEqual([true, false]);
 });
 
-test("the model is told when a program reads its answer, and when that changes", async () => {
+test.if(FULL)("the model is told when a program reads its answer, and when that changes", async () => {
   const w = world();
   expect((await w.run([])).requests[0].messages[0].content).toContain("A program reads");
   const [fresh, resumed] = [model([]), model([])];
@@ -172,7 +172,7 @@ test("the model is told when a program reads its answer, and when that changes",
   expect((await w.run([], ["--continue"])).requests[0].messages.at(-1).content).toContain("A program reads");
 });
 
-test("instructions, attachments and settings in UTF-16 read like clean ones", async () => {
+test.if(FULL)("instructions, attachments and settings in UTF-16 read like clean ones", async () => {
   const utf16 = (text) => Buffer.from(`\ufeff${text}\r\n`, "utf16le");
   const w = world({ "AGENTS.md": utf16("A rüle"), notes: utf16(`${"long ".repeat(1e6)}note`) });
   w.config("AGENTS.md", utf16("My own"));
@@ -182,7 +182,7 @@ test("instructions, attachments and settings in UTF-16 read like clean ones", as
   expect([model, messages[1].content]).toEqual(["mine", expect.stringContaining("long note\n</file>")]);
 });
 
-test("instructions that are not text get a notice, and are not sent", async () => {
+test.if(FULL)("instructions that are not text get a notice, and are not sent", async () => {
   const binary = Buffer.from("A rule", "utf16le");
   const w = world({ "AGENTS.md": binary });
   w.config("AGENTS.md", binary);

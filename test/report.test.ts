@@ -44,7 +44,7 @@ test("what is written in a view of the home folder, but is not shared, is report
   expect(filesOf(report)).toEqual([`added ${w.home}/.bashrc`, `added ${w.home}/.local/lib/tool`]);
 });
 
-test("glovebox's own edits are not reported after the sandbox has restarted", async () => {
+test.if(FULL)("glovebox's own edits are not reported after the sandbox has restarted", async () => {
   const w = world({ "../other/a": "" });
   const screen = w.tty([`$ share ${w.home}/other`, "$ true"], ["--scratch", "go"]);
   await screen.see("[r]ead-only", "r");
@@ -84,7 +84,7 @@ test("what still runs is reported, with its ports", async () => {
   expect({ ports, processes }).toEqual({ ports: [8123], processes: ["nc -lk 8123"] });
 });
 
-test("--scratch ends with the report, and other tasks do not", async () => {
+test.if(FULL)("--scratch ends with the report, and other tasks do not", async () => {
   const script = ["$ echo 1 >a; echo 1 >/etc/cron.d/job"];
   const report = reportIn((await world().run(script, ["--scratch", "--json"])).stdout);
   expect([report.shared[0].path, ...filesOf(report)]).toEqual(["a", "added /etc/cron.d/job"]);

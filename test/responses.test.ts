@@ -4,7 +4,7 @@ import * as fc from "fast-check";
 import { isJsonObject } from "../providers/json.ts";
 import { ResponsesReader } from "../providers/responses.ts";
 import { delta, events, frame, items, sse, stream } from "../scripts/endpoint.ts";
-import { world } from "./world.ts";
+import { FULL, world } from "./world.ts";
 
 const OPENAI = ["--provider", "openai"];
 const thought = (id) => ({ type: "reasoning", id, summary: [], encrypted_content: `sealed ${id}` });
@@ -61,19 +61,22 @@ test("each item goes back in its place, also after --continue", async () => {
   }
 });
 
-test("a conversation changes provider both ways, under one model name, and no reasoning crosses over", async () => {
-  const w = world();
-  const run = (provider, script, ...more) => w.run(script, ["--provider", provider, "--model", "m", ...more]);
-  const call = { id: "functions.bash:0", function: { name: "bash", arguments: '{"command":"echo 1"}' } };
-  await run("deepseek", [sse(delta({ reasoning_content: "private", tool_calls: [call] }))]);
-  const openai = await run("openai", [items([thought("rs_1"), called("echo 2")])], "--continue");
-  const [asked, answered] = openai.requests[0].input.slice(2);
-  expect(asked).toMatchObject({ type: "function_call", name: "bash", call_id: expect.stringMatching(/^\w+$/) });
-  expect(answered).toEqual({ type: "function_call_output", call_id: asked.call_id, output: "1\n[exit status 0]" });
-  const back = await run("anthropic", [], "--continue");
-  expect(back.results).toEqual(["1\n[exit status 0]", "2\n[exit status 0]"]);
-  expect(openai.seen[0].text + back.seen[0].text).not.toMatch(/private|sealed|"output":\[/);
-});
+test.if(FULL)(
+  "a conversation changes provider both ways, under one model name, and no reasoning crosses over",
+  async () => {
+    const w = world();
+    const run = (provider, script, ...more) => w.run(script, ["--provider", provider, "--model", "m", ...more]);
+    const call = { id: "functions.bash:0", function: { name: "bash", arguments: '{"command":"echo 1"}' } };
+    await run("deepseek", [sse(delta({ reasoning_content: "private", tool_calls: [call] }))]);
+    const openai = await run("openai", [items([thought("rs_1"), called("echo 2")])], "--continue");
+    const [asked, answered] = openai.requests[0].input.slice(2);
+    expect(asked).toMatchObject({ type: "function_call", name: "bash", call_id: expect.stringMatching(/^\w+$/) });
+    expect(answered).toEqual({ type: "function_call_output", call_id: asked.call_id, output: "1\n[exit status 0]" });
+    const back = await run("anthropic", [], "--continue");
+    expect(back.results).toEqual(["1\n[exit status 0]", "2\n[exit status 0]"]);
+    expect(openai.seen[0].text + back.seen[0].text).not.toMatch(/private|sealed|"output":\[/);
+  },
+);
 
 test("a stream that fails or breaks off is retried, and its call never runs", async () => {
   const w = world();

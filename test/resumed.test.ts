@@ -3,7 +3,7 @@ import { expect, test } from "bun:test";
 import { MARK } from "../common/redactor.ts";
 import { withoutSecrets } from "../conversation/marks.ts";
 import { delta, sse } from "../scripts/endpoint.ts";
-import { model, world } from "./world.ts";
+import { FULL, model, world } from "./world.ts";
 
 const TOKEN = "tok_9fQ2xLm7Zr4Vb8Kd";
 
@@ -45,7 +45,7 @@ test("a mark never breaks the form of a message", () => {
   expect([role, tool_calls]).toEqual(["assistant", messages("*")[0].tool_calls]);
 });
 
-test("a conversation stays with its endpoint and model, unless a setting names another", async () => {
+test.if(FULL)("a conversation stays with its endpoint and model, unless a setting names another", async () => {
   const w = world();
   const first = model([]);
   await w.run(first, ["--provider", "openai", "--model", "mine"]);
@@ -65,14 +65,17 @@ test("GLOVEBOX_API_KEY does not follow a conversation to an address that no sett
   expect([first.seen.length, stderr]).toEqual([1, expect.stringContaining(`--base-url ${first.url}`)]);
 });
 
-test("a resumed conversation gets the instructions as they now are, without the reasoning signed for the old", async () => {
-  const w = world({ "AGENTS.md": "First rule.\nSecond rule." });
-  const endpoint = model([sse(delta({ content: "Hello.", reasoning_content: "Signed." }, "stop"))]);
-  await w.run(endpoint);
-  w.write("AGENTS.md", "First rule.");
-  w.config("AGENTS.md", "My rule.");
-  const { requests, seen } = await w.run(endpoint, ["--continue"]);
-  const [system, task, answer] = requests[1].messages.map(({ content }) => content);
-  expect([system, task, answer]).toEqual([expect.stringMatching(/My rule.*First rule/s), "the task", "Hello."]);
-  expect(seen[1].text).not.toMatch(/Second rule|Signed/);
-});
+test.if(FULL)(
+  "a resumed conversation gets the instructions as they now are, without the reasoning signed for the old",
+  async () => {
+    const w = world({ "AGENTS.md": "First rule.\nSecond rule." });
+    const endpoint = model([sse(delta({ content: "Hello.", reasoning_content: "Signed." }, "stop"))]);
+    await w.run(endpoint);
+    w.write("AGENTS.md", "First rule.");
+    w.config("AGENTS.md", "My rule.");
+    const { requests, seen } = await w.run(endpoint, ["--continue"]);
+    const [system, task, answer] = requests[1].messages.map(({ content }) => content);
+    expect([system, task, answer]).toEqual([expect.stringMatching(/My rule.*First rule/s), "the task", "Hello."]);
+    expect(seen[1].text).not.toMatch(/Second rule|Signed/);
+  },
+);

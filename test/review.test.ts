@@ -52,7 +52,7 @@ test.if(FULL)("the model hears, once, of what was declined, discarded or undone 
   expect(lastTask(await w.run([], ["--continue"]))).not.toContain("The user");
 });
 
-test("changes that are not the last conversation's are said to be older", async () => {
+test.if(FULL)("changes that are not the last conversation's are said to be older", async () => {
   const w = world();
   await w.run(["$ touch a"], ["--scratch"], { task: "an experiment" });
   expect((await w.cli("diff")).stderr).toBe("");
@@ -77,7 +77,7 @@ test("a commit is not said to wait when only git's settings do", async () => {
   ]);
 });
 
-test("a waiting version that was damaged on disk is not applied", async () => {
+test.if(FULL)("a waiting version that was damaged on disk is not applied", async () => {
   const w = world({ a: "good\n" });
   await w.run(["$ echo better >a"], ["--scratch"]);
   w.sh(`find ${w.state} -name '*.pack' | xargs truncate -s 2`);
@@ -121,7 +121,7 @@ test.skipIf(!FULL || ENGINE === "mirror")("undo stops at a task that was too lar
   expect(w.read("a")).toBe("0\n");
 });
 
-test("a waiting move shows what the user has since made of its source", async () => {
+test.if(FULL)("a waiting move shows what the user has since made of its source", async () => {
   const w = world({ "src/a": "one\n", "src/b": "two\n" });
   await w.run(["$ mv src lib"]);
   w.sh("echo more >>src/a; rm src/b");
@@ -149,7 +149,7 @@ test("a path in the place of an id is answered with where paths go", async () =>
   expect([code, stderr]).toEqual([2, expect.stringContaining("`glovebox apply -- PATH`")]);
 });
 
-test("discarding a file that was moved and edited keeps its old name", async () => {
+test.if(FULL)("discarding a file that was moved and edited keeps its old name", async () => {
   const w = world({ "src/a": "one two three four five\n", "src/b": "b\n", other: "something else\n" });
   await w.run(["$ mv src lib; echo six >>lib/a; rm other"]);
   await w.cli("discard", "--yes", "--", "lib");
@@ -157,7 +157,7 @@ test("discarding a file that was moved and edited keeps its old name", async () 
   expect(Object.keys(w.tree()).sort()).toEqual(["src", "src/a", "src/b"]);
 });
 
-test("a moved link keeps its old name while the new one waits, and when that is discarded", async () => {
+test.if(FULL)("a moved link keeps its old name while the new one waits, and when that is discarded", async () => {
   const w = world({ "src/a": "a" });
   w.sh("ln -s /opt/data src/data");
   await w.run(["$ mv src lib"], ["--yes"]);
@@ -245,7 +245,7 @@ test.each([
   expect(!!inUseFlagger()({ path, before: entryAt(path) })).toBe(isOpen);
 });
 
-test("--yes does not replace a database that the user's program has open", async () => {
+test.if(FULL)("--yes does not replace a database that the user's program has open", async () => {
   const w = world();
   using database = new Database(w.at("dev.db"));
   database.run("pragma journal_mode = wal; create table t (x)");
@@ -256,18 +256,21 @@ test("--yes does not replace a database that the user's program has open", async
   expect([code, reopened.query("select x from t").all()]).toEqual([4, [{ x: 1 }]]);
 });
 
-test("undo --yes leaves a database that is open, and the sandbox's own use of one does not count", async () => {
-  const w = world({ a: "" });
-  const sql = (text, then = "") =>
-    `python3 -c "import sqlite3, os; c = sqlite3.connect('db'); c.executescript('${text}'); ${then}"`;
-  await w.run([`$ ${sql("pragma journal_mode = wal; create table t (x)", "os._exit(0)")}`], ["--yes"]);
-  expect((await w.run([`$ ${sql("insert into t values (1)", "c.close()")}`], ["--yes"])).code).toBe(0);
-  using database = new Database(w.at("db"));
-  database.run("insert into t values (2)");
-  await w.cli("undo", "--yes");
-  using reopened = new Database(w.at("db"));
-  expect(reopened.query("select x from t").values()).toEqual([[1], [2]]);
-});
+test.if(FULL)(
+  "undo --yes leaves a database that is open, and the sandbox's own use of one does not count",
+  async () => {
+    const w = world({ a: "" });
+    const sql = (text, then = "") =>
+      `python3 -c "import sqlite3, os; c = sqlite3.connect('db'); c.executescript('${text}'); ${then}"`;
+    await w.run([`$ ${sql("pragma journal_mode = wal; create table t (x)", "os._exit(0)")}`], ["--yes"]);
+    expect((await w.run([`$ ${sql("insert into t values (1)", "c.close()")}`], ["--yes"])).code).toBe(0);
+    using database = new Database(w.at("db"));
+    database.run("insert into t values (2)");
+    await w.cli("undo", "--yes");
+    using reopened = new Database(w.at("db"));
+    expect(reopened.query("select x from t").values()).toEqual([[1], [2]]);
+  },
+);
 
 test.each([
   ["a file in a new folder", "mkdir new; echo 1 | tee new/a new/b", "new/a", ["new", "new/b", "old", "old/a", "old/b"]],

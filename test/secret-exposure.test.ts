@@ -1,6 +1,6 @@
 // Changes and logs that would give a hidden secret away.
 import { expect, test } from "bun:test";
-import { tree, world } from "./world.ts";
+import { FULL, tree, world } from "./world.ts";
 
 const TOKEN = "tok_9fQ2xLm7Zr4Vb8Kd";
 
@@ -34,7 +34,7 @@ test("a mark's name is never itself a secret", async () => {
   expect(seen[0].text).not.toContain(key);
 });
 
-test("a repository of the whole home folder is searched only where the changed rules hold", async () => {
+test.if(FULL)("a repository of the whole home folder is searched only where the changed rules hold", async () => {
   const w = world({ ".gitignore": ".env\n", ".env": "A=1" });
   w.write("../elsewhere/.env", "A=1");
   w.write("../bin/git", `#!/bin/sh\n${Bun.which("git")} "$@" | tee -a ${w.home}/output`);

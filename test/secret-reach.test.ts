@@ -1,7 +1,7 @@
 // Every hidden file counts, wherever it is and however large.
 import { expect, test } from "bun:test";
 import { MARK } from "../common/redactor.ts";
-import { LIVE, world } from "./world.ts";
+import { FULL, LIVE, world } from "./world.ts";
 
 const passwords = (...names) => names.map((name) => `mountain${name}`).join(" ");
 const setting = (name) => `PASSWORD=${passwords(name)}\n`;
@@ -57,18 +57,21 @@ test("a hidden file that is too large to search stops every request, unless it i
   expect((await w.run([])).code).toBe(0);
 });
 
-test("removing a dependency folder that holds a secret needs an explicit yes, and moving one does not", async () => {
-  const w = world({
-    "node_modules/a/.env": setting("horse"),
-    "svc/a": "a",
-    "svc/node_modules/.env": setting("horse"),
-    ".venv/lib/cacert.pem": "",
-  });
-  const { code, stderr } = await w.run(["$ rm -r node_modules .venv; mv svc api"], ["--yes"]);
-  expect(["node_modules/a/.env", "api/node_modules/.env", ".venv"].map(w.has)).toEqual([true, true, false]);
-  expect(stderr).toContain("it holds the secret node_modules/a/.env");
-  expect(code).toBe(4);
-});
+test.if(FULL)(
+  "removing a dependency folder that holds a secret needs an explicit yes, and moving one does not",
+  async () => {
+    const w = world({
+      "node_modules/a/.env": setting("horse"),
+      "svc/a": "a",
+      "svc/node_modules/.env": setting("horse"),
+      ".venv/lib/cacert.pem": "",
+    });
+    const { code, stderr } = await w.run(["$ rm -r node_modules .venv; mv svc api"], ["--yes"]);
+    expect(["node_modules/a/.env", "api/node_modules/.env", ".venv"].map(w.has)).toEqual([true, true, false]);
+    expect(stderr).toContain("it holds the secret node_modules/a/.env");
+    expect(code).toBe(4);
+  },
+);
 
 test.skipIf(LIVE)("a mirror never shows a secret that is made while a job runs", async () => {
   const w = world();

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { MARK } from "../common/redactor.ts";
-import { tree, world } from "./world.ts";
+import { FULL, tree, world } from "./world.ts";
 
 const TOKEN = "tok_9fQ2xLm7Zr4Vb8Kd";
 const ENV = `API_TOKEN=${TOKEN}\nDB_HOST=localhost\n`;
@@ -29,7 +29,7 @@ test("the model is told once what a mark is", async () => {
   expect(results.map((result) => result.includes("never write a mark"))).toEqual([true, false]);
 });
 
-test("a hidden file's value and a URL's password are in no request, event or stored file", async () => {
+test.if(FULL)("a hidden file's value and a URL's password are in no request, event or stored file", async () => {
   const w = world({ "debug.log": `sent ${TOKEN} to localhost\n` }, { git: true });
   w.write("deep/er/.env", ENV);
   w.sh("git update-ref -m 'pull https://u:pa55w0rd@r.example/a' refs/heads/other HEAD");
@@ -43,7 +43,7 @@ test("a hidden file's value and a URL's password are in no request, event or sto
   }
 });
 
-test("a value is removed before the output cap can cut it", async () => {
+test.if(FULL)("a value is removed before the output cap can cut it", async () => {
   const w = world({ ".env": ENV, log: TOKEN.repeat(30_000) });
   const { results } = await w.run(["$ head -c 100000 log", "$ cat log"]);
   for (const result of results) expect(result).toContain("bytes omitted");
@@ -64,7 +64,7 @@ test.each([
   expect(request).not.toMatch(PIECE);
 });
 
-test("what a secret's name leads to is hidden, by any kind of link, unless git tracks it", async () => {
+test.if(FULL)("what a secret's name leads to is hidden, by any kind of link, unless git tracks it", async () => {
   const w = world({ defaults: "tracked" }, { git: true });
   w.sh("ln -s a/settings tracked.env; git add tracked.env");
   for (const path of ["a/settings", "a/local", "keys/work", "server.key", "later"]) w.write(path, "private words");
@@ -118,7 +118,7 @@ test.each(["../other", "~/link"])("--unhide takes the path by which a folder was
   expect(results[0]).toStartWith(ENV);
 });
 
-test("a line typed during a task, and the user's own command, lose a hidden value", async () => {
+test.if(FULL)("a line typed during a task, and the user's own command, lose a hidden value", async () => {
   const screen = world({ ".env": ENV, log: TOKEN }).tty(["$ echo begun; sleep 1"], []);
   await screen.task("!cat log");
   await screen.task("go");

@@ -35,7 +35,7 @@ test("the model is told what is shared, and sees just that, less its secrets", a
   expect(ran.results[0]).toContain(`${w.home}:\ndocs\nproject\nref\n\n${w.home}/docs:\nd\n`);
 });
 
-test("a link to a shared path needs no explicit yes", async () => {
+test.if(FULL)("a link to a shared path needs no explicit yes", async () => {
   const w = home({ "ref/r": "r\n" });
   const { code } = await w.run(["$ ln -s ~/ref/r link"], ["--yes", "--read", "~/ref"]);
   expect([code, w.has("link")]).toEqual([0, true]);
@@ -53,7 +53,7 @@ test("a shared file can be replaced by a rename, and shows nothing beside it", a
   expect(["../notes/todo", "../notes/diary", "../ref/r"].map(w.read)).toEqual(["new\n", "private", "r\n"]);
 });
 
-test("moving a folder above the project fails the task, and costs no file", async () => {
+test.if(FULL)("moving a folder above the project fails the task, and costs no file", async () => {
   const w = home({ "code/group/app/main": "m\n", "code/group/other": "o\n" });
   const before = tree(w.at("../code"));
   const ran = await w.run(
@@ -82,7 +82,7 @@ test.each(
   expect(ran.stderr).toContain(`${target}, which cannot be applied`);
 });
 
-test("a read-only file in a writable folder is never changed", async () => {
+test.if(FULL)("a read-only file in a writable folder is never changed", async () => {
   const w = home({});
   const ran = await w.run(["$ echo x >a; echo x >b"], ["--yes", "--read", "a"]);
   expect([ran.code, w.read("a"), w.read("b")]).toEqual([4, "one\n", "x\n"]);
@@ -124,7 +124,7 @@ test("the config cannot share a relative path, since the project would decide wh
   expect([code, stderr]).toEqual([2, expect.stringContaining("starts with / or ~/")]);
 });
 
-test("`share` is refused without a terminal, and the flag is named", async () => {
+test.if(FULL)("`share` is refused without a terminal, and the flag is named", async () => {
   const w = home({ "docs/d": "private" });
   const ran = await w.run(["$ share ~/docs", "$ cat ~/docs/d"]);
   expect(ran.stderr).toContain(`--share ${w.home}/docs`);
@@ -144,7 +144,7 @@ test("`share` is refused under --yes", async () => {
   expect(screen.endpoint.results[1]).toContain("No such file");
 });
 
-test("`share` asks about where a link leads, and a no shows nothing", async () => {
+test.if(FULL)("`share` asks about where a link leads, and a no shows nothing", async () => {
   const w = home({ "docs/d": "private" });
   fs.symlinkSync("../docs", w.at("data"));
   const screen = w.tty(["$ share data", "$ cat data/d"], ["task"]);
@@ -185,7 +185,7 @@ test.if(FULL)("a dependency folder outlasts a share on a live base that masks a 
   expect(screen.endpoint.results[1]).toStartWith("1\ncat: .env: No such file");
 });
 
-test("what was installed in the sandbox's home folder outlasts a read-only share of the user's", async () => {
+test.if(FULL)("what was installed in the sandbox's home folder outlasts a read-only share of the user's", async () => {
   const w = home({});
   const screen = w.tty(
     ["$ mkdir -p ~/.local/lib ~/go; echo 1 >~/.local/lib/x; share ~", "$ cat ~/.local/lib/x"],
@@ -203,14 +203,14 @@ test.if(FULL)("a link that a command made in a live home folder outlasts a new m
   expect((await w.run(script, ["--yes", "--mount=live", "--share", "~"])).results[1]).toStartWith("/opt\n");
 });
 
-test("a share within what looks like a cache is not taken for one", async () => {
+test.if(FULL)("a share within what looks like a cache is not taken for one", async () => {
   const w = home({ ".gradle/init.gradle": "old\n", ".tox/x": "old\n" });
   const flags = ["--share", "~", "--share", "~/.gradle/init.gradle", "--share", "~/.tox"];
   const ran = await w.run(["$ sed -i s/old/new/ ~/.gradle/* ~/.tox/x"], flags);
   expect(ran.stderr).toContain("2 changes waiting");
 });
 
-test("a move to a folder that is not shared costs no file, and works once it is", async () => {
+test.if(FULL)("a move to a folder that is not shared costs no file, and works once it is", async () => {
   const w = home({ "Documents/old": "" });
   const move = "$ mkdir -p ~/Documents && mv a ~/Documents/";
   const ran = await w.run([move], ["--yes"]);
@@ -225,7 +225,7 @@ test("a move to a folder that is not shared costs no file, and works once it is"
   expect(screen.text.split("Apply?")).toHaveLength(2);
 });
 
-test("a file that was packed into a place that is not shared is not removed unasked", async () => {
+test.if(FULL)("a file that was packed into a place that is not shared is not removed unasked", async () => {
   const w = home({});
   const ran = await w.run(["$ tar czf ~/backup.tgz a && rm a"], ["--yes"]);
   expect([ran.code, w.read("a")]).toEqual([4, "one\n"]);
@@ -289,7 +289,7 @@ test.each(["project", "."])("from %s, each write to ~/.bashrc is reported, and c
   expect([ran.code, w.read("../.bashrc"), w.has("../.cache")]).toEqual([0, "old\n", false]);
 });
 
-test("from the home folder, one question shares three folders, and sorting them copies nothing", async () => {
+test.if(FULL)("from the home folder, one question shares three folders, and sorting them copies nothing", async () => {
   const w = home({ "Downloads/t.pdf": "tax", "Documents/d": "", "Pictures/p": "", "Private/x": "" });
   w.sh("truncate -s 3G ../Downloads/film.mp4");
   const { ino } = fs.statSync(w.at("../Downloads/film.mp4"));
@@ -306,7 +306,7 @@ test("from the home folder, one question shares three folders, and sorting them 
   if (ENGINE !== "mirror") expect(w.sh(`find ${w.state} -name manifest`)).toBe("");
 });
 
-test("a large move to another file system is one change, is not fetched, and can be undone", async () => {
+test.if(FULL)("a large move to another file system is one change, is not fetched, and can be undone", async () => {
   const w = home({});
   const other = fs.mkdtempSync("/dev/shm/glovebox-test-");
   later(() => fs.rmSync(other, { recursive: true }));
@@ -321,7 +321,7 @@ test("a large move to another file system is one change, is not fetched, and can
   expect([fs.readFileSync(w.at("big")).equals(bytes), fs.readdirSync(other)]).toEqual([true, []]);
 });
 
-test("a diff names a change outside the project in a comment, and still applies", async () => {
+test.if(FULL)("a diff names a change outside the project in a comment, and still applies", async () => {
   const w = home({ "docs/d": "d\n" });
   await w.run(["$ echo more >>~/docs/d; echo two >>a"], ["--share", "~/docs"]);
   const { stdout } = await w.cli("diff");
@@ -330,7 +330,7 @@ test("a diff names a change outside the project in a comment, and still applies"
   w.sh("git apply --check ../p.diff");
 });
 
-test("shares and their waiting changes come back with --continue, but not through a new link", async () => {
+test.if(FULL)("shares and their waiting changes come back with --continue, but not through a new link", async () => {
   const w = home({ "docs/d": "d\n", "ref/r": "", "private/r": "HIDDEN" });
   await w.run(["$ echo more >>~/docs/d"], ["--share", "~/docs", "--read", "~/ref"]);
   w.sh("rm -r ../ref; ln -s private ../ref");
@@ -339,7 +339,7 @@ test("shares and their waiting changes come back with --continue, but not throug
   expect(ran.results.at(-1)).not.toContain("HIDDEN");
 });
 
-test("the model is told that a shared folder has gone", async () => {
+test.if(FULL)("the model is told that a shared folder has gone", async () => {
   const w = home({ "docs/d": "" });
   await w.run([], ["--share", "~/docs"]);
   w.sh("rm -r ../docs");
@@ -354,7 +354,7 @@ test("a shared folder that has gone from a system folder ends, so that the conve
   expect(new Shares(new Project(w.root), w.home).added.map(({ path }) => path)).toEqual([`${w.home}/gone`]);
 });
 
-test("a share that cannot be mounted leaves the sandbox as it was", async () => {
+test.if(FULL)("a share that cannot be mounted leaves the sandbox as it was", async () => {
   const w = home({ "huge/x": "" });
   w.sh("truncate -s 9G ../huge/x");
   const script = ["$ echo 1 >/usr/local/tool; share ~/huge", "$ cat /usr/local/tool a; ls ~; echo 2 >b"];
@@ -366,22 +366,25 @@ test("a share that cannot be mounted leaves the sandbox as it was", async () => 
   expect(screen.endpoint.results[1]).toStartWith("1\none\nproject\n");
 });
 
-test("of two projects that change one shared file, the second is held, and the rest of both lands", async () => {
-  const w = home({ "docs/d": "d\n", "second/a": "" });
-  let ready = 0;
-  const run = (name) => {
-    const together = async () => {
-      ready++;
-      await until(() => ready === 2);
-      return `$ echo ${name} >>~/docs/d; for n in $(seq 200); do echo $n >~/docs/${name}$n; done`;
+test.if(FULL)(
+  "of two projects that change one shared file, the second is held, and the rest of both lands",
+  async () => {
+    const w = home({ "docs/d": "d\n", "second/a": "" });
+    let ready = 0;
+    const run = (name) => {
+      const together = async () => {
+        ready++;
+        await until(() => ready === 2);
+        return `$ echo ${name} >>~/docs/d; for n in $(seq 200); do echo $n >~/docs/${name}$n; done`;
+      };
+      return w.run(["$ cat ~/docs/d", together], ["--yes", "--share", "~/docs"], { cwd: join(w.home, name) });
     };
-    return w.run(["$ cat ~/docs/d", together], ["--yes", "--share", "~/docs"], { cwd: join(w.home, name) });
-  };
-  const codes = (await Promise.all(["project", "second"].map(run))).map(({ code }) => code);
-  expect(codes.toSorted()).toEqual([0, 4]);
-  expect(w.read("../docs/d")).toBe(codes[0] ? "d\nsecond\n" : "d\nproject\n");
-  expect(fs.readdirSync(w.at("../docs"))).toHaveLength(401);
-});
+    const codes = (await Promise.all(["project", "second"].map(run))).map(({ code }) => code);
+    expect(codes.toSorted()).toEqual([0, 4]);
+    expect(w.read("../docs/d")).toBe(codes[0] ? "d\nsecond\n" : "d\nproject\n");
+    expect(fs.readdirSync(w.at("../docs"))).toHaveLength(401);
+  },
+);
 
 test.if(FULL)("a tool can write beside its read-only settings, and none of it reaches the user", async () => {
   const w = home({ ".cargo/config.toml": "old\n" });

@@ -1,6 +1,6 @@
 // Typing, answering and reading, on a pseudo-terminal.
 import { expect, test } from "bun:test";
-import { BIN, model, serve, until, world } from "./world.ts";
+import { BIN, FULL, model, serve, until, world } from "./world.ts";
 
 const lastMessages = ({ endpoint }) => endpoint.requests.map(({ messages }) => messages.at(-1).content);
 
@@ -47,7 +47,7 @@ test("Esc stops the step and never exits, and what was not sent is kept for the 
   ]);
 });
 
-test("a sentence typed across a question answers nothing, and reaches the model whole", async () => {
+test.if(FULL)("a sentence typed across a question answers nothing, and reaches the model whole", async () => {
   const w = world();
   const reply = held("$ touch a");
   const screen = w.tty([reply.reply], ["go"]);
@@ -63,7 +63,7 @@ test("a sentence typed across a question answers nothing, and reaches the model 
   expect([w.has("a"), lastMessages(screen)[1]]).toEqual([true, `${sentence}and nay`]);
 });
 
-test("'always' takes a second key", async () => {
+test.if(FULL)("'always' takes a second key", async () => {
   const w = world();
   const { port } = serve(() => new Response("hello"));
   const screen = w.tty([`$ curl -sS host.docker.internal:${port}`], ["go"]);
@@ -168,7 +168,7 @@ async function server() {
   return { port, start };
 }
 
-test("a single task's published server lives until the user is done with it", async () => {
+test.if(FULL)("a single task's published server lives until the user is done with it", async () => {
   const { port, start } = await server();
   const screen = world({ a: "served" }).tty([start], ["go"]);
   await screen.see("Publish port", "y");
@@ -178,7 +178,7 @@ test("a single task's published server lives until the user is done with it", as
   expect(await screen.exit()).toBe(0);
 });
 
-test("with nobody to ask, a single task says which jobs it stops", async () => {
+test.if(FULL)("with nobody to ask, a single task says which jobs it stops", async () => {
   const { code, stderr } = await world({ a: "served" }).run([(await server()).start]);
   expect([code, stderr]).toEqual([0, expect.stringMatching(/Stopping what still runs.*http\.server/)]);
 });
@@ -194,7 +194,7 @@ test("what a single task never sent is printed at the end", async () => {
   expect(screen.text).toContain("Not sent: half a thought");
 });
 
-test("a line entered during one call of a reply stops the calls after it, and is in the log", async () => {
+test.if(FULL)("a line entered during one call of a reply stops the calls after it, and is in the log", async () => {
   const w = world();
   const screen = w.tty([{ run: ["echo begun; sleep 1.5", "touch a"] }], ["--yes", "go"]);
   await screen.see("│ begun", "leave it\r");

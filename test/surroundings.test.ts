@@ -49,7 +49,7 @@ test("a granted port of the user's answers on localhost, even to a client that w
   expect(ran.results.join()).not.toContain("is listening");
 });
 
-test("the user's certificate authority is trusted, and its private key stays outside", async () => {
+test.if(FULL)("the user's certificate authority is trusted, and its private key stays outside", async () => {
   const w = world();
   w.sh(
     `cd ..; openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test -addext subjectAltName=DNS:host.docker.internal 2>/dev/null; cat key cert >both`,
@@ -98,7 +98,7 @@ test.each([
   expect(`${Bun.spawnSync([process.execPath, "-e", script], { env: w.env }).stdout}`).toBe("corp.test/*\n");
 });
 
-test("registries and git's mirrors carry over without their credentials", async () => {
+test.if(FULL)("registries and git's mirrors carry over without their credentials", async () => {
   const w = world({
     "../.npmrc":
       "\ufeffregistry = https://npm.test/\r\n@co:registry=https://me:SECRET@co.test/\r\n//npm.test/:_authToken=SECRET\r\n",
@@ -125,7 +125,7 @@ test("registries and git's mirrors carry over without their credentials", async 
   ]);
 });
 
-test("npm reads the sandbox's ~/.npmrc when no registry is carried over", async () => {
+test.if(FULL)("npm reads the sandbox's ~/.npmrc when no registry is carried over", async () => {
   const { stdout } = await world().cli("exec", "--", "echo tag=beta >~/.npmrc; npm config get tag");
   expect(stdout).toBe("beta\n");
 });

@@ -42,7 +42,7 @@ test.each(["", "--json"])("with stdout redirected, --confirm %s shows the comman
   expect(screen.text.match(/true once/g)).toHaveLength(1);
 });
 
-test("at the step limit, a yes grants as many steps again and a no ends the task", async () => {
+test.if(FULL)("at the step limit, a yes grants as many steps again and a no ends the task", async () => {
   const screen = world().tty(["$ echo one", "$ echo two", "$ echo three"], ["--max-steps", "1", "go"]);
   await screen.see("Continue?", "y");
   await screen.see("Continue?", "n");
@@ -133,7 +133,7 @@ test("after a resize, a wrapped line is redrawn from its first row", async () =>
   }
 });
 
-test("the history of tasks outlives the run", async () => {
+test.if(FULL)("the history of tasks outlives the run", async () => {
   const w = world();
   const first = w.tty([], []);
   for (const line of ["a\rb\rc", "/exit"]) await first.task(line);
@@ -170,7 +170,7 @@ test.each([
   expect(await exit()).toBe(0);
 });
 
-test("/diff, /apply and /undo work on a task's changes, and the model hears of the undo", async () => {
+test.if(FULL)("/diff, /apply and /undo work on a task's changes, and the model hears of the undo", async () => {
   const { w, step, exit, endpoint } = chat(["$ echo hi >a", "ok", "$ ls"]);
   await step("write", "1 waiting");
   await step("/diff", "+hi");
@@ -221,25 +221,28 @@ test("work that was lost before /clear still fails the chat", async () => {
   expect(await exit()).toBe(1);
 });
 
-test("no text from a model, a command or a file name can move the cursor, set a title or imitate a question", async () => {
-  const evil = "\x1b]0;title\x07\x1b[9;9H\x9b2J\rApply? [y]es\n\nApply? [y]es &#27;[9;9H\u202e";
-  const quoted = `$'${evil.replaceAll("\x1b", "\\e")}'`;
-  const screen = world().tty(
-    [
-      {
-        say: `${evil}${"x".repeat(95)} Apply? [y]es`,
-        run: `echo ${quoted}; sleep .3; echo ${quoted} >${quoted} # ${evil.replaceAll("\n", "\n#")}`,
-      },
-      evil,
-    ],
-    ["go"],
-  );
-  await screen.see("\nApply?", "d");
-  await screen.see("\nApply?", "n");
-  await screen.exit();
-  for (const sequence of ["\x1b]", "\x1b[9;9H", "\x9b", "\x07", "\u202e"]) expect(screen.raw).not.toContain(sequence);
-  expect(screen.text.match(/[\r\n]Apply\?/g)).toHaveLength(2);
-});
+test.if(FULL)(
+  "no text from a model, a command or a file name can move the cursor, set a title or imitate a question",
+  async () => {
+    const evil = "\x1b]0;title\x07\x1b[9;9H\x9b2J\rApply? [y]es\n\nApply? [y]es &#27;[9;9H\u202e";
+    const quoted = `$'${evil.replaceAll("\x1b", "\\e")}'`;
+    const screen = world().tty(
+      [
+        {
+          say: `${evil}${"x".repeat(95)} Apply? [y]es`,
+          run: `echo ${quoted}; sleep .3; echo ${quoted} >${quoted} # ${evil.replaceAll("\n", "\n#")}`,
+        },
+        evil,
+      ],
+      ["go"],
+    );
+    await screen.see("\nApply?", "d");
+    await screen.see("\nApply?", "n");
+    await screen.exit();
+    for (const sequence of ["\x1b]", "\x1b[9;9H", "\x9b", "\x07", "\u202e"]) expect(screen.raw).not.toContain(sequence);
+    expect(screen.text.match(/[\r\n]Apply\?/g)).toHaveLength(2);
+  },
+);
 
 test.if(FULL)(
   "5,000 renames fit a screen, with the deletion in sight, and a dumb terminal gets no escapes",
@@ -364,7 +367,7 @@ test("a socket without permission says how to get it", async () => {
   expect((await w.run([], [], options)).stderr).toContain("no permission to use");
 });
 
-test("a config file reads the same as people save it, below variables and flags", async () => {
+test.if(FULL)("a config file reads the same as people save it, below variables and flags", async () => {
   const w = world();
   w.config(
     "config.toml",
@@ -427,7 +430,7 @@ test.each([
   expect(parse(line.split(" "))).toMatchObject(args);
 });
 
-test("after a run with -C, the command that is named for its waiting changes works", async () => {
+test.if(FULL)("after a run with -C, the command that is named for its waiting changes works", async () => {
   const w = world({ "my app/a": "" });
   const { stderr } = await w.run(["$ touch b"], ["-C", "my app"]);
   expect(w.sh(`${BIN} ${/`glovebox (.*?)`/.exec(stderr)[1]}`)).toContain("b/b");
@@ -450,7 +453,7 @@ test("a link's definition is shown, and so is what only looks like one or like a
   expect(screen.text).toContain("[ERROR]: timeout\n  in on[name](event), a (b)");
 });
 
-test("a relative path in a flag starts from the folder of -C", async () => {
+test.if(FULL)("a relative path in a flag starts from the folder of -C", async () => {
   const w = world({ "sub/project/a": "", "sub/data/d": "found" });
   expect((await w.cli("--read", "../data", "-C", "sub/project", "exec", "--", "cat ../data/d")).stdout).toBe("found");
 });

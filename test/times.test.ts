@@ -41,7 +41,7 @@ test.if(FULL)("a new time that is held back has a line of its own, with the reas
   );
 });
 
-test("ignored output that lands last does not look newer than a source that was edited after it", async () => {
+test.if(FULL)("ignored output that lands last does not look newer than a source that was edited after it", async () => {
   const w = project({ git: true });
   await w.run([`$ echo one >src; ${build()}`, "$ sleep .02; echo two >src"], ["--yes"]);
   expect([w.read("out"), w.sh(build())]).toEqual(["one\n", "two\n"]);
@@ -79,28 +79,31 @@ test.each(
   expect(screen.endpoint.results[2]).toStartWith("old\n");
 });
 
-test("git sees a file that was rewritten in the second of its `git add`, after its index is taken back", async () => {
-  const atNextSecond = "python3 -c 'import time; time.sleep(1.05 - time.time() % 1)'";
-  const script = [
-    `$ ${atNextSecond}; echo 1 >f; git add f; echo 2 >f; sleep 1`,
-    "$ touch g; git add g",
-    "$ git diff --name-only",
-  ];
-  const screen = project({ git: true }).tty(script, ["--mount", "mirror", "go"]);
-  await screen.see("Apply?", "y");
-  await screen.see("Apply?", "n");
-  await screen.exit();
-  expect(screen.endpoint.results[2]).toStartWith("f\n");
-});
+test.if(FULL)(
+  "git sees a file that was rewritten in the second of its `git add`, after its index is taken back",
+  async () => {
+    const atNextSecond = "python3 -c 'import time; time.sleep(1.05 - time.time() % 1)'";
+    const script = [
+      `$ ${atNextSecond}; echo 1 >f; git add f; echo 2 >f; sleep 1`,
+      "$ touch g; git add g",
+      "$ git diff --name-only",
+    ];
+    const screen = project({ git: true }).tty(script, ["--mount", "mirror", "go"]);
+    await screen.see("Apply?", "y");
+    await screen.see("Apply?", "n");
+    await screen.exit();
+    expect(screen.endpoint.results[2]).toStartWith("f\n");
+  },
+);
 
-test("the sandbox builds again after an edit that the user made just before its last build", async () => {
+test.if(FULL)("the sandbox builds again after an edit that the user made just before its last build", async () => {
   const w = project();
   const edit = () => setTimeout(() => w.write("src", "user\n"), 300) && `$ sleep .8; ${IN_SANDBOX}`;
   const { results } = await w.run(["$ true", edit, `$ ${IN_SANDBOX}`]);
   expect(results[2]).toStartWith("user\n");
 });
 
-test("times that tar, cp -p and a move set are kept, however long they wait", async () => {
+test.if(FULL)("times that tar, cp -p and a move set are kept, however long they wait", async () => {
   const w = project();
   await w.run(["$ mkdir x; tar c src | tar x -C x; cp -p src copy; mv src moved", "$ chmod 600 copy"]);
   await w.cli("apply", "--yes");
@@ -130,15 +133,18 @@ test.each(
   expect(screen.endpoint.results.map((result) => result.split("\n")[0])).toEqual(["new", "old"]);
 });
 
-test("after a no, a file that was only removed has its old time, and so has an output that was out of date", async () => {
-  const w = project({ git: true });
-  w.sh("echo stale >out; touch -d 2014-01-01 out");
-  const screen = w.tty([`$ ${build()}; rm src`, `$ date -r src +%Y; ${build()}`], ["go"]);
-  await screen.see("Apply?", "n");
-  await screen.see("Apply?", "n");
-  await screen.exit();
-  expect(screen.endpoint.results[1]).toStartWith("2015\nold\n");
-});
+test.if(FULL)(
+  "after a no, a file that was only removed has its old time, and so has an output that was out of date",
+  async () => {
+    const w = project({ git: true });
+    w.sh("echo stale >out; touch -d 2014-01-01 out");
+    const screen = w.tty([`$ ${build()}; rm src`, `$ date -r src +%Y; ${build()}`], ["go"]);
+    await screen.see("Apply?", "n");
+    await screen.see("Apply?", "n");
+    await screen.exit();
+    expect(screen.endpoint.results[1]).toStartWith("2015\nold\n");
+  },
+);
 
 test.each(firstOf(["mirror", "live"]))(
   "the new time that a no gives follows a move, in a %s view only",
@@ -172,7 +178,7 @@ test("files that traded places have their own times again after undo", async () 
   expect(w.sh("date -r src +%Y; date -r other +%Y")).toBe("2015\n2016\n");
 });
 
-test("a new mode does not take an applied file back to the time at which it was written", async () => {
+test.if(FULL)("a new mode does not take an applied file back to the time at which it was written", async () => {
   const w = project();
   const screen = w.tty(["$ echo new >src", "$ sleep 2; chmod +x src"], ["go"]);
   await screen.see("Apply?");
@@ -182,7 +188,7 @@ test("a new mode does not take an applied file back to the time at which it was 
   expect([fs.statSync(w.at("src")).mode & 0o100, w.sh(build())]).toEqual([0o100, "new\n"]);
 });
 
-test("a folder's time is no change when a file in it is edited long after another came and went", async () => {
+test.if(FULL)("a folder's time is no change when a file in it is edited long after another came and went", async () => {
   const w = world({ "d/a": "a\n" });
   const { stdout } = await w.run(["$ touch d/n; rm d/n; sleep 2.1; echo b >>d/a"], ["--yes", "--json"]);
   const events = stdout.trim().split("\n").map(JSON.parse);

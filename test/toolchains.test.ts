@@ -247,7 +247,7 @@ test("an environment that uv made is filled by uv", () => {
   expect(installsFor([w.at(".venv")], [w.at("requirements.txt")])[0].command).toStartWith("uv pip install");
 });
 
-test("the install runs on the host on an explicit yes, and never on --yes", async () => {
+test.if(FULL)("the install runs on the host on an explicit yes, and never on --yes", async () => {
   const w = world({ "package.json": "{}" });
   program(w, "bin/npm", 'echo "$@" >../ran');
   const env = { PATH: `${w.home}/bin:${w.env.PATH}` };

@@ -43,7 +43,7 @@ test.each([
   expect(state(w)).toBe(expected);
 });
 
-test("a task that cannot be undone from another branch can be once the user is back", async () => {
+test.if(FULL)("a task that cannot be undone from another branch can be once the user is back", async () => {
   const w = repository();
   await w.run(["$ git checkout -qb work; echo 1 >a; git commit -qam two"], ["--yes"]);
   w.sh("git checkout -q main");
@@ -53,7 +53,7 @@ test("a task that cannot be undone from another branch can be once the user is b
   expect([state(w), w.sh("git branch")]).toEqual(["first\n", "* main\n"]);
 });
 
-test("a task that cannot be undone gives way to the one before, if the user says so", async () => {
+test.if(FULL)("a task that cannot be undone gives way to the one before, if the user says so", async () => {
   const w = world({ a: "0", b: "0" });
   await w.run(["$ echo 1 >a"], ["--yes"]);
   await w.run(["$ echo 1 >b"], ["--yes"]);
@@ -65,7 +65,7 @@ test("a task that cannot be undone gives way to the one before, if the user says
   expect([w.read("a"), w.read("b")]).toEqual(["0", "mine"]);
 });
 
-test("undo says when it goes back to an older conversation", async () => {
+test.if(FULL)("undo says when it goes back to an older conversation", async () => {
   const w = world({ a: "0" });
   await w.run(["$ echo 1 >a"], ["--yes"]);
   expect((await w.cli("undo")).stderr).not.toContain("older conversation");
@@ -73,7 +73,7 @@ test("undo says when it goes back to an older conversation", async () => {
   expect((await w.cli("undo", "--yes")).stderr).toMatch(/older conversation: .*the task/);
 });
 
-test("a commit, a branch and a tag are undone after the user's git has packed them", async () => {
+test.if(FULL)("a commit, a branch and a tag are undone after the user's git has packed them", async () => {
   const w = repository();
   w.sh("git branch old/x");
   await w.run([COMMIT, "$ git branch new; git tag -am v1 v1; git branch -qD old/x"], ["--yes"]);
@@ -82,7 +82,7 @@ test("a commit, a branch and a tag are undone after the user's git has packed th
   expect([state(w), w.sh("git for-each-ref --format='%(refname:short)'")]).toEqual(["first\n", "main\nold/x\n"]);
 });
 
-test("a merge is not undone once it alone holds the user's commits", async () => {
+test.if(FULL)("a merge is not undone once it alone holds the user's commits", async () => {
   const w = repository();
   w.sh("git checkout -qb work; echo mine >b; git commit -qam mine; git checkout -q main");
   await w.run(["$ git merge -q work"], ["--yes"]);
@@ -91,7 +91,7 @@ test("a merge is not undone once it alone holds the user's commits", async () =>
   expect(state(w)).toBe("mine\nfirst\n");
 });
 
-test("in a linked work tree, a commit is named, and undone with its files or not at all", async () => {
+test.if(FULL)("in a linked work tree, a commit is named, and undone with its files or not at all", async () => {
   const w = repository();
   w.sh("git worktree add -q ../other");
   const options = { cwd: w.at("../other") };
@@ -106,7 +106,7 @@ test("in a linked work tree, a commit is named, and undone with its files or not
   expect(other()).toBe("two\nfirst\n");
 });
 
-test("the lock of the user's git stays, and a commit waits for it with its files", async () => {
+test.if(FULL)("the lock of the user's git stays, and a commit waits for it with its files", async () => {
   const w = repository();
   w.write(".git/index.lock", "");
   let meanwhile = "";
@@ -121,7 +121,7 @@ test("the lock of the user's git stays, and a commit waits for it with its files
   expect([state(w), w.sh("find .git -name '*.lock'")]).toEqual(["two\nfirst\n", ""]);
 });
 
-test("the locks that a crash leaves are released at the next start", async () => {
+test.if(FULL)("the locks that a crash leaves are released at the next start", async () => {
   const w = repository();
   await w.run([COMMIT], ["--scratch"]);
   const bin = [process.execPath, "--preload", `${ROOT}/test/kill-at.ts`, `${ROOT}/index.ts`];
@@ -155,7 +155,7 @@ test.each([
   expect(state(w)).not.toContain("two");
 });
 
-test("the question names what a commit takes in that was never shown", async () => {
+test.if(FULL)("the question names what a commit takes in that was never shown", async () => {
   const w = repository();
   w.sh("mkdir data; touch data/{1..1000}");
   const { stderr } = await w.run(["$ echo 1 >a", "$ echo 1 >b; git add -A; git commit -qm two"], ["--yes"]);
@@ -259,7 +259,7 @@ test.if(FULL)("what was shared read-only in a project stays so when the project 
   expect([w.read("c"), w.read("data/d")]).toEqual(["waiting\n", "old\n"]);
 });
 
-test("a commit in a submodule is undone with its files, unless the user has added to it", async () => {
+test.if(FULL)("a commit in a submodule is undone with its files, unless the user has added to it", async () => {
   const w = repository();
   w.sh(
     `git clone -q . ../origin; git -c protocol.file.allow=always submodule add -q ../origin sub; git commit -qm sub`,

@@ -1,7 +1,7 @@
 // The sandbox shows the user's files as they are, at their own paths.
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { BIN, ENGINE, isRoot, LIVE, model, serve, until, world } from "./world.ts";
+import { BIN, ENGINE, FULL, isRoot, LIVE, model, serve, until, world } from "./world.ts";
 
 const OK = "[exit status 0]";
 const BASES = ENGINE === "mirror" ? ["mirror"] : ["mirror", "live"];
@@ -92,7 +92,7 @@ test.each(BASES)("what the user installs again is seen, though a command had rem
   expect(results[1]).toStartWith("user\n@s\nq\n[exit status 0]");
 });
 
-test("a published server serves a file that the user saves while the prompt is idle", async () => {
+test.if(FULL)("a published server serves a file that the user saves while the prompt is idle", async () => {
   const spare = serve(() => new Response(""));
   const { port } = spare;
   await spare.stop();
@@ -119,7 +119,7 @@ test.each([
   expect([code, w.read("a"), w.read("b")]).toEqual([0, "agent\n", "agent\n"]);
 });
 
-test("a job outlives an applied `git mv` of a folder", async () => {
+test.if(FULL)("a job outlives an applied `git mv` of a folder", async () => {
   const w = world({ "dir/a": "1\n" }, { git: true });
   const move = ENGINE === "rootless" ? "mv dir other; git add -A" : "git mv dir other";
   const { results } = await w.run(
@@ -145,7 +145,7 @@ test("`sed -i.bak` is shown as the line that it changed, and a new file", async 
   expect([w.read("a").includes("seven"), w.read("a.bak").includes("line 7\n")]).toEqual([true, true]);
 });
 
-test("files under a mount point are shown, stay in a commit, and can be changed and undone", async () => {
+test.if(FULL)("files under a mount point are shown, stay in a commit, and can be changed and undone", async () => {
   const w = world({ a: "", "data/f": "1\n" }, { git: true });
   const script = `mount -t tmpfs none data && echo 1 >data/f && "$0" "$@" && cat data/f && "$0" undo --yes && cat data/f; ls -A data`;
   const bin = ["unshare", isRoot ? "-m" : "-rm", "sh", "-c", script, BIN];
@@ -154,7 +154,7 @@ test("files under a mount point are shown, stay in a commit, and can be changed 
   expect([results[0], stdout]).toEqual([`a\ndata/f\n${OK}`, "done\n2\n1\nf\n"]);
 });
 
-test("an edit to the user's own file beside pyvenv.cfg is offered", async () => {
+test.if(FULL)("an edit to the user's own file beside pyvenv.cfg is offered", async () => {
   const w = world({ "myenv/pyvenv.cfg": "", "myenv/main.py": "1", "pure/pyvenv.cfg": "", "pure/bin/x": "" });
   await w.run(["$ printf 2 | tee myenv/main.py pure/main.py"], ["--yes"]);
   expect([w.read("myenv/main.py"), w.read("pure/main.py")]).toEqual(["2", "2"]);

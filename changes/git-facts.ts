@@ -21,9 +21,13 @@ function neverShown(project: Project, index: Change, shown: Set<string>): string
   // A submodule's new commit is shown as a change to its repository.
   const shownAs = (path: string) =>
     attempt(() => stat(`${path}/.git`)) ? `${ownGitFolder({ path })}/${HEAD_LOG}` : path;
-  const taken = takenIn(project, index).filter((path) => !shown.has(path) && !shown.has(shownAs(path)));
-  const applied = asApplied(project, taken.map(shownAs));
-  return taken.filter((path) => !applied.has(shownAs(path)));
+  const taken = takenIn(project, index)
+    .filter((path) => !shown.has(path))
+    .map((path) => ({ path, line: shownAs(path) }))
+    .filter(({ line }) => !shown.has(line));
+  const lines = taken.map(({ line }) => line);
+  const applied = asApplied(project, lines);
+  return taken.filter(({ line }) => !applied.has(line)).map(({ path }) => path);
 }
 
 type Ask = (args: string[], input?: string) => string;

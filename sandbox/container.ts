@@ -57,9 +57,9 @@ const readOnly = (mount: Docker.MountSettings): Docker.MountSettings => ({ ...mo
 function bindsFor({ folders, masked }: Borrowed, shared: Mount[]): Docker.MountSettings[] {
   const shows = ({ path, isHome }: Mount, folder: string) =>
     within(folder, path) && !(isHome && folder.startsWith(`${path}/.`));
-  const apart = folders.filter((folder) => !shared.some((mount) => shows(mount, fromText(folder))));
-  const isBound = (file: string) =>
-    apart.some((folder) => within(file, folder)) && !shared.some((mount) => shows(mount, fromText(file)));
+  const isInView = (path: string) => shared.some((mount) => shows(mount, fromText(path)));
+  const apart = folders.filter((folder) => !isInView(folder));
+  const isBound = (file: string) => apart.some((folder) => within(file, folder)) && !isInView(file);
   // What is mounted below a read-only bind could still be written.
   const bind = (Source: string, Target: string) =>
     readOnly({ Type: "bind", Source, Target, BindOptions: { NonRecursive: true } as never });

@@ -85,7 +85,7 @@ export class Secrets {
       for (const { path, dependencies } of secretsUnder({ path: share.path }, rules))
         unlessUnreadable(() => this.#learnIfHidden(path, dependencies));
     for (const path of this.hiding.toolchainSettings)
-      if (this.shares.some((share) => within(path, share.path))) unlessUnreadable(() => this.#learnIfHidden(path));
+      if (this.#isInView(path)) unlessUnreadable(() => this.#learnIfHidden(path));
     this.#learnStartUpFiles();
     this.#lastLook = { end: performance.now(), ms: performance.now() - start };
   }
@@ -119,10 +119,13 @@ export class Secrets {
 
   /** People share these to have them edited, so they are not hidden. But people also export their keys there. */
   #learnStartUpFiles(): void {
-    for (const path of startUpFiles()) {
-      const isInView = this.shares.some((share) => within(path, share.path));
-      if (isInView && [...ancestors(path), path].every(this.isShared)) unlessUnreadable(() => this.#readValues(path));
-    }
+    for (const path of startUpFiles())
+      if (this.#isInView(path) && [...ancestors(path), path].every(this.isShared))
+        unlessUnreadable(() => this.#readValues(path));
+  }
+
+  #isInView(path: string): boolean {
+    return this.shares.some((share) => within(path, share.path));
   }
 
   #learnIfHidden(path: string, dependencies?: string): void {
@@ -134,7 +137,7 @@ export class Secrets {
       // Git may track the link, and not what it leads to.
       hiding.linked.add(path);
       const target = realpathSync(raw(path), "latin1");
-      if (this.shares.some((share) => within(parentOf(target), share.path))) this.#learnIfHidden(target);
+      if (this.#isInView(parentOf(target))) this.#learnIfHidden(target);
     }
   }
 
